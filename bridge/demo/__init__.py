@@ -1,0 +1,1 @@
+"""Generated footage and content for `nreal-observer demo`."""

@@ -1,0 +1,78 @@
+"""Encodes on a thread of its own, beside the drawing of the next picture."""
+
+import queue
+import threading
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+
+import av
+
+from nreal_observer.bridge.outputs.files import cannot_write
+from nreal_observer.bridge.outputs.mp4 import Mp4Writer
+from nreal_observer.bridge.reports import Recorded
+from nreal_observer.devices.cameras.camera import Picture
+
+QUEUE_FRAMES = 4  # a kill loses these too
+
+
+class Recorder:
+    """It drops nothing: when its queue is full, the caller waits."""
+
+    def __init__(self, path: Path, rate: Fraction) -> None:
+        self._path = path
+        self._rate = rate
+        self._writer: Mp4Writer | None = None
+        self._failure: Exception | None = None
+        self._jobs: queue.Queue[Picture | int | None] = queue.Queue(QUEUE_FRAMES)
+        self._thread = threading.Thread(target=self._run, name="recorder")
+        self._thread.start()
+
+    @property
+    def seconds(self) -> float:
+        return float(self._writer.frames / self._rate) if self._writer else 0.0
+
+    def add(self, picture: Picture) -> None:
+        self._jobs.put(picture)
+        self._raise_failure()
+
+    def hold_until(self, t_ns: int) -> None:
+        """Repeats the last picture, so that the file keeps time while the camera is away."""
+        self._jobs.put(t_ns)
+        self._raise_failure()
+
+    def finish(self) -> Recorded:
+        self._jobs.put(None)
+        self._thread.join()
+        self._raise_failure()
+        writer = self._writer
+        return Recorded(self._path, writer.frames if writer else 0, self.seconds, writer.repeated if writer else 0)
+
+    def _raise_failure(self) -> None:
+        if isinstance(self._failure, OSError | av.FFmpegError):
+            raise cannot_write(self._path, self._failure)
+        if self._failure:
+            raise self._failure
+
+    def _run(self) -> None:
+        while (job := self._jobs.get()) is not None:
+            try:
+                if not self._failure:
+                    self._do(job)
+            except Exception as error:
+                self._failure = error
+        if self._writer and self._failure:
+            with suppress(OSError, av.FFmpegError):
+                self._writer.close()
+        elif self._writer:
+            try:
+                self._writer.close()
+            except Exception as error:
+                self._failure = error
+
+    def _do(self, job: Picture | int) -> None:
+        if isinstance(job, Picture):
+            self._writer = self._writer or Mp4Writer(self._path, self._rate, job.rgb, job.t_ns)
+            self._writer.write(job.rgb, job.t_ns)
+        elif self._writer:
+            self._writer.hold_until(job)

@@ -1,0 +1,1 @@
+"""The process between the glasses and the bus."""

@@ -1,0 +1,59 @@
+"""One shared object, and what its bytes say about where it is."""
+
+import math
+from dataclasses import dataclass
+
+from nreal_observer.bridge.scene import ObjectStyle, is_head
+from nreal_observer.calibration.axes import from_unity
+from nreal_observer.calibration.errors import printable
+from nreal_observer.calibration.pose import Pose, checked_pose
+from nreal_observer.devices.sharing.values import Value, decode_fields
+
+BAD_SAMPLES_ALLOWED = 15  # Nreal's own sample starts with a few zero quaternions
+
+
+@dataclass
+class SharedObject:
+    id: int
+    key: str
+    owner: str  # a GUID
+    style: ObjectStyle | None
+    created_ns: int
+    pose: tuple[int, Pose] | None = None  # the latest, in its headset's world
+    values: tuple[int, list[Value]] | None = None
+    _bad_in_a_row: int = 0
+
+    def complaint_at_creation(self) -> str | None:
+        if is_head(self.key) or (self.style and (self.style.model or "transform" not in self.style.fields)):
+            return None
+        key = printable(self.key)
+        fix = f"Add a model under [object.{key}]" if self.style else f"Add [object.{key}] with its fields and model"
+        return f"The scene has no model for '{key}', so it is drawn as a placeholder. {fix} in the scene file."
+
+    def read(self, t_ns: int, data: bytes) -> tuple[Pose | None, str | None]:
+        """Takes the owner's values. Returns the pose in them, if it is sound, and any complaint."""
+        fields = self.style.fields if self.style else ("transform",)
+        decoded = decode_fields(fields, data)
+        if self.style:
+            self.values = (t_ns, decoded.values)
+        pose = checked_pose(decoded.transform) if decoded.transform else None
+        if pose and decoded.transform and not self.style and abs(math.hypot(*decoded.transform[3:]) - 1) > 0.02:
+            pose = None  # we only guessed that a transform comes first, and these bytes are something else
+        if pose:
+            pose = from_unity(pose)
+            self.pose = (t_ns, pose)
+        self._bad_in_a_row = 0 if pose or "transform" not in fields else self._bad_in_a_row + 1
+
+        key = printable(self.key)
+        if self.style and not decoded.complete:
+            missing = len(decoded.values)
+            return pose, (
+                f"The values of '{key}' end before field {missing + 1} ({fields[missing]}). "
+                f"Check 'fields' under [object.{key}]; a field that is null in the app is not sent."
+            )
+        if self._bad_in_a_row > BAD_SAMPLES_ALLOWED:
+            return None, (
+                f"'{key}' sends no usable pose: its transform is missing, NaN or has a zero quaternion. "
+                f"Check that the app sets its rotation, and 'fields' under [object.{key}]."
+            )
+        return pose, None

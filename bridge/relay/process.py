@@ -1,0 +1,80 @@
+"""The relay: serves Sharing, and publishes what it hears. It is a process of its own so that drawing never delays it."""
+
+import time
+from contextlib import closing
+
+import zmq
+
+from nreal_observer.bridge.broadcast import Broadcaster
+from nreal_observer.bridge.bus.messages import Message, encode
+from nreal_observer.bridge.feed import Entry, encode_entry
+from nreal_observer.bridge.processes import Parent
+from nreal_observer.bridge.relay.roster import Roster
+from nreal_observer.bridge.reports import STATUS_EVERY_S, RelayReady, RelayStatus
+from nreal_observer.bridge.settings import Settings
+from nreal_observer.calibration.units import MILLISECOND, SECOND
+from nreal_observer.devices.sharing.server import SharingServer
+
+CHORES_EVERY_NS = 20 * MILLISECOND
+BUS_BACKLOG = 20_000
+FEED_BACKLOG = 500_000
+
+
+def run(parent: Parent, settings: Settings) -> None:
+    addresses = settings.addresses
+    context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+    try:
+        with closing(SharingServer(addresses.bind, addresses.sharing_port, addresses.discovery_port)) as server:
+            Relay(parent, settings, server, context).run()
+    finally:
+        context.destroy()
+
+
+class Relay:
+    def __init__(
+        self, parent: Parent, settings: Settings, server: SharingServer, context: zmq.Context[zmq.Socket[bytes]]
+    ) -> None:
+        self._parent = parent
+        self._server = server
+        self._roster = Roster(settings.scene)
+        self._bus = Broadcaster(context, settings.addresses.bus_port, BUS_BACKLOG)
+        self._feed = Broadcaster(context, 0, FEED_BACKLOG, counted=True)
+        self._status_due_ns = 0
+
+    def run(self) -> None:
+        server = self._server
+        self._parent.report(RelayReady(server.port, server.discovery.port, self._bus.port, self._feed.port))
+        chores_due_ns = 0
+        while not self._parent.stopping:
+            for t_ns, event in server.poll(CHORES_EVERY_NS):
+                self._roster.handle(t_ns, event)
+            self._publish()
+            if (now_ns := time.perf_counter_ns()) >= chores_due_ns:
+                chores_due_ns = now_ns + CHORES_EVERY_NS
+                self._do_chores(now_ns)
+
+    def _publish(self) -> None:
+        for item in self._roster.outgoing:
+            if isinstance(item, Entry):
+                self._feed.send(encode_entry(item))
+            elif isinstance(item, Message):
+                self._bus.send(*encode(item))
+            else:
+                self._parent.report(item)
+        self._roster.outgoing.clear()
+
+    def _do_chores(self, now_ns: int) -> None:
+        list(self._parent.orders())
+        self._greet_subscribers()
+        self._roster.notice_silence(now_ns)
+        if now_ns >= self._status_due_ns:
+            self._status_due_ns = now_ns + round(STATUS_EVERY_S * SECOND)
+            self._parent.report(RelayStatus(self._roster.status(), self._server.values_replaced, self._feed.dropped))
+
+    def _greet_subscribers(self) -> None:
+        topics, studio_is_new = self._bus.new_subscriptions(), self._feed.new_subscriptions()
+        for item in self._roster.current_state() if topics or studio_is_new else ():
+            if isinstance(item, Entry) and studio_is_new:
+                self._feed.send(encode_entry(item))
+            elif isinstance(item, Message) and item.topic.encode().startswith(topics):
+                self._bus.send(*encode(item))

@@ -1,0 +1,185 @@
+"""Turns Sharing's clients and bytes into headsets and poses. No I/O: what it has to say collects in `outgoing`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+from nreal_observer.bridge import feed
+from nreal_observer.bridge.bus import messages as bus
+from nreal_observer.bridge.relay.objects import SharedObject
+from nreal_observer.bridge.reports import HeadsetStatus, Notice, SaidOnce
+from nreal_observer.bridge.scene import Scene
+from nreal_observer.calibration.pose import Pose
+from nreal_observer.calibration.units import MILLISECOND
+from nreal_observer.devices.network import is_loopback
+from nreal_observer.devices.sharing import events
+
+SILENCE_NS = 2500 * MILLISECOND  # two missed heartbeats
+
+Outgoing = feed.FeedEntry | bus.Message | Notice
+
+
+@dataclass
+class Headset:
+    name: str
+    anchor_from_world: Pose | None
+    changed_ns: int
+    heard_ns: int
+    responding: bool = True
+    guids: set[str] = field(default_factory=set)
+
+
+class Roster:
+    def __init__(self, scene: Scene) -> None:
+        self.outgoing: list[Outgoing] = []
+        self._scene = scene
+        self._headsets: dict[str, Headset] = {}
+        self._by_guid: dict[str, Headset] = {}
+        self._objects: dict[int, SharedObject] = {}
+        self._warnings = SaidOnce()
+
+    def handle(self, t_ns: int, event: events.Event) -> None:
+        match event:
+            case events.ValuesSent(object_id, data):
+                self._read_values(t_ns, self._objects[object_id], data)
+            case events.Heard(guid):
+                self._hear(t_ns, guid)
+            case events.Joined(guid, address):
+                self._join(t_ns, guid, address)
+            case events.Left(guid, reason):
+                self._leave(t_ns, guid, reason)
+            case events.Created(guid, object_id, key):
+                self._add(SharedObject(object_id, key, guid, self._scene.style_of(key), t_ns))
+            case events.Destroyed(object_id):
+                self._remove(t_ns, object_id)
+            case events.RpcSent(guid, object_id, name):
+                key = self._objects[object_id].key
+                self.outgoing.append(bus.Rpc(self._hear(t_ns, guid).name, t_ns, object_id, key, name))
+            case events.Trouble(text):
+                self._warn(text)
+
+    def notice_silence(self, now_ns: int) -> None:
+        for headset in self._headsets.values():
+            if headset.responding and now_ns - headset.heard_ns > SILENCE_NS:
+                headset.responding = False
+                self._announce(now_ns, headset)
+                self.outgoing.append(Notice(f"Headset {headset.name} is not responding, so its content is hidden."))
+
+    def current_state(self) -> Iterator[Outgoing]:
+        """What a new subscriber has missed, with its original times."""
+        for headset in self._headsets.values():
+            yield from _describe(headset)
+        for shared in self._objects.values():
+            yield from self._describe_creation(shared)
+            yield from self._describe_pose(shared)
+            yield from self._describe_values(shared)
+
+    def status(self) -> tuple[HeadsetStatus, ...]:
+        return tuple(
+            HeadsetStatus(
+                headset.name,
+                aligned=headset.anchor_from_world is not None,
+                responding=headset.responding,
+                objects=sum(shared.owner in headset.guids for shared in self._objects.values()),
+            )
+            for headset in self._headsets.values()
+        )
+
+    def _join(self, t_ns: int, guid: str, address: str) -> None:
+        # A reconnect starts each object afresh, so that nothing is blended across it.
+        carried = [shared for shared in self._objects.values() if shared.owner == guid]
+        for shared in carried:
+            self._remove(t_ns, shared.id)
+        if guid in self._by_guid:
+            self._leave(t_ns, guid, "it connected again")
+
+        name = self._name_for(address)
+        if name not in self._headsets:
+            self._headsets[name] = Headset(name, self._scene.anchor_from_world(name), t_ns, t_ns)
+            self.outgoing.append(Notice(f"Headset {name} connected.", is_warning=False))
+        headset = self._by_guid[guid] = self._headsets[name]
+        headset.guids.add(guid)
+        headset.heard_ns, headset.responding = t_ns, True
+        self._announce(t_ns, headset)
+        if headset.anchor_from_world is None:
+            self._warn(
+                f"Headset {name} is not aligned, so its content is drawn as if the app had started on the anchor. "
+                "Say where it started under [headset] in the scene file."
+            )
+        for shared in carried:
+            self._add(SharedObject(shared.id, shared.key, guid, shared.style, t_ns))
+
+    def _name_for(self, address: str) -> str:
+        """A stock app's GUID changes at every start, so its address names it. Simulators share one, and are numbered."""
+        if not is_loopback(address) or address not in self._headsets:
+            return address
+        return next(name for number in count(2) if (name := f"{address}#{number}") not in self._headsets)
+
+    def _leave(self, t_ns: int, guid: str, reason: str) -> None:
+        headset = self._by_guid.pop(guid)
+        headset.guids.remove(guid)
+        if not headset.guids:
+            del self._headsets[headset.name]
+            headset.responding = False
+            self._announce(t_ns, headset)
+            self.outgoing.append(Notice(f"Headset {headset.name} left: {reason}.", is_warning=False))
+
+    def _hear(self, t_ns: int, guid: str) -> Headset:
+        headset = self._by_guid[guid]
+        headset.heard_ns = t_ns
+        if not headset.responding:
+            headset.responding = True
+            self._announce(t_ns, headset)
+        return headset
+
+    def _announce(self, t_ns: int, headset: Headset) -> None:
+        headset.changed_ns = t_ns
+        self.outgoing += _describe(headset)
+
+    def _add(self, shared: SharedObject) -> None:
+        self._objects[shared.id] = shared
+        self._hear(shared.created_ns, shared.owner)
+        self.outgoing += self._describe_creation(shared)
+        self._warn(shared.complaint_at_creation())
+
+    def _remove(self, t_ns: int, object_id: int) -> None:
+        shared = self._objects.pop(object_id)
+        self.outgoing.append(feed.ObjectRemoved(t_ns, object_id))
+        self.outgoing.append(bus.Removed(self._by_guid[shared.owner].name, t_ns, object_id, shared.key))
+
+    def _read_values(self, t_ns: int, shared: SharedObject, data: bytes) -> None:
+        self._hear(t_ns, shared.owner)
+        pose, complaint = shared.read(t_ns, data)
+        if pose:
+            self.outgoing += self._describe_pose(shared)
+        self.outgoing += self._describe_values(shared)
+        self._warn(complaint)
+
+    def _describe_creation(self, shared: SharedObject) -> Iterator[Outgoing]:
+        name = self._by_guid[shared.owner].name
+        yield feed.ObjectAdded(shared.created_ns, shared.id, name, shared.key)
+        yield bus.Created(name, shared.created_ns, shared.id, shared.key)
+
+    def _describe_pose(self, shared: SharedObject) -> Iterator[Outgoing]:
+        if shared.pose:
+            t_ns, pose = shared.pose
+            yield feed.ObjectMoved(t_ns, shared.id, pose)
+            headset = self._by_guid[shared.owner]
+            if headset.anchor_from_world:
+                pose = headset.anchor_from_world @ pose
+            yield bus.Poses(headset.name, t_ns, [bus.ObjectPose(shared.id, shared.key, pose.position, pose.rotation)])
+
+    def _describe_values(self, shared: SharedObject) -> Iterator[Outgoing]:
+        if shared.values:
+            t_ns, values = shared.values
+            yield bus.Values(self._by_guid[shared.owner].name, t_ns, shared.id, shared.key, values)
+
+    def _warn(self, text: str | None) -> None:
+        if text and self._warnings.is_new(text):
+            self.outgoing.append(Notice(text))
+
+
+def _describe(headset: Headset) -> Iterator[Outgoing]:
+    connected, alignment = bool(headset.guids), headset.anchor_from_world
+    yield feed.HeadsetChanged(headset.changed_ns, headset.name, connected, headset.responding, alignment)
+    yield bus.Headset(headset.name, headset.changed_ns, connected, headset.responding, alignment is not None, alignment)

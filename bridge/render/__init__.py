@@ -1,0 +1,1 @@
+"""Draws virtual content as a real lens would see it."""

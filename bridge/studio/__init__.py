@@ -1,0 +1,1 @@
+"""The process between the camera and the video."""

@@ -1,0 +1,1 @@
+"""Geometry and time. No sockets, threads or clock reads."""

@@ -1,0 +1,58 @@
+"""The printed pattern that defines the anchor frame."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from nreal_observer.calibration.lens import Floats
+from nreal_observer.calibration.pose import Vector
+
+DEFAULT_DICTIONARY = "DICT_4X4_50"
+DEFAULT_MARKER_SIZE = 0.16
+DEFAULT_MARKER_CENTRES: dict[int, Vector] = {
+    0: (-0.3, 0.0, -0.2),
+    1: (0.3, 0.0, -0.2),
+    2: (0.3, 0.0, 0.2),
+    3: (-0.3, 0.0, 0.2),
+}
+
+
+@dataclass(frozen=True)
+class MarkerBoard:
+    dictionary: cv2.aruco.Dictionary
+    corners: dict[int, Floats]  # by id: top left, top right, bottom right, bottom left
+
+
+@dataclass(frozen=True)
+class CharucoBoard:
+    dictionary: cv2.aruco.Dictionary
+    columns: int  # squares
+    rows: int
+    square: float
+    marker: float
+
+
+@dataclass(frozen=True)
+class Chessboard:
+    columns: int  # inner corners
+    rows: int
+    square: float
+
+
+Anchor = MarkerBoard | CharucoBoard
+
+
+def flat_marker(centre: Vector, size: float) -> Floats:
+    """The corners of a marker that lies face up with its top edge toward -Z."""
+    return np.array([(-1, 0, -1), (1, 0, -1), (1, 0, 1), (-1, 0, 1)], dtype=np.float64) * size / 2 + np.array(centre)
+
+
+def default_anchor() -> MarkerBoard:
+    corners = {marker: flat_marker(centre, DEFAULT_MARKER_SIZE) for marker, centre in DEFAULT_MARKER_CENTRES.items()}
+    return MarkerBoard(cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, DEFAULT_DICTIONARY)), corners)
+
+
+def marker_cells(dictionary: cv2.aruco.Dictionary, marker: int) -> np.ndarray:
+    """One marker with its border, a cell to an element: True where there is ink."""
+    return np.asarray(dictionary.generateImageMarker(marker, dictionary.markerSize + 2)) == 0

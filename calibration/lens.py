@@ -1,0 +1,125 @@
+"""A camera's lens, in OpenCV's conventions: pixel centres are at whole numbers."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from nreal_observer.calibration.errors import UserError
+
+Floats = NDArray[np.float64]
+LensModel = Literal["pinhole", "fisheye"]
+
+TYPICAL_FOV_DEGREES = 65.0  # across the longer side: between a webcam's and a phone's main camera
+SAME_SHAPE = 0.01  # relative difference in aspect ratio that rounding to even sizes can explain
+
+
+@dataclass(frozen=True)
+class Lens:
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    model: LensModel = "pinhole"
+    distortion: tuple[float, ...] = ()
+
+    @staticmethod
+    def centred(width: int, height: int, focal: float) -> "Lens":
+        return Lens(width, height, focal, focal, (width - 1) / 2, (height - 1) / 2)
+
+    @staticmethod
+    def typical(width: int, height: int) -> "Lens":
+        return Lens.centred(width, height, max(width, height) / 2 / math.tan(math.radians(TYPICAL_FOV_DEGREES) / 2))
+
+    @property
+    def matrix(self) -> Floats:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], dtype=np.float64)
+
+    @property
+    def is_distorted(self) -> bool:
+        return self.model == "fisheye" or any(self.distortion)
+
+    def resized(self, width: int, height: int) -> "Lens":
+        """The same view at another resolution."""
+        x, y = width / self.width, height / self.height
+        centre_x, centre_y = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
+        return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=centre_x, cy=centre_y)
+
+    def project(self, rays: Floats) -> Floats:
+        """The pixels that see the rays `(x/z, y/z)` of OpenCV's camera frame."""
+        rays = np.asarray(rays, dtype=np.float64).reshape(-1, 2)
+        if not self.is_distorted or not len(rays):
+            return np.asarray(rays * (self.fx, self.fy) + (self.cx, self.cy))
+        coefficients = np.array(self.distortion or (0.0,) * 4)
+        if self.model == "fisheye":
+            pixels = cv2.fisheye.distortPoints(rays[:, None], self.matrix, coefficients)
+        else:
+            points = np.column_stack([rays, np.ones(len(rays))])
+            pixels, _ = cv2.projectPoints(points, np.zeros(3), np.zeros(3), self.matrix, coefficients)
+        return np.asarray(pixels, dtype=np.float64).reshape(-1, 2)
+
+    def unproject(self, pixels: Floats) -> Floats:
+        """The inverse of `project`. NaN where no ray maps to the pixel, as in the corners of an overfitted lens."""
+        pixels = np.asarray(pixels, dtype=np.float64).reshape(-1, 2)
+        if not self.is_distorted or not len(pixels):
+            return np.asarray((pixels - (self.cx, self.cy)) / (self.fx, self.fy))
+        coefficients = np.array(self.distortion or (0.0,) * 4)
+        # OpenCV's default of five steps is pixels out near the edge of a strong lens.
+        stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 200, 1e-6)
+        if self.model == "fisheye":
+            found = cv2.fisheye.undistortPoints(pixels[:, None], self.matrix, coefficients, criteria=stop)
+        else:
+            undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # its name in OpenCV 4, then 5
+            found = undistort(pixels[:, None], self.matrix, coefficients, R=None, P=None, criteria=stop)
+        rays = np.asarray(found, dtype=np.float64).reshape(-1, 2)
+        rays[~(np.linalg.norm(self.project(rays) - pixels, axis=1) < 0.1)] = np.nan
+        return rays
+
+
+@dataclass(frozen=True)
+class LensReading:
+    """What a lens file says. Some formats leave out the size, or give a field of view alone."""
+
+    source: str
+    width: int | None = None
+    height: int | None = None
+    fx: float | None = None
+    fy: float | None = None
+    cx: float | None = None
+    cy: float | None = None
+    vertical_fov: float | None = None
+    model: LensModel = "pinhole"
+    distortion: tuple[float, ...] = ()
+    note: str | None = None
+
+
+def lens_for_picture(reading: LensReading | None, width: int, height: int) -> tuple[Lens, str | None]:
+    """The lens to use on pictures of this size, and what had to be assumed."""
+    if reading is None:
+        return Lens.typical(width, height), (
+            f"No --lens was given, so a typical lens is assumed ({TYPICAL_FOV_DEGREES:.0f}° across, no distortion). "
+            "Content far from the anchor may sit off its place."
+        )
+    if reading.fx is None or reading.fy is None or reading.cx is None or reading.cy is None:
+        assert reading.vertical_fov is not None
+        return Lens.centred(width, height, height / 2 / math.tan(math.radians(reading.vertical_fov) / 2)), None
+    size = (reading.width or width, reading.height or height)
+    lens = Lens(*size, reading.fx, reading.fy, reading.cx, reading.cy, reading.model, reading.distortion)
+    if reading.width is None and max(abs(lens.cx / width - 0.5), abs(lens.cy / height - 0.5)) > 0.12:
+        raise UserError(
+            f"{reading.source}: gives no picture size, and its centre ({lens.cx:.0f}, {lens.cy:.0f}) does not suit "
+            f"the camera's {width}x{height}. Add image_width and image_height, or calibrate at this size."
+        )
+    if size == (width, height):
+        return lens, None
+    if abs(lens.width / lens.height * height / width - 1) > SAME_SHAPE:
+        raise UserError(
+            f"{reading.source}: is for {lens.width}x{lens.height} pictures, but the camera gives {width}x{height}, "
+            "which is another shape. Set the camera to the lens's shape, or calibrate at this size."
+        )
+    return lens.resized(width, height), f"The lens was rescaled from {lens.width}x{lens.height} to {width}x{height}."

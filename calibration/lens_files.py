@@ -1,0 +1,127 @@
+"""Reads the lens files of OpenCV and ROS."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+from nreal_observer.calibration.errors import UserError, printable
+from nreal_observer.calibration.lens import LensModel, LensReading
+from nreal_observer.calibration.opencv_files import numbers_in, parse_storage, table_of
+from nreal_observer.calibration.user_files import Table, blaming, decode_text, read_bytes, suggestion
+
+# ROS's projection_matrix describes the rectified picture, not the camera's, so it is not listed.
+MATRIX_KEYS = ("camera_matrix", "cameramatrix", "k", "mtx", "intrinsic_matrix")
+DISTORTION_KEYS = (
+    "distortion_coefficients",
+    "distortion_coeffs",
+    "dist_coeffs",
+    "dist_coeff",
+    "distcoeffs",
+    "d",
+    "dist",
+)
+SIZE_KEYS = ("cameraresolution", "image_size", "imagesize", "resolution")
+MODELS: dict[str, LensModel] = {
+    "plumb_bob": "pinhole",
+    "rational_polynomial": "pinhole",
+    "pinhole": "pinhole",
+    "radtan": "pinhole",
+    "equidistant": "fisheye",
+    "fisheye": "fisheye",
+}
+COEFFICIENT_COUNTS = {"pinhole": (0, 4, 5, 8, 12, 14), "fisheye": (0, 4)}
+
+
+def read_lens(spec: str) -> LensReading:
+    """Reads `FILE`, or `FILE#NAME` for one camera of several."""
+    path, _, wanted = (spec, "", "") if Path(spec).exists() or "#" not in spec else spec.rpartition("#")
+    with blaming(path):
+        cameras = _cameras(parse_storage(decode_text(read_bytes(Path(path)))))
+        name = wanted.lower() or next(iter(cameras))
+        if name not in cameras:
+            raise UserError(f"has no camera named '{wanted}'. {suggestion(wanted, cameras)}")
+        reading = _read_camera(cameras[name], spec)
+    if len(cameras) > 1 and not wanted:
+        listed = ", ".join(cameras)
+        return replace(
+            reading, note=f"{path} holds several cameras ({listed}). Using '{name}'; FILE#NAME picks another."
+        )
+    return reading
+
+
+def _cameras(document: Table) -> dict[str, Table]:
+    if _first_key(document, MATRIX_KEYS):
+        name = document.get("camera_name")
+        return {name.lower() if name and isinstance(name, str) else "camera": document}
+    nested = {name: table_of(value) for name, value in document.items()}
+    cameras = {name: table for name, table in nested.items() if _first_key(table, MATRIX_KEYS)}
+    if not cameras:
+        raise UserError("has no 'camera_matrix'. Give a lens file in OpenCV's or ROS's format (YAML, XML or JSON).")
+    return cameras
+
+
+def _first_key(table: Table, keys: tuple[str, ...]) -> str | None:
+    return next((key for key in keys if key in table), None)
+
+
+def _finite_numbers(table: Table, key: str | None) -> list[float]:
+    numbers = numbers_in(table[key], key) if key else []
+    if not all(map(math.isfinite, numbers)):
+        raise UserError(f"'{key}' holds NaN or infinity, so the calibration failed. Calibrate again.")
+    return numbers
+
+
+def _read_camera(table: Table, source: str) -> LensReading:
+    matrix_key = _first_key(table, MATRIX_KEYS)
+    matrix = _finite_numbers(table, matrix_key)
+    if len(matrix) != 9 or min(matrix[0], matrix[4]) < 1 or matrix[6:] != [0, 0, 1]:
+        raise UserError(f"'{matrix_key}' should be the nine numbers fx 0 cx, 0 fy cy, 0 0 1, in pixels.")
+    fx, _, cx, _, fy, cy, *_ = matrix
+    size = _size(table)
+    if size and not (0 < cx < size[0] and 0 < cy < size[1]):
+        raise UserError(
+            f"its centre ({cx:.0f}, {cy:.0f}) lies outside its {size[0]}x{size[1]} picture. Check the size."
+        )
+    model = _model(table)
+    width, height = size or (None, None)
+    # The two halves of the view differ when the centre is off the middle; this is the usual centred figure.
+    fov = math.degrees(2 * math.atan(height / 2 / fy)) if height else None
+    return LensReading(source, width, height, fx, fy, cx, cy, fov, model, _distortion(table, model))
+
+
+def _size(table: Table) -> tuple[int, int] | None:
+    sides = (_first_key(table, ("image_width", "width")), _first_key(table, ("image_height", "height")))
+    size = [side for key in sides for side in _finite_numbers(table, key)]
+    size = size or _finite_numbers(table, _first_key(table, SIZE_KEYS))
+    if not size:
+        return None
+    if len(size) != 2 or not all(1 <= side <= 100_000 and side.is_integer() for side in size):
+        raise UserError("'image_width' and 'image_height' should both be whole numbers of pixels.")
+    return int(size[0]), int(size[1])
+
+
+def _model(table: Table) -> LensModel:
+    if any(str(table.get(key)).lower() in ("1", "true") for key in ("fisheye_model", "fisheye")):
+        return "fisheye"
+    name = table.get("distortion_model") or "pinhole"
+    if not isinstance(name, str) or name.lower() not in MODELS:
+        shown = printable(name) if isinstance(name, str) else "?"
+        raise UserError(f"distortion_model '{shown}' is not supported. Use one of: {', '.join(MODELS)}.")
+    return MODELS[name.lower()]
+
+
+def _distortion(table: Table, model: LensModel) -> tuple[float, ...]:
+    key = _first_key(table, DISTORTION_KEYS)
+    if key is None:
+        # Reading a misspelt key as "no distortion" would be a silent misread.
+        for other in table:
+            if "dist" in other and other != "distortion_model" and isinstance(table[other], dict | list):
+                raise UserError(f"'{printable(other)}' is not a key we know. Call it 'distortion_coefficients'.")
+    coefficients = _finite_numbers(table, key)
+    if model == "fisheye" and not any(coefficients[4:]):
+        coefficients = coefficients[:4]  # ROS pads them to five
+    counts = COEFFICIENT_COUNTS[model]
+    if len(coefficients) not in counts:
+        allowed = " or ".join(map(str, counts[1:]))
+        raise UserError(f"'{key}' has {len(coefficients)} numbers, but a {model} lens has {allowed}.")
+    return tuple(coefficients)

@@ -1,0 +1,1 @@
+"""Locates a camera against the printed anchor."""

@@ -1,0 +1,118 @@
+"""Finds the camera pose that explains a detection."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from nreal_observer.calibration.axes import OPENCV_FROM_CAMERA, camera_from_opencv
+from nreal_observer.calibration.lens import Floats, Lens
+from nreal_observer.calibration.pose import Pose, angle_between
+from nreal_observer.calibration.tracking.detection import Detection, Sighting
+
+# A marker laid by hand a centimetre off is still useful; one off by this share of its size is not the one we mean.
+OUTLIER_SHARE = 0.2
+OUTLIER_FLOOR_PX = 3.0
+AMBIGUOUS_RATIO = 2.0
+NOISE_PX = 0.15
+
+
+@dataclass(frozen=True)
+class Located:
+    anchor_from_camera: Pose
+    lens: Lens
+    error_px: float  # RMS distance between the corners seen and where this pose puts them
+    markers: int
+
+
+def project(points: Floats, anchor_from_camera: Pose, lens: Lens) -> Floats:
+    """The pixels of points in the anchor frame; NaN for those behind the camera."""
+    matrix = np.array((OPENCV_FROM_CAMERA @ anchor_from_camera.inverse()).rows())
+    seen = points @ matrix[:3, :3].T + matrix[:3, 3]
+    pixels = lens.project(seen[:, :2] / np.maximum(seen[:, 2:], 1e-6))
+    pixels[seen[:, 2] <= 1e-6] = np.nan
+    return pixels
+
+
+def locate(detection: Detection, lens: Lens, previous: Pose | None = None) -> Located | None:
+    """None if no pose suits most of the markers. `previous` settles the two-fold ambiguity of a flat pattern."""
+    markers = [marker for marker in detection.markers if not np.isnan(lens.unproject(marker.pixels)).any()]
+    pose = _solve(markers, lens, previous)
+    if pose is None or len(_agreeing(markers, pose, lens)) < len(markers):
+        markers = _largest_agreement(markers, lens, previous)
+        pose = _solve(markers, lens, previous)
+    if pose is None:
+        return None
+    used = markers
+    if detection.chess_corners:
+        # Chess corners are sharper, but the markers keep the pose determined when those lie in a row.
+        with_corners = [*markers, detection.chess_corners]
+        better = _solve(with_corners, lens, pose)
+        if better and len(_agreeing(markers, better, lens)) == len(markers):
+            pose, used = better, with_corners
+    return Located(pose, lens, _rms(used, pose, lens), len(markers))
+
+
+def _largest_agreement(markers: list[Sighting], lens: Lens, previous: Pose | None) -> list[Sighting]:
+    """Leaves out misread markers and stray copies, by trying each marker with the one after it, and alone."""
+    best: list[Sighting] = []
+    pairs = [[markers[index - 1], marker] for index, marker in enumerate(markers)] if len(markers) > 2 else []
+    for seed in [*pairs, *([marker] for marker in markers)]:
+        group = seed
+        for _ in range(3):
+            pose = _solve(group, lens, previous)
+            group = _agreeing(markers, pose, lens) if pose else []
+        if len(group) > len(best):
+            best = group
+        if len(best) * 2 > len(markers):
+            return best
+    return best if len(best) > 1 and len(best) * 2 >= len(markers) else []
+
+
+def _agreeing(markers: list[Sighting], pose: Pose, lens: Lens) -> list[Sighting]:
+    def limit(marker: Sighting) -> float:
+        size = np.linalg.norm(marker.pixels - np.roll(marker.pixels, 1, axis=0), axis=1).max()
+        return max(OUTLIER_FLOOR_PX, OUTLIER_SHARE * float(size))
+
+    return [marker for marker in markers if _rms([marker], pose, lens) < limit(marker)]
+
+
+def _rms(sightings: list[Sighting], pose: Pose, lens: Lens) -> float:
+    points = np.concatenate([sighting.points for sighting in sightings])
+    pixels = np.concatenate([sighting.pixels for sighting in sightings])
+    error = float(np.sqrt(np.mean(np.sum((project(points, pose, lens) - pixels) ** 2, axis=1))))
+    return error if np.isfinite(error) else np.inf
+
+
+def _solve(sightings: list[Sighting], lens: Lens, previous: Pose | None) -> Pose | None:
+    if not sightings:
+        return None
+    points = np.concatenate([sighting.points for sighting in sightings])
+    rays = lens.unproject(np.concatenate([sighting.pixels for sighting in sightings]))
+    usable = ~np.isnan(rays[:, 0])
+    fits = sorted(
+        ((_rms(sightings, pose, lens), pose) for pose in _candidates(points[usable], rays[usable], lens)),
+        key=lambda fit: fit[0],
+    )
+    if not fits or not np.isfinite(fits[0][0]):
+        return None
+    if previous is None:
+        return fits[0][1]
+    plausible = [pose for error, pose in fits if error <= AMBIGUOUS_RATIO * max(fits[0][0], NOISE_PX)]
+    return min(plausible, key=lambda pose: angle_between(pose.rotation, previous.rotation))
+
+
+def _candidates(points: Floats, rays: Floats, lens: Lens) -> list[Pose]:
+    """Both tilts of a flat pattern, and the best pose of any other."""
+    camera, pixels, no_distortion = np.diag([lens.fx, lens.fx, 1.0]), rays * lens.fx, np.zeros(4)
+    poses = []
+    for method in (cv2.SOLVEPNP_IPPE, cv2.SOLVEPNP_SQPNP):
+        try:
+            _, rvecs, tvecs, _ = cv2.solvePnPGeneric(points, pixels, camera, no_distortion, flags=method)
+        except cv2.error:  # IPPE takes only flat patterns, and neither takes a degenerate one
+            continue
+        for rvec, tvec in zip(rvecs, tvecs, strict=True):
+            if np.isfinite(rvec).all() and np.isfinite(tvec).all():
+                rvec, tvec = cv2.solvePnPRefineLM(points, pixels, camera, no_distortion, rvec, tvec)
+                poses.append(camera_from_opencv(np.ravel(rvec).tolist(), np.ravel(tvec).tolist()))
+    return poses

@@ -1,0 +1,104 @@
+"""Reads files that people type, and says what is wrong with them in their own terms."""
+
+import codecs
+import difflib
+import tomllib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_args
+
+import msgspec
+
+from nreal_observer.calibration.errors import UserError, os_reason
+
+MAX_FILE_BYTES = 16 << 20
+
+Table = dict[str, Any]
+Schema = TypeVar("Schema", bound=msgspec.Struct)
+
+# A field's description finishes the sentence "... should be".
+Coordinate = Annotated[float, msgspec.Meta(ge=-1000, le=1000, description="a number of metres")]
+Point = Annotated[tuple[Coordinate, Coordinate, Coordinate], msgspec.Meta(description="[x, y, z] in metres")]
+Degrees = Annotated[float, msgspec.Meta(ge=-3600, le=3600, description="a number of degrees")]
+Switch = Annotated[bool, msgspec.Meta(description="true or false")]
+
+
+@contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Puts a file's or table's name before any complaint raised inside."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{place}: {error}") from None
+
+
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot be read ({os_reason(error)}). Check the path.") from None
+    if len(data) > limit:
+        raise UserError(f"is over {limit >> 20} MB, which is too large for this kind of file. Check the path.")
+    return data
+
+
+def decode_text(data: bytes) -> str:
+    """Takes what editors save: UTF-8, UTF-16 with a BOM or Windows' code page, with any line ending."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", errors="replace")
+    else:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("cp1252", errors="replace")
+    if "\0" in text:
+        raise UserError("is not a text file. Check the path.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_toml(path: Path) -> Table:
+    try:
+        return tomllib.loads(decode_text(read_bytes(path)))
+    except tomllib.TOMLDecodeError as error:
+        hint = " Write Windows paths with / or in 'single quotes'." if "\\" in str(error) or "hex" in str(error) else ""
+        raise UserError(f"is not valid TOML: {error}.{hint}") from None
+    except (RecursionError, ValueError):
+        raise UserError("is not valid TOML: a value is too long or too deeply nested.") from None
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return (
+        f"Did you mean '{by_lower_case[close[0]]}'?" if close else f"Use one of: {', '.join(by_lower_case.values())}."
+    )
+
+
+def convert_table(table: object, schema: type[Schema]) -> Schema:
+    """Validates one TOML table, whose keys may be in any letter case."""
+    if not isinstance(table, dict):
+        raise UserError(f"should be a table of keys, not {table!r}.")
+    fields = {field.name: field for field in msgspec.structs.fields(schema)}
+    values: Table = {}
+    for written, value in table.items():
+        name = written.lower()
+        if name not in fields:
+            raise UserError(f"unknown key '{written}'. {suggestion(name, fields)}")
+        if name in values:
+            raise UserError(f"'{name}' is given twice, in different letter case. Keep one.")
+        try:
+            values[name] = msgspec.convert(value, fields[name].type)
+        except msgspec.ValidationError:
+            raise UserError(f"'{written}' should be {_description(fields[name].type)}, not {value!r}.") from None
+    for name, field in fields.items():
+        if field.required and name not in values:
+            raise UserError(f"'{name}' is missing. It should be {_description(field.type)}.")
+    return schema(**values)
+
+
+def _description(annotation: object) -> str:
+    arguments = get_args(annotation)
+    described = [meta.description for meta in arguments if isinstance(meta, msgspec.Meta) and meta.description]
+    return described[-1] if described else _description(arguments[0])

@@ -1,0 +1,1 @@
+"""Talks to equipment and emits plain samples."""

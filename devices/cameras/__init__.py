@@ -1,0 +1,1 @@
+"""Sources of pictures, each with its capture time."""

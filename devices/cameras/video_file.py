@@ -1,0 +1,82 @@
+"""A video file, read as fast as it decodes or played at its own speed."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import av
+
+from nreal_observer.calibration.errors import UserError, os_reason
+from nreal_observer.calibration.units import SECOND
+from nreal_observer.devices.cameras.camera import Picture, plausible_rate
+from nreal_observer.devices.cameras.decoding import Decoder, video_track
+
+
+class VideoFile:
+    """Its pictures are timed from the first."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            # An absolute path, so that FFmpeg does not take "take 12:30.mp4" for a protocol.
+            self._container = av.open(str(path.absolute()))
+        except OSError as error:
+            raise UserError(f"{path}: cannot be read ({os_reason(error)}). Check the path.") from None
+        except av.FFmpegError:
+            raise UserError(f"{path}: is not a video, or is damaged. Check that it plays elsewhere.") from None
+        track = video_track(self._container)
+        if track is None or track.codec_context is None:
+            self._container.close()
+            raise UserError(f"{path}: has no video track that can be decoded. Check that it plays elsewhere.")
+        self.rate = plausible_rate(track.guessed_rate, track.average_rate)
+        self.frame_count = track.frames or None
+        self.decoder = Decoder(self._container, track)
+
+    def pictures(self) -> Iterator[Picture]:
+        first_ns: int | None = None
+        t_ns = -1
+        try:
+            for frame in self.decoder.frames():
+                stamp_ns = None if frame.pts is None or not frame.time_base else frame.pts * frame.time_base * SECOND
+                if first_ns is None:
+                    first_ns, t_ns = round(stamp_ns or 0), 0
+                elif stamp_ns is not None and round(stamp_ns) - first_ns > t_ns:
+                    t_ns = round(stamp_ns) - first_ns
+                else:  # a bare stream has no times, and a joined one may start them again
+                    t_ns += round(SECOND / self.rate)
+                yield Picture(self.decoder.upright_rgb(frame), t_ns)
+        except av.FFmpegError as error:
+            raise UserError(
+                f"{self.path}: is damaged after {max(t_ns, 0) / SECOND:.1f} s ({os_reason(error)})."
+            ) from None
+        if first_ns is None:
+            raise UserError(f"{self.path}: holds no frame that can be decoded. Check that it plays elsewhere.")
+
+    def close(self) -> None:
+        self._container.close()
+
+
+class FileCamera:
+    """Plays a file as though it were being filmed now, starting at the first `read`."""
+
+    is_live = False
+
+    def __init__(self, path: Path) -> None:
+        self._file = VideoFile(path)
+        self._pictures = self._file.pictures()
+        self._start_ns: int | None = None
+        self.name = path.name
+        self.rate = self._file.rate
+
+    def read(self) -> Picture | None:
+        picture = next(self._pictures, None)
+        if picture is None:
+            return None
+        if self._start_ns is None:
+            self._start_ns = time.perf_counter_ns()
+        t_ns = self._start_ns + picture.t_ns
+        time.sleep(max(t_ns - time.perf_counter_ns(), 0) / SECOND)
+        return Picture(picture.rgb, t_ns)
+
+    def close(self) -> None:
+        self._file.close()

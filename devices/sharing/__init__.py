@@ -1,0 +1,1 @@
+"""Nreal's Sharing protocol."""

@@ -1,0 +1,39 @@
+"""Answers the broadcast with which the glasses look for a server."""
+
+import socket
+
+from nreal_observer.devices.network import ANY_ADDRESS, addresses_facing, bind_error, is_loopback
+
+REQUEST = b"RequestForServerIP"
+
+
+class Discovery:
+    def __init__(self, bind: str, port: int, sharing_port: int) -> None:
+        self._bind = bind
+        self._sharing_port = sharing_port
+        self.socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        try:
+            # A socket bound to one address misses broadcasts, so it hears them all and `answer` picks.
+            self.socket.bind((bind if is_loopback(bind) else ANY_ADDRESS, port))
+        except OSError as error:
+            self.socket.close()
+            raise bind_error(error, bind, port, "--discovery-port") from None
+        self.socket.setblocking(False)
+        self.port: int = self.socket.getsockname()[1]
+
+    def answer(self) -> None:
+        """Deals with one waiting datagram."""
+        try:
+            request, asker = self.socket.recvfrom(2048)
+            if request.strip(b"\0 \r\n") == REQUEST and (address := self._address_for(asker[0])):
+                self.socket.sendto(f"{address}:{self._sharing_port}".encode(), asker)
+        except OSError:
+            pass  # there is no route back, or Windows reports an earlier asker gone; the glasses ask again in 3 s
+
+    def _address_for(self, asker: str) -> str | None:
+        if is_loopback(self._bind):
+            return self._bind
+        facing = addresses_facing(asker)
+        if self._bind == ANY_ADDRESS:
+            return facing[0]
+        return self._bind if self._bind in facing else None

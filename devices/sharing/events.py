@@ -1,0 +1,59 @@
+"""What the Sharing server tells the application. Clients are named by their GUID."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Joined:
+    """A login. It comes again, with no `Left` between, when a new connection takes a GUID over."""
+
+    guid: str
+    address: str
+
+
+@dataclass(frozen=True, slots=True)
+class Left:
+    guid: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Heard:
+    """A heartbeat."""
+
+    guid: str
+
+
+@dataclass(frozen=True, slots=True)
+class Created:
+    guid: str
+    id: int
+    key: str
+
+
+@dataclass(frozen=True, slots=True)
+class Destroyed:
+    id: int
+
+
+@dataclass(frozen=True, slots=True)
+class ValuesSent:
+    """An object's fields, from its owner."""
+
+    id: int
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class RpcSent:
+    guid: str
+    id: int
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    text: str
+
+
+Event = Joined | Left | Heard | Created | Destroyed | ValuesSent | RpcSent | Trouble

@@ -1,0 +1,233 @@
+"""The Sharing server's state and rules, with no I/O: bytes go in, and events and waiting frames come out."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from google.protobuf.message import DecodeError
+
+from nreal_observer.calibration.errors import printable
+from nreal_observer.devices.sharing import events
+from nreal_observer.devices.sharing import sharing_pb2 as bodies
+from nreal_observer.devices.sharing.framing import (
+    EVERYONE,
+    HEADER,
+    MAX_STOCK_FRAME,
+    OTHERS,
+    SERVER,
+    TARGET_BYTES,
+    Frame,
+    FrameReader,
+    FramingError,
+    Kind,
+)
+from nreal_observer.devices.sharing.outbox import MAX_WAITING, Outbox
+from nreal_observer.devices.sharing.rooms import MAX_COMMAND_LISTS, MAX_ROOMS, Rooms
+from nreal_observer.devices.sharing.values import PREFIX, RPC, VALUES
+
+TCP_SEGMENT = 1448  # of Ethernet and Wi-Fi, with timestamps
+REFUSED_ID = -1
+# Ids stay clear of the type words 1 and 2, which one SDK helper leaves out, and all take five bytes.
+OBJECT_IDS = range(1 << 28, 1 << 31)
+
+
+@dataclass(eq=False)
+class Peer:
+    address: str
+    guid: str = ""  # empty until it logs in
+    closed: bool = False
+    outbox: Outbox = field(default_factory=Outbox)
+    reader: FrameReader = field(default_factory=FrameReader)
+
+
+class Hub:
+    def __init__(self, first_id: int = OBJECT_IDS.start) -> None:
+        self._next_id = first_id
+        self._peers: dict[str, Peer] = {}
+        self._objects: dict[int, bodies.NetObject] = {}
+        self._rooms = Rooms()
+        self._events: list[events.Event] = []
+        self._handlers: dict[int, Callable[[Peer, Frame], None]] = {
+            Kind.LOGIN: self._login,
+            Kind.CONTEXT: self._context,
+            Kind.CREATE_ROOM: self._room,
+            Kind.JOIN_ROOM: self._room,
+            Kind.LEAVE_ROOM: self._room,
+            Kind.ROOM_STATE: self._room,
+            Kind.CREATE: self._create,
+            Kind.DESTROY: self._destroy,
+            Kind.DOWNLOAD: self._download,
+            Kind.UPLOAD: self._upload,
+            Kind.DATA: self._data,
+        }
+
+    def take_events(self) -> list[events.Event]:
+        taken, self._events = self._events, []
+        return taken
+
+    def receive(self, peer: Peer, data: bytes) -> None:
+        try:
+            for frame in peer.reader.feed(data):
+                if not peer.closed:
+                    self._handle(peer, frame)
+                    self._drop_overflowed()
+        except FramingError as error:
+            self._warn(peer, f"was disconnected: {error}.")
+            self.disconnect(peer, "it sent a broken frame")
+
+    def disconnect(self, peer: Peer, reason: str) -> None:
+        peer.closed = True
+        self._log_out(peer, reason)
+        self._drop_overflowed()
+
+    def _drop_overflowed(self) -> None:
+        for peer in [peer for peer in self._peers.values() if peer.outbox.overflowed]:
+            if not peer.closed:
+                self._warn(
+                    peer, f"was disconnected: {MAX_WAITING} frames were waiting for it, and none may be dropped."
+                )
+                self.disconnect(peer, "it could not keep up")
+
+    def _log_out(self, peer: Peer, reason: str) -> None:
+        if self._peers.get(peer.guid) is not peer:
+            return
+        del self._peers[peer.guid]
+        self._rooms.leave_all(peer.guid)
+        for object_id in [listed.id for listed in self._objects.values() if listed.owner == peer.guid]:
+            self._remove(object_id)
+        self._events.append(events.Left(peer.guid, reason))
+
+    def _handle(self, peer: Peer, frame: Frame) -> None:
+        handler = self._handlers.get(frame.kind)
+        if handler is None:
+            self._warn(peer, f"sent the unknown message {frame.kind}, which was skipped.")
+        elif not peer.guid and frame.kind != Kind.LOGIN:
+            self._warn(peer, "sent a request before logging in, which was skipped.")
+        else:
+            try:
+                handler(peer, frame)
+            except (DecodeError, UnicodeDecodeError):
+                self._warn(peer, f"sent a message {frame.kind} that cannot be decoded, which was skipped.")
+
+    def _login(self, peer: Peer, frame: Frame) -> None:
+        guid = _text(bodies.Login.FromString(frame.body).guid)
+        # A GUID is also a target, so it has to survive the header's padding and be none of the fixed words.
+        if not 0 < len(guid.encode()) <= TARGET_BYTES or guid.endswith("_") or guid in (EVERYONE, OTHERS, SERVER):
+            self._warn(peer, f"tried to log in as '{printable(guid)}', which is not a GUID.")
+            return
+        if guid == peer.guid:
+            return
+        self._log_out(peer, "it logged in under another GUID")
+        if earlier := self._peers.get(guid):
+            earlier.closed = True  # its objects and rooms pass to the new connection
+        peer.guid = guid
+        self._peers[guid] = peer
+        self._events.append(events.Joined(guid, peer.address))
+
+    def _context(self, peer: Peer, _: Frame) -> None:
+        self._events.append(events.Heard(peer.guid))
+        self._reply(peer, Kind.CONTEXT_REPLY, bodies.Context(objects=self._objects.values()).SerializeToString())
+
+    def _room(self, peer: Peer, frame: Frame) -> None:
+        room = _text(bodies.RoomRequest.FromString(frame.body).name)
+        if not self._fits(peer, "a room's name", len(frame.body) + 2):  # the reply adds the state
+            return
+        if frame.kind == Kind.CREATE_ROOM and not self._rooms.create(room, peer.guid):
+            self._warn(peer, f"was refused a room: there are {MAX_ROOMS} already.")
+        elif frame.kind == Kind.JOIN_ROOM:
+            self._rooms.join(room, peer.guid)
+        elif frame.kind == Kind.LEAVE_ROOM:
+            self._rooms.leave(room, peer.guid)
+        state = bodies.RoomState.CREATED if self._rooms.exists(room) else bodies.RoomState.UNINITIALIZED
+        self._reply(peer, frame.kind + 1, bodies.RoomState(name=room, state=state).SerializeToString())
+
+    def _create(self, peer: Peer, frame: Frame) -> None:
+        key = _text(bodies.CreateRequest.FromString(frame.body).key)
+        created = bodies.NetObject(key=key, id=self._next_id, owner=peer.guid)
+        list_size = HEADER.size + bodies.Context(objects=[*self._objects.values(), created]).ByteSize()
+        if list_size > MAX_STOCK_FRAME:
+            self._warn(
+                peer,
+                f"was refused a '{printable(key)}': with {len(self._objects)} objects, the list would pass the "
+                f"{MAX_STOCK_FRAME:,} bytes that Nreal's client can read. Share fewer objects, or shorten their names.",
+            )
+            refusal = bodies.NetObject(key=key[:256], id=REFUSED_ID, owner=peer.guid)
+            self._reply(peer, Kind.CREATED, bodies.Created(created=refusal).SerializeToString())
+            return
+        if list_size > TCP_SEGMENT:
+            self._events.append(
+                events.Trouble(
+                    "The object list has outgrown one TCP segment. Over Wi-Fi it may arrive in two parts, "
+                    "which Nreal's client garbles. Share fewer objects, or shorten their names."
+                )
+            )
+        self._next_id = self._next_id + 1 if self._next_id + 1 in OBJECT_IDS else OBJECT_IDS.start
+        self._objects[created.id] = created
+        self._events.append(events.Created(peer.guid, created.id, key))
+        self._broadcast(Kind.CREATED, bodies.Created(created=created).SerializeToString())
+
+    def _destroy(self, _: Peer, frame: Frame) -> None:
+        self._remove(bodies.Destroy.FromString(frame.body).id)
+
+    def _remove(self, object_id: int) -> None:
+        if self._objects.pop(object_id, None) is not None:
+            self._events.append(events.Destroyed(object_id))
+        self._broadcast(Kind.DESTROYED, bodies.Destroy(id=object_id).SerializeToString())
+
+    def _download(self, peer: Peer, frame: Frame) -> None:
+        request = bodies.CommandListRequest.FromString(frame.body)
+        self._reply(peer, Kind.DOWNLOAD_REPLY, self._rooms.stored(_text(request.room), _text(request.key)))
+
+    def _upload(self, peer: Peer, frame: Frame) -> None:
+        request = bodies.CommandListRequest.FromString(frame.body)
+        room, key = _text(request.room), _text(request.key)
+        commands = bodies.CommandList(commands=request.commands).SerializeToString()
+        fits = self._fits(peer, f"the command list '{printable(key)}'", max(len(commands), len(room + key)))
+        if fits and not self._rooms.store(room, key, commands):
+            self._warn(peer, f"was refused a command list: there are {MAX_COMMAND_LISTS} already.")
+
+    def _data(self, sender: Peer, frame: Frame) -> None:
+        data_type, object_id = PREFIX.unpack_from(frame.body) if len(frame.body) >= PREFIX.size else (0, 0)
+        listed = self._objects.get(object_id)
+        is_own_values = listed is not None and data_type == VALUES and listed.owner == sender.guid
+        if is_own_values:
+            self._events.append(events.ValuesSent(object_id, frame.body[PREFIX.size :]))
+        elif listed is not None and data_type == RPC:
+            name = frame.body[PREFIX.size :].decode(errors="replace")
+            self._events.append(events.RpcSent(sender.guid, object_id, name))
+
+        recipients = [peer for peer in self._recipients(sender, frame.target) if not (is_own_values and peer is sender)]
+        if recipients and self._fits(sender, "a SynData message", len(frame.body)):
+            # Anything else that starts with a 1 may be an app's own bytes, which must all arrive.
+            replaces = (sender.guid, object_id, frame.target) if listed is not None and data_type == VALUES else None
+            self._send(recipients, Frame(Kind.DATA_RELAYED, frame.target, frame.body), replaces)
+
+    def _recipients(self, sender: Peer, target: str) -> list[Peer]:
+        if target in (EVERYONE, OTHERS):
+            return [peer for peer in self._peers.values() if target == EVERYONE or peer is not sender]
+        return [self._peers[target]] if target in self._peers else []
+
+    def _fits(self, peer: Peer, what: str, body_size: int) -> bool:
+        fits = HEADER.size + body_size <= MAX_STOCK_FRAME
+        if not fits:
+            self._warn(peer, f"sent {what} too long for Nreal's client ({MAX_STOCK_FRAME:,} bytes), so it was refused.")
+        return fits
+
+    def _reply(self, peer: Peer, kind: int, body: bytes) -> None:
+        self._send([peer], Frame(kind, peer.guid, body))
+
+    def _broadcast(self, kind: int, body: bytes) -> None:
+        self._send(list(self._peers.values()), Frame(kind, EVERYONE, body))
+
+    @staticmethod
+    def _send(peers: list[Peer], frame: Frame, replaces: Hashable | None = None) -> None:
+        encoded = frame.encode()
+        for peer in peers:
+            peer.outbox.put(encoded, replaces)
+
+    def _warn(self, peer: Peer, text: str) -> None:
+        self._events.append(events.Trouble(f"The client at {peer.address} {text}"))
+
+
+def _text(value: str | bytes) -> str:
+    """Protobuf hands back bytes where a proto2 string is not UTF-8; decoding them raises."""
+    return value.decode() if isinstance(value, bytes) else value
