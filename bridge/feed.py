@@ -1,5 +1,6 @@
-"""The relay's private, lossless channel to the studio. Poses stay in each headset's own world, apart from its alignment.
+"""The relay's private, lossless channel to the studio.
 
+Poses stay in each headset's own world, apart from its alignment.
 Every entry can be applied twice, as a new subscriber is sent the current state.
 """
 

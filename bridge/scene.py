@@ -23,8 +23,8 @@ from nreal_observer.devices.sharing.values import field_type
 HEAD_KEY = "head"
 PRIMITIVES = ("sphere", "cube", "box", "cylinder", "cone", "capsule", "torus", "plane", "none")
 
-Factor = Annotated[float, Meta(gt=0, le=1e4)]
-Scale = Annotated[Factor | tuple[Factor, Factor, Factor], Meta(description="a positive number, or [x, y, z]")]
+# Its range is checked by hand: msgspec 0.23 crashes on a union of a bounded number and a tuple.
+Scale = Annotated[float | tuple[float, float, float], Meta(description="a positive number, or [x, y, z]")]
 Turns = Annotated[tuple[Degrees, Degrees, Degrees], Meta(description="[x, y, z] in degrees")]
 Color = Annotated[str, Meta(pattern=r"\A#([0-9a-fA-F]{3}){1,2}\Z", description='a colour such as "#ff8800"')]
 
@@ -116,6 +116,10 @@ def _object_style(key: str, table: object, folder: Path) -> ObjectStyle:
         raise UserError(f"'{key}' stands under [object]. Put it under [object.KEY], with the Unity class's name.")
     with blaming(f"[object.{key}]"):
         style = convert_table(table, ObjectStyle)
+        if not all(
+            1e-6 <= factor <= 1e4 for factor in (style.scale if isinstance(style.scale, tuple) else [style.scale])
+        ):
+            raise UserError(f"'scale' should be positive, from 0.000001 to 10000, not {style.scale}.")
         fields = tuple(field_type(written) for written in style.fields)
         model = _model(style.model, folder) if style.model else None
         if model not in (None, "none") and "transform" not in fields:

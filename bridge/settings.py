@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nreal_observer.bridge.scene import Scene
-from nreal_observer.devices.network import ANY_ADDRESS
+from nreal_observer.devices.network import ANY_ADDRESS, LOOPBACK
 
 NO_CAMERA = "none"
 
@@ -17,6 +17,10 @@ class Addresses:
     sharing_port: int = 1024
     discovery_port: int = 1989
     bus_port: int = 5570
+
+    @staticmethod
+    def any_free() -> "Addresses":
+        return Addresses(LOOPBACK, 0, 0, 0)
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,10 @@ Anchor = MarkerBoard | CharucoBoard
 
 def flat_marker(centre: Vector, size: float) -> Floats:
     """The corners of a marker that lies face up with its top edge toward -Z."""
-    return np.array([(-1, 0, -1), (1, 0, -1), (1, 0, 1), (-1, 0, 1)], dtype=np.float64) * size / 2 + np.array(centre)
+    x, y, z = centre
+    return np.array(
+        [(x + right * size / 2, y, z + near * size / 2) for right, near in ((-1, -1), (1, -1), (1, 1), (-1, 1))]
+    )
 
 
 def default_anchor() -> MarkerBoard:
@@ -55,4 +58,4 @@ def default_anchor() -> MarkerBoard:
 
 def marker_cells(dictionary: cv2.aruco.Dictionary, marker: int) -> np.ndarray:
     """One marker with its border, a cell to an element: True where there is ink."""
-    return np.asarray(dictionary.generateImageMarker(marker, dictionary.markerSize + 2)) == 0
+    return np.asarray(dictionary.generateImageMarker(marker, dictionary.markerSize + 2) == 0)

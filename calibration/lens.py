@@ -51,26 +51,28 @@ class Lens:
         return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=centre_x, cy=centre_y)
 
     def project(self, rays: Floats) -> Floats:
-        """The pixels that see the rays `(x/z, y/z)` of OpenCV's camera frame."""
+        """The pixels that see the rays `(x/z, y/z)` of OpenCV's camera frame, in an array of the same shape."""
+        shape = np.shape(rays)
         rays = np.asarray(rays, dtype=np.float64).reshape(-1, 2)
         if not self.is_distorted or not len(rays):
-            return np.asarray(rays * (self.fx, self.fy) + (self.cx, self.cy))
+            return np.reshape(rays * (self.fx, self.fy) + (self.cx, self.cy), shape)
         coefficients = np.array(self.distortion or (0.0,) * 4)
         if self.model == "fisheye":
             pixels = cv2.fisheye.distortPoints(rays[:, None], self.matrix, coefficients)
         else:
             points = np.column_stack([rays, np.ones(len(rays))])
             pixels, _ = cv2.projectPoints(points, np.zeros(3), np.zeros(3), self.matrix, coefficients)
-        return np.asarray(pixels, dtype=np.float64).reshape(-1, 2)
+        return np.asarray(pixels, dtype=np.float64).reshape(shape)
 
     def unproject(self, pixels: Floats) -> Floats:
         """The inverse of `project`. NaN where no ray maps to the pixel, as in the corners of an overfitted lens."""
+        shape = np.shape(pixels)
         pixels = np.asarray(pixels, dtype=np.float64).reshape(-1, 2)
         if not self.is_distorted or not len(pixels):
-            return np.asarray((pixels - (self.cx, self.cy)) / (self.fx, self.fy))
+            return np.reshape((pixels - (self.cx, self.cy)) / (self.fx, self.fy), shape)
         coefficients = np.array(self.distortion or (0.0,) * 4)
         # OpenCV's default of five steps is pixels out near the edge of a strong lens.
-        stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 200, 1e-6)
+        stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 200, 1e-4)
         if self.model == "fisheye":
             found = cv2.fisheye.undistortPoints(pixels[:, None], self.matrix, coefficients, criteria=stop)
         else:
@@ -78,7 +80,7 @@ class Lens:
             found = undistort(pixels[:, None], self.matrix, coefficients, R=None, P=None, criteria=stop)
         rays = np.asarray(found, dtype=np.float64).reshape(-1, 2)
         rays[~(np.linalg.norm(self.project(rays) - pixels, axis=1) < 0.1)] = np.nan
-        return rays
+        return rays.reshape(shape)
 
 
 @dataclass(frozen=True)

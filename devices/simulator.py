@@ -2,7 +2,6 @@
 
 import math
 import struct
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 
@@ -21,7 +20,7 @@ Motion = Callable[[float], Pose]  # seconds since the start -> the pose in the g
 
 
 def tabletop_motions() -> dict[str, Motion]:
-    """Objects within 10 cm of the origin, so that they suit a small board too, and a wearer who walks round them."""
+    """Objects within 15 cm of the origin, so that they suit a small board too, and a wearer who walks round them."""
 
     def head(t: float) -> Pose:
         angle = 0.7 * math.sin(0.4 * t)
@@ -34,7 +33,7 @@ def tabletop_motions() -> dict[str, Motion]:
         "head": head,
         SAMPLE_KEY: lambda t: Pose((0.0, 0.025, 0.0), from_degrees(y=50 * t)),
         "Orbiter": orbiter,
-        "Bouncer": lambda t: Pose((-0.07, 0.025 + 0.05 * abs(math.sin(2.5 * t)), -0.1)),
+        "Bouncer": lambda t: Pose((0.07, 0.025 + 0.05 * abs(math.sin(2.5 * t)), 0.12)),
     }
 
 
@@ -51,14 +50,12 @@ def traced_motion(trace: Sequence[tuple[int, Pose]]) -> Motion:
     return motion
 
 
-def simulate(
-    client: SharingClient, motions: Mapping[str, Motion], duration_s: float | None, stop: threading.Event | None = None
-) -> None:
+def simulate(client: SharingClient, motions: Mapping[str, Motion], duration_s: float | None) -> None:
     """Plays the motions as a stock app would. Raises OSError if the server goes away first."""
     ids = {key: client.create(key) for key in motions}
     start = time.perf_counter()
     next_heartbeat = 0
-    while not (stop and stop.is_set()):
+    while True:
         t = time.perf_counter() - start
         if duration_s is not None and t >= duration_s:
             return

@@ -38,7 +38,7 @@ def main() -> int:
         ("ruff", "format", "--check", "."),
         ("mypy", "--package", "nreal_observer"),
         ("mypy", "--no-explicit-package-bases", "scripts"),
-        ("lint-imports",),
+        ("lint-imports", "--no-logo"),
         ("pytest",),
     ]
     failed = [check[0] for check in checks if not passes(*check)]

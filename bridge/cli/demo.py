@@ -1,5 +1,62 @@
+"""`nreal-observer demo`."""
+
+import tempfile
+import threading
+from contextlib import closing, suppress
+from pathlib import Path
+
 import click
+from rich.console import Console
+from rich.progress import track as with_progress
+
+from nreal_observer.bridge.cli import options
+from nreal_observer.bridge.cli.terminal import Terminal
+from nreal_observer.bridge.outputs.files import check_output, unused_path
+from nreal_observer.bridge.reports import RelayReady, Report
+from nreal_observer.bridge.scene import read_scene
+from nreal_observer.bridge.service import Service
+from nreal_observer.bridge.settings import Addresses, Settings
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.devices.network import LOOPBACK
 
 
 @click.command()
-def demo() -> None: ...
+@click.option("--seconds", type=options.seconds, default=8, metavar="N", help="The video's length.")
+@click.option("--out", type=options.FILE, metavar="FILE.mp4", help="[default: demo.mp4, or the next free name]")
+@options.force_option
+def demo(seconds: float, out: Path | None, force: bool) -> None:
+    """Run the whole system with simulated glasses and generated footage, on loopback."""
+    from nreal_observer.bridge.demo import app, footage
+    from nreal_observer.devices.cameras.camera import USUAL_RATE
+
+    out = out or (Path("demo.mp4") if force else unused_path(Path("demo.mp4")))
+    check_output(out, force, ".mp4")
+    with tempfile.TemporaryDirectory(prefix="nreal-observer-") as temporary:
+        clip, lens = Path(temporary) / "room.mp4", Path(temporary) / "lens.json"
+        frames, console = max(round(seconds * USUAL_RATE), 1), Console()
+        console.print("Making footage of a room, to stand in for the camera.")
+        quiet = not console.is_interactive
+        with closing(footage.film(clip, frames)) as filming:
+            list(with_progress(filming, "", frames, console=console, transient=True, disable=quiet))
+        footage.write_lens(lens)
+        scene = read_scene(app.write_scene(Path(temporary)))
+        _serve(Settings(str(clip), Addresses.any_free(), scene, str(lens), record=out, wait_for_headset=True))
+
+
+def _serve(settings: Settings) -> None:
+    def show(report: Report) -> None:
+        if isinstance(report, RelayReady):
+            threading.Thread(target=_wear_glasses, args=(report.sharing_port,), daemon=True).start()
+        terminal.show(report)
+
+    with Terminal(settings, greets=False) as terminal:
+        Service(settings, show).run()
+
+
+def _wear_glasses(port: int) -> None:
+    from nreal_observer.bridge.demo.app import motions
+    from nreal_observer.devices.sharing.client import SharingClient
+    from nreal_observer.devices.simulator import simulate
+
+    with suppress(OSError, UserError), closing(SharingClient(LOOPBACK, port)) as client:  # until the service stops
+        simulate(client, motions(), duration_s=None)

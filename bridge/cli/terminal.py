@@ -20,7 +20,8 @@ Row = tuple[str, str, str]  # heading, text, style
 class Terminal:
     """Everything is printed as `Text`, so that a name from the network is never read as markup."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, greets: bool = True) -> None:
+        self._greets = greets
         self._settings = settings
         self._console = Console(highlight=False, soft_wrap=True)
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
@@ -44,7 +45,8 @@ class Terminal:
                 self._ports = report
             case reports.StudioReady():
                 self._is_ready = True
-                self._greet()
+                if self._greets:
+                    self._greet()
             case reports.Notice(text, is_warning):
                 self._say(f"Warning: {text}" if is_warning else text, "yellow" if is_warning else "")
             case reports.Recorded():

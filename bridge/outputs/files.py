@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterable
+from itertools import chain, count
 from pathlib import Path
 
 from nreal_observer.calibration.errors import UserError, os_reason
@@ -27,6 +28,12 @@ def check_output(path: Path, force: bool, suffix: str | None = None, inputs: Ite
             tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
         raise cannot_write(path, error) from None
+
+
+def unused_path(path: Path) -> Path:
+    """The path itself, or else the first of name-2, name-3 … that is free."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    return next(candidate for candidate in chain([path], numbered) if not candidate.exists())
 
 
 def cannot_write(path: Path, error: Exception) -> UserError:

@@ -1,4 +1,4 @@
-"""The relay: serves Sharing, and publishes what it hears. It is a process of its own so that drawing never delays it."""
+"""The relay: serves Sharing, and publishes what it hears. In its own process, drawing never delays it."""
 
 import time
 from contextlib import closing

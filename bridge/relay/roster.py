@@ -110,7 +110,7 @@ class Roster:
             self._add(SharedObject(shared.id, shared.key, guid, shared.style, t_ns))
 
     def _name_for(self, address: str) -> str:
-        """A stock app's GUID changes at every start, so its address names it. Simulators share one, and are numbered."""
+        """A stock app's GUID changes at every start, so its address names it. Those on loopback are numbered."""
         if not is_loopback(address) or address not in self._headsets:
             return address
         return next(name for number in count(2) if (name := f"{address}#{number}") not in self._headsets)

@@ -9,7 +9,7 @@ from nreal_observer.calibration.errors import UserError
 
 FIXES = {
     "linux": "Install Mesa; on Debian or Ubuntu: sudo apt-get install libegl1 libgl1 libegl-mesa0 libgl1-mesa-dri",
-    "win32": "Install the graphics driver from the laptop's maker, and run this at the laptop, not over Remote Desktop.",
+    "win32": "Install the graphics driver from the laptop's maker, and do not run this over Remote Desktop.",
 }
 
 

@@ -27,10 +27,11 @@ class Warp:
             (np.arange(-1, side // GRID_STEP + 2) + 0.5) * GRID_STEP - 0.5 for side in (lens.width, lens.height)
         )
         pixels = np.stack(np.meshgrid(columns, rows), axis=-1)
-        ideal = lens.unproject(pixels).reshape(pixels.shape) * (lens.fx, lens.fy) + (lens.cx, lens.cy)
+        ideal = lens.unproject(pixels) * (lens.fx, lens.fy) + (lens.cx, lens.cy)
         self._coarse = ideal.astype(np.float32)
         fine = cv2.resize(self._coarse, None, fx=GRID_STEP, fy=GRID_STEP, interpolation=cv2.INTER_LINEAR)
-        self._ideal_of = np.nan_to_num(fine[GRID_STEP:, GRID_STEP:][self._picture.slices], nan=NOWHERE)
+        fine = np.nan_to_num(fine[GRID_STEP:, GRID_STEP:][self._picture.slices], nan=NOWHERE)
+        self._ideal_x, self._ideal_y = fine.transpose(2, 0, 1).astype(np.float32, order="C")
 
         reach = max(MAX_IDEAL_SIDE, lens.width, lens.height) / 2
         centre = np.array([lens.cx, lens.cy])
@@ -44,8 +45,8 @@ class Warp:
         area = self._area_showing(ideal.area)
         if area is None:
             return None
-        lookup = cv2.subtract(self._ideal_of[area.slices], np.array([ideal.area.left, ideal.area.top, 0.0, 0.0]))
-        bent = cv2.remap(ideal.rgba, lookup, np.empty(0, np.float32), cv2.INTER_LINEAR)
+        x, y = self._ideal_x[area.slices] - ideal.area.left, self._ideal_y[area.slices] - ideal.area.top
+        bent = cv2.remap(ideal.rgba, x, y, cv2.INTER_LINEAR)
         return Layer(area, np.asarray(bent, dtype=np.uint8))
 
     def _area_showing(self, ideal: Rectangle) -> Rectangle | None:

@@ -149,6 +149,7 @@ class Studio:
     def _status(self) -> StudioStatus:
         tally, now_ns = self._tally, time.perf_counter_ns()
         located = tally.location if isinstance(tally.location, Located) else None
+        problem: str | None
         if self._capture.lost_because:
             problem = f"lost: {self._capture.lost_because}"
         elif self._is_waiting(now_ns):

@@ -54,12 +54,10 @@ class Detector:
     def detect(self, gray: Image, lens: Lens, window: Window | None = None) -> Detection:
         left, top, right, bottom = window or (0, 0, gray.shape[1], gray.shape[0])
         quads, found, _ = self._markers.detectMarkers(gray[top:bottom, left:right])
-        ids: list[int] = [] if found is None else np.ravel(found).tolist()
-        known = [
-            (marker, refine_corners(gray, np.reshape(quad, (4, 2)) + np.array([left, top]), self._cells, lens))
-            for marker, quad in zip(ids, quads, strict=True)
-            if marker in self._corners
-        ]
+        ids = [] if found is None else [int(marker) for marker in np.ravel(found)]
+        rough = np.array(quads, dtype=np.float64).reshape(-1, 4, 2) + np.array([left, top])
+        refined = refine_corners(gray, rough, self._cells, lens)
+        known = [(marker, pixels) for marker, pixels in zip(ids, refined, strict=True) if marker in self._corners]
         return Detection(
             markers=[Sighting(self._corners[marker], pixels) for marker, pixels in known],
             chess_corners=self._charuco.find(gray, known) if self._charuco and known else None,

@@ -1,6 +1,7 @@
 """Finds the camera pose that explains a detection."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -70,11 +71,11 @@ def _largest_agreement(markers: list[Sighting], lens: Lens, previous: Pose | Non
 
 
 def _agreeing(markers: list[Sighting], pose: Pose, lens: Lens) -> list[Sighting]:
-    def limit(marker: Sighting) -> float:
-        size = np.linalg.norm(marker.pixels - np.roll(marker.pixels, 1, axis=0), axis=1).max()
-        return max(OUTLIER_FLOOR_PX, OUTLIER_SHARE * float(size))
-
-    return [marker for marker in markers if _rms([marker], pose, lens) < limit(marker)]
+    seen = np.array([marker.pixels for marker in markers])
+    expected = project(np.concatenate([marker.points for marker in markers]), pose, lens).reshape(seen.shape)
+    errors = np.sqrt(np.sum((expected - seen) ** 2, axis=2).mean(axis=1))
+    sizes = np.linalg.norm(seen - np.roll(seen, 1, axis=1), axis=2).max(axis=1)
+    return list(compress(markers, errors < np.maximum(OUTLIER_FLOOR_PX, OUTLIER_SHARE * sizes)))
 
 
 def _rms(sightings: list[Sighting], pose: Pose, lens: Lens) -> float:

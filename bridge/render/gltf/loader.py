@@ -82,7 +82,7 @@ class _Loader:
         root = placed.get(skin["joints"][0], np.eye(4))
         if "inverseBindMatrices" not in skin:
             return root
-        return root @ self._document.accessor(skin["inverseBindMatrices"])[0].reshape(4, 4).T
+        return np.asarray(root @ self._document.accessor(skin["inverseBindMatrices"])[0].reshape(4, 4).T)
 
     def _mesh(self, part: Json) -> Mesh | None:
         if part.get("mode", TRIANGLES) not in (TRIANGLES, STRIP, FAN) or "POSITION" not in part["attributes"]:
