@@ -82,20 +82,33 @@ def convert_table(table: object, schema: type[Schema]) -> Schema:
         raise UserError(f"should be a table of keys, not {table!r}.")
     fields = {field.name: field for field in msgspec.structs.fields(schema)}
     values: Table = {}
-    for written, value in table.items():
-        name = written.lower()
+    for name, value in _in_lower_case(table).items():
         if name not in fields:
-            raise UserError(f"unknown key '{written}'. {suggestion(name, fields)}")
-        if name in values:
-            raise UserError(f"'{name}' is given twice, in different letter case. Keep one.")
+            raise UserError(f"unknown key '{name}'. {suggestion(name, fields)}")
         try:
             values[name] = msgspec.convert(value, fields[name].type)
         except msgspec.ValidationError:
-            raise UserError(f"'{written}' should be {_description(fields[name].type)}, not {value!r}.") from None
+            raise UserError(f"'{name}' should be {_description(fields[name].type)}, not {value!r}.") from None
     for name, field in fields.items():
         if field.required and name not in values:
             raise UserError(f"'{name}' is missing. It should be {_description(field.type)}.")
     return schema(**values)
+
+
+def _in_lower_case(table: Table) -> Table:
+    """Joins [Object.A] with [object.B], and [[Marker]] with [[marker]]."""
+    lowered: Table = {}
+    for written, value in table.items():
+        match lowered.get(written.lower()), value:
+            case None, _:
+                lowered[written.lower()] = value
+            case dict() as earlier, dict() if earlier.keys().isdisjoint(value):
+                earlier.update(value)
+            case [dict(), *_] as earlier, [dict(), *_]:
+                lowered[written.lower()] = [*earlier, *value]
+            case _:
+                raise UserError(f"'{written}' is given twice, in different letter case. Keep one.")
+    return lowered
 
 
 def _description(annotation: object) -> str:

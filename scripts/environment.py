@@ -35,7 +35,7 @@ def prepare(extra: str = "", packages: tuple[str, ...] = ()) -> None:
     say("Installing into .venv. This takes a minute or two, once.")
     create_venv()
     project = f".[{extra}]" if extra else "."
-    install = [program("python"), "-m", "pip", "install", "--quiet", "--editable", project]
+    install = [str(program("python")), "-m", "pip", "install", "--quiet", "--editable", project]
     if subprocess.run(install, cwd=ROOT, stdout=sys.stderr, check=False).returncode:
         sys.exit("The installation failed. Check pip's message above and the network, then run this again.")
     for done in {stamp, VENV / "installed-base"}:

@@ -1,5 +1,5 @@
 #version 330
-// VARIANT: the painter defines TEXTURED, LIT and MASKED here. Software OpenGL runs both sides of a branch.
+// VARIANT: the painter defines its switches here. Software OpenGL runs both sides of a branch.
 
 uniform vec4 base_color;
 uniform sampler2D base_texture;
@@ -28,7 +28,10 @@ vec3 to_srgb(vec3 c) {
 }
 
 void main() {
-    vec4 surface = base_color * paint;
+    vec4 surface = base_color;
+#ifdef PAINTED
+    surface *= paint;
+#endif
 #ifdef TEXTURED
     vec4 sampled = texture(base_texture, texel);
     surface *= vec4(to_linear(sampled.rgb), sampled.a);

@@ -25,6 +25,7 @@ class Painter:
         material = mesh.material
         features = {
             "TEXTURED": material.texture is not None,
+            "PAINTED": mesh.colors is not None,
             "LIT": not (material.unlit or item.unlit),
             "MASKED": material.alpha_mode == "MASK",
         }

@@ -1,0 +1,69 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nreal_observer.calibration.clock import ArrivalClock
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.history import Miss, PoseHistory
+from nreal_observer.calibration.pose import Pose, from_degrees
+from nreal_observer.calibration.tum import read_trace
+
+MS = 1_000_000
+
+
+def history_of(times_ms, **options):
+    history = PoseHistory(**options)
+    for t in times_ms:
+        history.add(t * MS, Pose((t, 0, 0), from_degrees(y=t)))
+    return history
+
+
+@given(st.permutations([0, 40, 100, 120]))
+def test_blends_between_the_samples_either_side_in_any_order_of_arrival(order):
+    pose = history_of(order).at(55 * MS)
+    assert pose.position == pytest.approx((55, 0, 0))
+    assert pose.rotation == pytest.approx((0, 0.461749, 0, 0.887011), abs=1e-6)
+
+
+def test_each_kind_of_miss_has_its_name():
+    history = history_of([100, 200, 800])
+    assert history_of([]).at(0) is Miss.NO_DATA
+    assert history.at(99 * MS) is Miss.TOO_OLD
+    assert history.at(500 * MS) is Miss.GAP
+    assert history.at(801 * MS) is Miss.TOO_NEW
+    assert [history.at(t * MS).position[0] for t in (100, 200, 800)] == [100, 200, 800]
+
+
+def test_forgetting_keeps_the_sample_before():
+    history = history_of([0, 40, 80])
+    history.forget_before(50 * MS)
+    assert history.at(50 * MS).position[0] == pytest.approx(50)
+    assert history.at(30 * MS) is Miss.TOO_OLD
+
+
+def test_a_full_history_drops_the_oldest_and_counts_it():
+    history = history_of(range(5), limit=3)
+    assert (history.dropped, history.at(1 * MS), history.at(2 * MS).position[0]) == (2, Miss.TOO_OLD, 2)
+
+
+def test_a_burst_after_a_stall_gets_its_spacing_back():
+    clock = ArrivalClock()
+    arrivals = [1010, 1050, 1300, 1300, 1301, 1301]
+    times = [clock.local_ns(40 * index * MS, arrived * MS) / MS for index, arrived in enumerate(arrivals)]
+    assert times == pytest.approx([1010, 1050, 1090, 1130, 1170, 1210], abs=0.1)
+
+
+def test_a_sender_that_restarts_its_clock_never_sends_time_backwards():
+    clock = ArrivalClock()
+    assert [clock.local_ns(sent * MS, arrived * MS) // MS for sent, arrived in [(9000, 10), (0, 50)]] == [10, 50]
+
+
+def test_a_trace_keeps_the_precision_of_epoch_times(write):
+    path = write("a.tum", "\ufeff# t x y z\r\n1305031098.6659 1 2 3 0 0 0 1\r\n\r\n1305031098.6759\t4 5 6 0 0 0 2\r\n")
+    assert read_trace(path) == [(0, Pose((1, 2, 3))), (10 * MS, Pose((4, 5, 6)))]
+
+
+@pytest.mark.parametrize("line", ["1 2 3", "1 0 0 0 0 0 0 0", "nan 0 0 0 0 0 0 1", "t x y z a b c d"])
+def test_a_bad_line_of_a_trace_is_named(write, line):
+    with pytest.raises(UserError, match=r"a.tum: line 2 "):
+        read_trace(write("a.tum", f"0 0 0 0 0 0 0 1\n{line}"))

@@ -1,0 +1,126 @@
+import json
+
+import numpy as np
+import pytest
+
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.lens import Lens, LensReading, lens_for_picture
+from nreal_observer.calibration.lens_files import read_lens
+from support.footage import BARREL, Camera
+
+ROS = """\
+image_width: 640
+image_height: 480
+camera_matrix:
+  rows: 3
+  cols: 3
+  data: [500, 0, 321.5, 0, 510, 238, 0, 0, 1]
+distortion_model: plumb_bob
+distortion_coefficients:
+  rows: 1
+  cols: 5
+  data: [-0.2, 0.1, 1e-05, 0, 0]
+"""
+
+
+def numbers_of(reading):
+    return (reading.width, reading.height, reading.fx, reading.fy, reading.cx, reading.cy)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected", "k1"),
+    [
+        ("lenses/opencv_out_camera_data.xml", (2200, 3200, 2675.586, 2675.586, 1099.5, 1599.5), -0.159),
+        ("lenses/ros_usb_cam_camera_info.yaml", (640, 480, 438.783, 437.303, 305.593, 243.738), -0.362),
+        ("lenses/oculus_cameracalibration_template.xml", (1280, 960, 1998.163, 2057.8, 640, 480), 0),
+        ("calibration/chessboard/left_intrinsics.yml", (640, 480, 535.916, 535.916, 342.283, 235.571), -0.266),
+    ],
+)
+def test_real_files_give_their_published_values(shared, name, expected, k1):
+    reading = read_lens(str(shared / "data" / name))
+    assert (*numbers_of(reading), reading.distortion[0]) == pytest.approx((*expected, k1), abs=1e-3)
+
+
+@pytest.mark.parametrize("suffix", ["yml", "xml", "json"])
+def test_reads_each_format_that_opencv_writes(tmp_path, suffix):
+    reading = read_lens(str(Camera(distortion=BARREL).write_lens(tmp_path / f"lens.{suffix}")))
+    assert (*numbers_of(reading), *reading.distortion) == pytest.approx((1280, 720, 930, 925, 652, 349, *BARREL))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        ROS,
+        "\ufeff" + ROS.replace("\n", "\r\n"),
+        ROS.encode("utf-16"),
+        ROS.upper(),
+        ("# caméra\n" + ROS).encode("cp1252"),
+        ROS + "projection_matrix:\n  data: [.nan, .NaN]\n",
+        ROS.replace("  ", "\t"),
+    ],
+)
+def test_reads_a_file_however_it_was_saved(write, content):
+    reading = read_lens(str(write("lens.yaml", content)))
+    assert (*numbers_of(reading), *reading.distortion) == (640, 480, 500, 510, 321.5, 238, -0.2, 0.1, 1e-5, 0, 0)
+
+
+def test_ros_fisheye_is_a_fisheye(write):
+    reading = read_lens(str(write("lens.yaml", ROS.replace("plumb_bob", "equidistant"))))
+    assert (reading.model, reading.distortion) == ("fisheye", (-0.2, 0.1, 1e-5, 0))
+
+
+def test_of_several_cameras_it_takes_the_first_and_says_so(write):
+    cameras = {name: {"K": [[focal, 0, 3], [0, focal, 2], [0, 0, 1]]} for name, focal in (("left", 7), ("right", 9))}
+    path = write("rig.json", json.dumps(cameras))
+    first = read_lens(str(path))
+    assert (first.fx, read_lens(f"{path}#Right").fx) == (7, 9)
+    assert "Using 'left'" in first.note
+    with pytest.raises(UserError, match="no camera named 'top'"):
+        read_lens(f"{path}#top")
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ("", "no 'camera_matrix'"),
+        ("a: [1,\nb: }", "not valid YAML on line 2"),
+        ("<opencv_storage><a>", "cannot be parsed"),
+        (b"\x89PNG\0\0", "not a text file"),
+        (ROS.replace("500, 0,", "500,"), "nine numbers"),
+        (ROS.replace("500", "-500"), "nine numbers"),
+        (ROS.replace("500", ".nan"), "NaN"),
+        (ROS.replace("500", "five"), "only numbers"),
+        (ROS.replace("1e-05, 0, 0", "0"), "has 3 numbers"),
+        (ROS.replace("plumb_bob", "double_sphere"), "double_sphere"),
+        (ROS.replace("image_height: 480\n", ""), "image_height"),
+        (ROS.replace("640", "64"), "outside its 64x480"),
+        (ROS.replace("distortion_coefficients", "distorsion_coefficients"), "distorsion"),
+    ],
+)
+def test_a_broken_file_is_named_with_its_fault(write, content, complaint):
+    with pytest.raises(UserError, match=f"lens.yaml: .*{complaint}"):
+        read_lens(str(write("lens.yaml", content)))
+
+
+def test_a_lens_is_rescaled_about_pixel_edges():
+    lens, note = lens_for_picture(LensReading("a.yml", 1920, 1080, 1500, 1500, 959.5, 539.5), 1280, 720)
+    assert numbers_of(lens) == pytest.approx((1280, 720, 1000, 1000, 639.5, 359.5))
+    assert "rescaled" in note
+
+
+@pytest.mark.parametrize("size", [(640, 480), (None, None)])
+def test_a_lens_for_another_shape_of_picture_is_refused(size):
+    with pytest.raises(UserError, match=r"a.yml: .*1280x720"):
+        lens_for_picture(LensReading("a.yml", *size, 500, 500, 320, 240), 1280, 720)
+
+
+def test_unprojecting_is_exact_out_to_the_corners_of_a_strong_lens():
+    camera = Camera(distortion=BARREL)
+    rays = np.array([(-0.85, -0.45), (0.8, 0.46), (0.1, 0.0)])
+    pixels = camera.project(np.column_stack([rays, np.ones(3)]), (np.zeros(3), np.zeros(3)))
+    assert Lens(1280, 720, 930, 925, 652, 349, "pinhole", BARREL).unproject(pixels) == pytest.approx(rays, abs=1e-5)
+
+
+def test_a_pixel_that_no_ray_reaches_is_nan():
+    rays = Lens(640, 480, 400, 400, 320, 240, "pinhole", (-0.5, 0, 0, 0)).unproject(np.array([(0, 0), (320, 240)]))
+    assert np.isnan(rays).tolist() == [[True, True], [False, False]]

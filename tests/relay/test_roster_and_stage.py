@@ -1,0 +1,115 @@
+"""From Sharing's events to what the studio would draw, through the feed's own encoding."""
+
+import math
+import struct
+
+import pytest
+
+from nreal_observer.bridge import bus, feed
+from nreal_observer.bridge.relay.roster import Roster
+from nreal_observer.bridge.reports import Notice
+from nreal_observer.bridge.scene import ObjectStyle, Scene
+from nreal_observer.bridge.studio.stage import Stage
+from nreal_observer.devices.sharing import events
+from support.wire import transform
+
+MS = 1_000_000
+
+
+class World:
+    def __init__(self, key="Ball", fields=("transform",)):
+        self.roster = Roster(Scene(objects={"Ball": ObjectStyle(fields, "sphere")}))
+        self.at(1, events.Joined("a", "10.0.0.2"), events.Created("a", 5, key))
+
+    def at(self, t_ms, *happenings):
+        for event in happenings:
+            self.roster.handle(t_ms * MS, event)
+
+    def move(self, t_ms, x):
+        self.at(t_ms, events.ValuesSent(5, transform((x, 0, 0))))
+
+    def said(self, kind):
+        return [item for item in self.roster.outgoing if isinstance(item, kind)]
+
+    def notices(self):
+        return " ".join(notice.text for notice in self.said(Notice))
+
+    def drawn_at(self, t_ms):
+        stage = Stage()
+        for entry in self.said(feed.Entry):
+            stage.apply(feed.decode_entry(feed.encode_entry(entry)))
+        stage.forget_before(t_ms * MS)
+        return [round(placed.anchor_from_object.position[0], 6) for placed in stage.placements_at(t_ms * MS)]
+
+
+def test_a_picture_gets_the_scene_of_its_own_time_not_the_newest():
+    world = World()
+    for t_ms, x in ((100, 1), (140, 2), (180, 7)):
+        world.move(t_ms, x)
+    world.at(200, events.Destroyed(5), events.Left("a", "gone"))
+    assert [world.drawn_at(t_ms) for t_ms in (99, 110, 190, 200)] == [[], [1.25], [7], []]
+
+
+def test_an_object_that_is_sent_only_when_it_moves_stays_put_and_does_not_glide():
+    world = World()
+    world.move(100, 1)
+    world.move(2000, 2)
+    assert [world.drawn_at(t_ms) for t_ms in (1500, 2100)] == [[1], [2]]
+
+
+def test_a_silent_headsets_content_is_hidden_until_it_is_heard_again():
+    world = World()
+    world.move(100, 1)
+    for t_ms in (2000, 3000):
+        world.roster.notice_silence(t_ms * MS)
+    world.at(4000, events.Heard("a"))
+    assert [world.drawn_at(t_ms) for t_ms in (2500, 3500, 4500)] == [[1], [], [1]]
+    assert "not responding" in world.notices()
+
+
+def test_nothing_is_blended_across_a_reconnect():
+    world = World()
+    world.move(100, 1)
+    world.at(120, events.Joined("a", "10.0.0.2"))
+    world.move(140, 9)
+    assert [world.drawn_at(t_ms) for t_ms in (110, 130, 140)] == [[1], [], [9]]
+
+
+@pytest.mark.parametrize("key", ["Ball", "Unlisted"])
+@pytest.mark.parametrize(
+    "data",
+    [transform((9, 0, 0), (0, 0, 0, 0)), transform((math.nan, 0, 0)), transform((9, 0, 0), (math.inf, 0, 0, 1)), b"x"],
+)
+def test_unsound_poses_reach_neither_the_picture_nor_the_bus(key, data):
+    world = World(key)
+    world.move(100, 1)
+    for t_ms in range(110, 140):
+        world.at(t_ms, events.ValuesSent(5, data))
+    assert world.drawn_at(135) == [1]
+    assert len(world.said(bus.Poses)) == 1
+    assert world.notices().count("Check") == 1
+
+
+def test_an_unlisted_key_is_tried_as_a_transform_and_named():
+    world = World("Mystery\x1b[2J")
+    world.at(100, events.ValuesSent(5, transform((3, 0, 0)) + b"more"))
+    world.at(110, events.ValuesSent(5, struct.pack("<7f", *range(7))))  # numbers, but no transform
+    assert world.drawn_at(110) == [3]
+    assert "no model for 'Mystery?[2J'" in world.notices()
+
+
+def test_a_layout_longer_than_the_values_is_named_and_the_pose_still_used():
+    world = World(fields=("transform", "int"))
+    world.move(100, 1)
+    assert world.drawn_at(100) == [1]
+    assert "end before field 2 (int)" in world.notices()
+
+
+def test_one_address_is_one_headset_except_on_loopback():
+    world = World()
+    world.at(
+        2,
+        *(events.Joined(guid, address) for guid, address in zip("bcd", ["10.0.0.2"] + ["127.0.0.1"] * 2, strict=True)),
+    )
+    world.at(3, events.Left("b", "gone"))
+    assert [headset.name for headset in world.roster.status()] == ["10.0.0.2", "127.0.0.1", "127.0.0.1#2"]

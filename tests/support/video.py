@@ -1,0 +1,35 @@
+"""Reads what the product wrote, with FFmpeg's own programs."""
+
+import json
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+
+def ffmpeg(*arguments, program="ffmpeg"):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+    return subprocess.run([program, "-v", "error", *map(str, arguments)], stdout=subprocess.PIPE, check=True).stdout
+
+
+def probe(path, *arguments):
+    return json.loads(ffmpeg("-of", "json", "-show_streams", *arguments, path, program="ffprobe"))
+
+
+def frames_of(path):
+    """RGB, by the file's own colour tags."""
+    stream = probe(path)["streams"][0]
+    raw = ffmpeg(
+        "-i", path, "-an", "-vsync", "0", "-sws_flags", "accurate_rnd", "-f", "rawvideo", "-pix_fmt", "rgb24", "-"
+    )
+    return np.frombuffer(raw, np.uint8).reshape(-1, stream["height"], stream["width"], 3)
+
+
+def centre_of(rgb, color):
+    """Where a saturated colour lies on a grey picture, or None if it is not there."""
+    full = np.array(color) > 0
+    strength = rgb[..., full].min(axis=-1).astype(int) - rgb[..., ~full].max(axis=-1)
+    rows, columns = np.nonzero(strength > 128)
+    return np.array([columns.mean(), rows.mean()]) if len(rows) > 10 else None
