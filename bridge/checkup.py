@@ -21,7 +21,8 @@ from nreal_observer.calibration.lens import Lens
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.devices.cameras.camera import USUAL_RATE, CameraLostError
 from nreal_observer.devices.cameras.webcam import Webcam
-from nreal_observer.devices.network import LOOPBACK, listen_tcp, network_addresses
+from nreal_observer.devices.microphone import microphones
+from nreal_observer.devices.network import LOOPBACK, listen_tcp, network_addresses, vpn_names
 from nreal_observer.devices.sharing.discovery import Discovery
 
 WEBCAMS_TRIED = 6
@@ -42,8 +43,10 @@ def check_machine(addresses: Addresses) -> Iterator[Finding]:
         ("Graphics", _graphics),
         ("Encoder", _encoder),
         ("Cameras", _cameras),
+        ("Sound", _microphones),
         ("Ports", partial(_tcp_port, addresses.bind, addresses.sharing_port, "--sharing-port")),
         ("Ports", partial(_discovery_port, addresses)),
+        ("Ports", partial(_tcp_port, addresses.bind, addresses.web_port, "--web-port")),
         ("Ports", partial(_tcp_port, LOOPBACK, addresses.bus_port, "--bus-port")),
         ("Addresses", partial(_addresses, addresses)),
     ]
@@ -91,6 +94,14 @@ def _cameras() -> Result:
     return "note", "No webcam was found. Plug one in and allow camera access, or use another kind of --camera."
 
 
+def _microphones() -> Result:
+    try:
+        found = [f"--microphone {index} ({name})" for index, name in microphones().items()]
+    except UserError as error:
+        return "note", str(error)
+    return ("ok", ", ".join(found)) if found else ("note", "No microphone was found. A phone brings its own.")
+
+
 def _tcp_port(bind: str, port: int, option: str) -> Result:
     listen_tcp(bind, port, option).close()
     return "ok", f"TCP {port} is free ({option})."
@@ -105,5 +116,8 @@ def _addresses(addresses: Addresses) -> Result:
     own = network_addresses()
     if not own:
         return "note", "This machine is on no network, so glasses cannot reach it. Join their Wi-Fi or hotspot."
-    ports = f"TCP {addresses.sharing_port} and UDP {addresses.discovery_port}"
-    return "ok", f"{', '.join(own)}. Put the glasses on the same network, and let {ports} in through the firewall."
+    ports = f"TCP {addresses.sharing_port} and {addresses.web_port} and UDP {addresses.discovery_port}"
+    text = f"{', '.join(own)}. Put the glasses and the phone on the same network, and let {ports} through the firewall."
+    if vpns := vpn_names():
+        return "note", f"{text} A VPN ({', '.join(vpns)}) may hide the local network: pause it if they cannot connect."
+    return "ok", text

@@ -35,7 +35,12 @@ class ObjectMoved(Entry, frozen=True):
     world_from_object: Pose
 
 
-FeedEntry = HeadsetChanged | ObjectAdded | ObjectRemoved | ObjectMoved
+class ObjectHidden(Entry, frozen=True):
+    id: int
+    hidden: bool
+
+
+FeedEntry = HeadsetChanged | ObjectAdded | ObjectHidden | ObjectRemoved | ObjectMoved
 
 encode_entry = msgspec.msgpack.Encoder().encode
 _decoder: msgspec.msgpack.Decoder[FeedEntry] = msgspec.msgpack.Decoder(FeedEntry)

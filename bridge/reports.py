@@ -3,8 +3,14 @@
 from collections import OrderedDict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
+
+from nreal_observer.calibration.pose import Pose
+from nreal_observer.devices.sharing.values import Value
 
 STATUS_EVERY_S = 0.25
+
+LinkState = Literal["ok", "delayed", "not responding"]
 
 
 @dataclass(frozen=True)
@@ -17,35 +23,91 @@ class RelayReady:
 
 @dataclass(frozen=True)
 class StudioReady:
-    pass
+    markers: list[list[list[float]]]  # the anchor's, by their corners
+    wanted_size: tuple[int, int] | None  # the lens file's
 
 
 @dataclass(frozen=True)
 class HeadsetStatus:
     name: str
     aligned: bool
-    responding: bool
+    link: LinkState
     objects: int
+    ping_ms: float | None
+    jitter_ms: float | None
+    rate_hz: float
+
+
+@dataclass(frozen=True)
+class RpcCall:
+    name: str
+    seconds_ago: float
+
+
+@dataclass(frozen=True)
+class ObjectStatus:
+    id: int
+    key: str
+    headset: str
+    hidden: bool
+    has_model: bool
+    pose: Pose | None  # in the anchor frame
+    fields: tuple[str, ...]
+    values: list[Value]
+    rpcs: list[RpcCall]  # the newest first
+
+
+@dataclass(frozen=True)
+class Knock:
+    """An address that has looked for us, or was turned away, and is not connected."""
+
+    address: str
+    refusal: str | None
 
 
 @dataclass(frozen=True)
 class RelayStatus:
     headsets: tuple[HeadsetStatus, ...] = ()
+    objects: tuple[ObjectStatus, ...] = ()
+    knocks: tuple[Knock, ...] = ()
+    locked: bool = False
     values_replaced: int = 0  # by newer ones, while waiting for their turn to a client
     feed_dropped: int = 0
 
 
 @dataclass(frozen=True)
+class RecordingStatus:
+    path: Path
+    seconds: float
+    finishing: bool
+
+
+@dataclass(frozen=True)
 class StudioStatus:
     camera: str
+    has_picture: bool = False
     problem: str | None = None  # why no content is being drawn
+    size: tuple[int, int] | None = None
+    pose: Pose | None = None  # anchor_from_camera
+    horizontal_fov: float | None = None
     markers: int = 0
     error_px: float = 0.0
     fps: float = 0.0
     frames: int = 0
     located: int = 0
     dropped: int = 0
-    recorded_s: float | None = None
+    recording: RecordingStatus | None = None
+
+
+@dataclass(frozen=True)
+class Preview:
+    size: str
+    jpeg: bytes
+
+
+@dataclass(frozen=True)
+class RecordingFailed:
+    text: str
 
 
 @dataclass(frozen=True)
@@ -72,7 +134,18 @@ class Finished:
     """The file or the duration has run out."""
 
 
-Report = RelayReady | StudioReady | RelayStatus | StudioStatus | Notice | Recorded | Failed | Finished
+Report = (
+    RelayReady
+    | StudioReady
+    | RelayStatus
+    | StudioStatus
+    | Preview
+    | Notice
+    | Recorded
+    | RecordingFailed
+    | Failed
+    | Finished
+)
 
 
 class SaidOnce:

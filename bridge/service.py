@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import wait
 
+from nreal_observer.bridge.orders import RelayOrder, StudioOrder
 from nreal_observer.bridge.processes import STOP, Child
 from nreal_observer.bridge.reports import Failed, Finished, RelayReady, Report
 from nreal_observer.bridge.settings import Settings
@@ -15,7 +16,8 @@ STOP_PATIENCE_S = 20.0
 
 
 class Service:
-    def __init__(self, settings: Settings, on_report: Callable[[Report], None]) -> None:
+    def __init__(self, settings: Settings, on_report: Callable[[Report], None], phone_port: int = 0) -> None:
+        self._phone_port = phone_port
         self._settings = settings
         self._on_report = on_report
         self._children: list[Child] = []
@@ -35,6 +37,12 @@ class Service:
                     self._stop(child)
         if self._failure:
             raise UserError(self._failure)
+
+    def order(self, order: RelayOrder | StudioOrder) -> None:
+        """May be called from any thread."""
+        for child in list(self._children):
+            if child.name == ("relay" if isinstance(order, RelayOrder) else "studio"):
+                child.order(order)
 
     @contextmanager
     def _stopping_on_signals(self) -> Iterator[None]:
@@ -66,7 +74,9 @@ class Service:
         if isinstance(report, Failed | Finished):
             self._stopping = True
         if isinstance(report, RelayReady) and not self._stopping:
-            studio = Child("studio", "nreal_observer.bridge.studio.process", self._settings, report.feed_port)
+            studio = Child(
+                "studio", "nreal_observer.bridge.studio.process", self._settings, report.feed_port, self._phone_port
+            )
             self._children.append(studio)
         self._on_report(report)
 

@@ -50,6 +50,16 @@ class Lens:
         centre_x, centre_y = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
         return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=centre_x, cy=centre_y)
 
+    def turned(self) -> "Lens":
+        """For the camera turned on its side. Which way is not known, so what is off centre is left out."""
+        radial = tuple(0.0 if index in (2, 3) or index > 7 else term for index, term in enumerate(self.distortion))
+        distortion = self.distortion if self.model == "fisheye" else radial
+        centre = ((self.height - 1) / 2, (self.width - 1) / 2)
+        return Lens(self.height, self.width, self.fy, self.fx, *centre, self.model, distortion)
+
+    def has_shape_of(self, width: int, height: int) -> bool:
+        return abs(self.width / self.height * height / width - 1) <= SAME_SHAPE
+
     def project(self, rays: Floats) -> Floats:
         """The pixels that see the rays `(x/z, y/z)` of OpenCV's camera frame, in an array of the same shape."""
         shape = np.shape(rays)
@@ -119,7 +129,9 @@ def lens_for_picture(reading: LensReading | None, width: int, height: int) -> tu
         )
     if size == (width, height):
         return lens, None
-    if abs(lens.width / lens.height * height / width - 1) > SAME_SHAPE:
+    if lens.turned().has_shape_of(width, height) and not lens.has_shape_of(width, height):
+        return lens.turned().resized(width, height), f"The lens was turned on its side, for {width}x{height} pictures."
+    if not lens.has_shape_of(width, height):
         raise UserError(
             f"{reading.source}: is for {lens.width}x{lens.height} pictures, but the camera gives {width}x{height}, "
             "which is another shape. Set the camera to the lens's shape, or calibrate at this size."

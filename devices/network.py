@@ -1,6 +1,7 @@
 """This machine's addresses and ports."""
 
 import errno
+import re
 import socket
 from ipaddress import IPv4Address, IPv4Interface
 
@@ -12,9 +13,13 @@ LOOPBACK = "127.0.0.1"
 ANY_ADDRESS = "0.0.0.0"
 
 
-def interfaces() -> list[IPv4Interface]:
+VPN = re.compile(r"^(u?tun|tap|wg|ppp|ipsec|zt)|vpn|tailscale|wireguard|wintun|zerotier|anyconnect|nordlynx", re.I)
+VIRTUAL = re.compile(r"^(docker|br-|virbr|veth|vmnet|vboxnet)|hyper-v|virtualbox|vmware", re.I)
+
+
+def _named_interfaces() -> list[tuple[str, IPv4Interface]]:
     return [
-        IPv4Interface(f"{address.ip}/{address.network_prefix}")
+        (adapter.nice_name, IPv4Interface(f"{address.ip}/{address.network_prefix}"))
         for adapter in ifaddr.get_adapters()
         for address in adapter.ips
         if address.is_IPv4
@@ -22,8 +27,21 @@ def interfaces() -> list[IPv4Interface]:
 
 
 def network_addresses() -> list[str]:
-    """The addresses that another device could reach."""
-    return [str(own.ip) for own in interfaces() if not own.ip.is_loopback and not own.ip.is_link_local]
+    """The addresses that another device could reach, with the likeliest to be the Wi-Fi's first."""
+    ranked = sorted(
+        (bool(VPN.search(name) or VIRTUAL.search(name)), not own.ip.is_private, index, str(own.ip))
+        for index, (name, own) in enumerate(_named_interfaces())
+        if not own.ip.is_loopback and not own.ip.is_link_local
+    )
+    return [address for *_, address in ranked]
+
+
+def reachable_addresses(bind: str) -> list[str]:
+    return (network_addresses() or [LOOPBACK]) if bind == ANY_ADDRESS else [bind]
+
+
+def vpn_names() -> list[str]:
+    return [name for name, _ in _named_interfaces() if VPN.search(name)]
 
 
 def is_loopback(address: str) -> bool:
@@ -33,7 +51,7 @@ def is_loopback(address: str) -> bool:
 def addresses_facing(asker: str) -> list[str]:
     """Our addresses that reach the asker, best first."""
     # A shared subnet beats the routing table, which a VPN may have taken over.
-    neighbours = [own for own in interfaces() if IPv4Address(asker) in own.network]
+    neighbours = [own for _, own in _named_interfaces() if IPv4Address(asker) in own.network]
     if neighbours:
         return [str(own.ip) for own in sorted(neighbours, key=lambda own: -own.network.prefixlen)]
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:

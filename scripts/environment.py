@@ -11,8 +11,9 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 
-# Windows and macOS bring their own OpenGL.
+# Windows and macOS bring their own OpenGL, and the wheels there bring PortAudio.
 GRAPHICS_PACKAGES = ["libegl1", "libgl1", "libegl-mesa0", "libgl1-mesa-dri"]
+SOUND_PACKAGES = ["libportaudio2"]
 GRAPHICS_ELSEWHERE = {
     "dnf": "sudo dnf install mesa-libEGL mesa-libGL mesa-dri-drivers",
     "pacman": "sudo pacman -S mesa libglvnd",
@@ -25,7 +26,7 @@ def prepare(extra: str = "", packages: tuple[str, ...] = ()) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036  (this runs on whatever Python the user has)
         sys.exit(f"nreal-observer needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
     if sys.platform == "linux":
-        ensure_system_packages([*GRAPHICS_PACKAGES, *packages])
+        ensure_system_packages([*GRAPHICS_PACKAGES, *SOUND_PACKAGES, *packages])
 
     # The path counts too, as a moved environment still points at its old place.
     fingerprint = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + os.fsencode(ROOT)).hexdigest()

@@ -8,7 +8,7 @@ from environment import ROOT, VENV, prepare, program
 
 FOLDERS = ("bridge", "devices", "calibration")
 # FFmpeg's own programs check our files and play the part of an IP camera; iproute2 makes network namespaces.
-TEST_PACKAGES = ("ffmpeg", "iproute2", "git")
+TEST_PACKAGES = ("ffmpeg", "iproute2", "git", "chromium")
 
 
 def link_for_mypy() -> None:

@@ -11,7 +11,8 @@ from rich.progress import track as with_progress
 
 from nreal_observer.bridge.cli import options
 from nreal_observer.bridge.cli.terminal import Terminal
-from nreal_observer.bridge.outputs.files import check_output, unused_path
+from nreal_observer.bridge.orders import StartRecording
+from nreal_observer.bridge.outputs.files import check_output, take_beside, unused_path
 from nreal_observer.bridge.reports import RelayReady, Report
 from nreal_observer.bridge.scene import read_scene
 from nreal_observer.bridge.service import Service
@@ -40,7 +41,8 @@ def demo(seconds: float, out: Path | None, force: bool) -> None:
             list(with_progress(filming, "", frames, console=console, transient=True, disable=quiet))
         footage.write_lens(lens)
         scene = read_scene(app.write_scene(Path(temporary)))
-        _serve(Settings(str(clip), Addresses.any_free(), scene, str(lens), record=out, wait_for_headset=True))
+        record = StartRecording(out, take_beside(out))
+        _serve(Settings(str(clip), Addresses.any_free(), scene, str(lens), record=record, wait_for_headset=True))
 
 
 def _serve(settings: Settings) -> None:
@@ -49,7 +51,7 @@ def _serve(settings: Settings) -> None:
             threading.Thread(target=_wear_glasses, args=(report.sharing_port,), daemon=True).start()
         terminal.show(report)
 
-    with Terminal(settings, greets=False) as terminal:
+    with Terminal() as terminal:
         Service(settings, show).run()
 
 

@@ -41,7 +41,9 @@ force_option = click.option("--force", is_flag=True, help="Replace the output fi
 def address_options(command: Command) -> Command:
     """Adds an option for each field of `Addresses`."""
     ports = {
+        "local_port": "HTTP port of the dashboard and the clean feed, on loopback. It moves if taken.",
         "bus_port": "ZeroMQ port of the bus, on loopback.",
+        "web_port": "HTTPS port of the phone's page.",
         "discovery_port": "UDP port on which the glasses look for us.",
         "sharing_port": "TCP port that the glasses connect to.",
     }

@@ -30,6 +30,22 @@ def check_output(path: Path, force: bool, suffix: str | None = None, inputs: Ite
         raise cannot_write(path, error) from None
 
 
+def take_beside(recording: Path) -> Path:
+    return recording.with_suffix(".take")
+
+
+def check_take(folder: Path, force: bool) -> None:
+    """A take's folder must be new or empty; or, with --force, an earlier take."""
+    try:
+        if folder.exists() and any(folder.iterdir()):
+            if not (folder / "take.json").exists():
+                raise UserError(f"{folder}: holds other files. Name a new folder with --take.")
+            if not force:
+                raise UserError(f"{folder}: holds a take already. Name another with --take, or add --force.")
+    except OSError as error:
+        raise cannot_write(folder, error) from None
+
+
 def unused_path(path: Path) -> Path:
     """The path itself, or else the first of name-2, name-3 … that is free."""
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))

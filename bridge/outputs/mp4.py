@@ -1,4 +1,4 @@
-"""Writes H.264 MP4 at a constant frame rate."""
+"""Writes H.264 MP4 at a constant frame rate, with AAC sound where there is any."""
 
 from fractions import Fraction
 from pathlib import Path
@@ -9,7 +9,9 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from numpy.typing import NDArray
 
+from nreal_observer.bridge.outputs.sound_track import SoundTrack
 from nreal_observer.calibration.units import SECOND
+from nreal_observer.devices.cameras.camera import Sound
 
 CONTAINER_OPTIONS = {
     # Flushed fragments survive a kill. On closing, "hybrid" turns them into an ordinary MP4, which editors prefer.
@@ -28,7 +30,9 @@ SLACK = 0.75
 class Mp4Writer:
     """The first picture sets the size and the start. Late pictures are covered by repeats, and surplus ones skipped."""
 
-    def __init__(self, path: Path, rate: Fraction, first: NDArray[np.uint8], start_ns: int) -> None:
+    def __init__(
+        self, path: Path, rate: Fraction, first: NDArray[np.uint8], start_ns: int, has_sound: bool = False
+    ) -> None:
         self.frames = 0
         self.repeated = 0
         self._rate = rate
@@ -44,6 +48,11 @@ class Mp4Writer:
         codec.gop_size = round(KEY_FRAME_EVERY_S * rate)
         codec.color_primaries = codec.color_trc = codec.colorspace = BT709
         codec.color_range = ColorRange.MPEG
+        self._sound = SoundTrack(self._container, start_ns) if has_sound else None
+
+    @property
+    def seconds(self) -> float:
+        return float(self.frames / self._rate)
 
     def write(self, rgb: NDArray[np.uint8], t_ns: int) -> None:
         if self._place_of(t_ns) < self.frames - SLACK:
@@ -58,6 +67,10 @@ class Mp4Writer:
         )
         self._encode(self._last)
 
+    def write_sound(self, sound: Sound) -> None:
+        if self._sound:
+            self._sound.write(sound)
+
     def hold_until(self, t_ns: int) -> None:
         while self._last is not None and self._place_of(t_ns) > self.frames + SLACK:
             self._encode(self._last)
@@ -66,6 +79,8 @@ class Mp4Writer:
     def close(self) -> None:
         try:
             self._container.mux(self._video.encode(None))
+            if self._sound:
+                self._sound.close(self.seconds)
         finally:
             self._container.close()
 
@@ -76,6 +91,8 @@ class Mp4Writer:
         frame.pts, frame.time_base = self.frames, 1 / self._rate
         self._container.mux(self._video.encode(frame))
         self.frames += 1
+        if self._sound:
+            self._sound.keep_up_with(self.seconds)
 
 
 def fitted(rgb: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.uint8]:

@@ -11,29 +11,30 @@ import av
 from nreal_observer.bridge.outputs.files import cannot_write
 from nreal_observer.bridge.outputs.mp4 import Mp4Writer
 from nreal_observer.bridge.reports import Recorded
-from nreal_observer.devices.cameras.camera import Picture
+from nreal_observer.devices.cameras.camera import Picture, Sound
 
-QUEUE_FRAMES = 4  # a kill loses these too
+QUEUE_LENGTH = 8  # a kill loses these too
 
 
 class Recorder:
     """It drops nothing: when its queue is full, the caller waits."""
 
-    def __init__(self, path: Path, rate: Fraction) -> None:
+    def __init__(self, path: Path, rate: Fraction, has_sound: bool = False) -> None:
+        self._has_sound = has_sound
         self._path = path
         self._rate = rate
         self._writer: Mp4Writer | None = None
         self._failure: Exception | None = None
-        self._jobs: queue.Queue[Picture | int | None] = queue.Queue(QUEUE_FRAMES)
+        self._jobs: queue.Queue[Picture | Sound | int | None] = queue.Queue(QUEUE_LENGTH)
         self._thread = threading.Thread(target=self._run, name="recorder")
         self._thread.start()
 
     @property
     def seconds(self) -> float:
-        return float(self._writer.frames / self._rate) if self._writer else 0.0
+        return self._writer.seconds if self._writer else 0.0
 
-    def add(self, picture: Picture) -> None:
-        self._jobs.put(picture)
+    def add(self, piece: Picture | Sound) -> None:
+        self._jobs.put(piece)
         self._raise_failure()
 
     def hold_until(self, t_ns: int) -> None:
@@ -70,9 +71,11 @@ class Recorder:
             except Exception as error:
                 self._failure = error
 
-    def _do(self, job: Picture | int) -> None:
+    def _do(self, job: Picture | Sound | int) -> None:
         if isinstance(job, Picture):
-            self._writer = self._writer or Mp4Writer(self._path, self._rate, job.rgb, job.t_ns)
+            self._writer = self._writer or Mp4Writer(self._path, self._rate, job.rgb, job.t_ns, self._has_sound)
             self._writer.write(job.rgb, job.t_ns)
-        elif self._writer:
+        elif self._writer and isinstance(job, Sound):
+            self._writer.write_sound(job)
+        elif self._writer and isinstance(job, int):
             self._writer.hold_until(job)

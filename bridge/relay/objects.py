@@ -1,14 +1,18 @@
 """One shared object, and what its bytes say about where it is."""
 
 import math
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
 
+from nreal_observer.bridge.reports import ObjectStatus, RpcCall
 from nreal_observer.bridge.scene import ObjectStyle, is_head
 from nreal_observer.calibration.axes import from_unity
 from nreal_observer.calibration.errors import printable
 from nreal_observer.calibration.pose import Pose, checked_pose
+from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.sharing.values import Value, decode_fields
 
+RPCS_KEPT = 5
 BAD_SAMPLES_ALLOWED = 15  # Nreal's own sample starts with a few zero quaternions
 
 
@@ -21,10 +25,30 @@ class SharedObject:
     created_ns: int
     pose: tuple[int, Pose] | None = None  # the latest, in its headset's world
     values: tuple[int, list[Value]] | None = None
+    hidden: tuple[int, bool] | None = None
+    rpcs: deque[tuple[int, str]] = field(default_factory=lambda: deque(maxlen=RPCS_KEPT))
     _bad_in_a_row: int = 0
 
+    @property
+    def has_model(self) -> bool:
+        """Or needs none."""
+        return is_head(self.key) or bool(self.style and (self.style.model or "transform" not in self.style.fields))
+
+    def status(self, headset: str, anchor_from_world: Pose | None, now_ns: int) -> ObjectStatus:
+        return ObjectStatus(
+            self.id,
+            self.key,
+            headset,
+            hidden=bool(self.hidden and self.hidden[1]),
+            has_model=self.has_model,
+            pose=(anchor_from_world or Pose()) @ self.pose[1] if self.pose else None,
+            fields=self.style.fields if self.style else (),
+            values=self.values[1] if self.values else [],
+            rpcs=[RpcCall(name, (now_ns - t_ns) / SECOND) for t_ns, name in reversed(self.rpcs)],
+        )
+
     def complaint_at_creation(self) -> str | None:
-        if is_head(self.key) or (self.style and (self.style.model or "transform" not in self.style.fields)):
+        if self.has_model:
             return None
         key = printable(self.key)
         fix = f"Add a model under [object.{key}]" if self.style else f"Add [object.{key}] with its fields and model"

@@ -2,17 +2,20 @@
 
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import zmq
 
 from nreal_observer.bridge.broadcast import Broadcaster
 from nreal_observer.bridge.bus.messages import Message, encode
 from nreal_observer.bridge.feed import Entry, encode_entry
+from nreal_observer.bridge.orders import RelayOrder, SetHidden, SetLock, SetNudges
 from nreal_observer.bridge.processes import Parent
 from nreal_observer.bridge.relay.roster import Roster
-from nreal_observer.bridge.reports import STATUS_EVERY_S, RelayReady, RelayStatus
+from nreal_observer.bridge.reports import STATUS_EVERY_S, RelayReady
 from nreal_observer.bridge.settings import Settings
 from nreal_observer.calibration.units import MILLISECOND, SECOND
+from nreal_observer.devices.sharing.admission import Admission
 from nreal_observer.devices.sharing.server import SharingServer
 
 CHORES_EVERY_NS = 20 * MILLISECOND
@@ -24,7 +27,8 @@ def run(parent: Parent, settings: Settings) -> None:
     addresses = settings.addresses
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
     try:
-        with closing(SharingServer(addresses.bind, addresses.sharing_port, addresses.discovery_port)) as server:
+        ports = (addresses.sharing_port, addresses.discovery_port)
+        with closing(SharingServer(addresses.bind, *ports, Admission(settings.allowed))) as server:
             Relay(parent, settings, server, context).run()
     finally:
         context.destroy()
@@ -36,7 +40,7 @@ class Relay:
     ) -> None:
         self._parent = parent
         self._server = server
-        self._roster = Roster(settings.scene)
+        self._roster = Roster(settings.scene, settings.nudges)
         self._bus = Broadcaster(context, settings.addresses.bus_port, BUS_BACKLOG)
         self._feed = Broadcaster(context, 0, FEED_BACKLOG, counted=True)
         self._status_due_ns = 0
@@ -64,12 +68,30 @@ class Relay:
         self._roster.outgoing.clear()
 
     def _do_chores(self, now_ns: int) -> None:
-        list(self._parent.orders())
+        for order in self._parent.orders():
+            self._obey(order, now_ns)
+            self._status_due_ns = 0
         self._greet_subscribers()
         self._roster.notice_silence(now_ns)
         if now_ns >= self._status_due_ns:
             self._status_due_ns = now_ns + round(STATUS_EVERY_S * SECOND)
-            self._parent.report(RelayStatus(self._roster.status(), self._server.values_replaced, self._feed.dropped))
+            self._parent.report(
+                replace(
+                    self._roster.status(now_ns, self._server.round_trips_ms()),
+                    locked=self._server.admission.is_locked,
+                    values_replaced=self._server.values_replaced,
+                    feed_dropped=self._feed.dropped,
+                )
+            )
+
+    def _obey(self, order: RelayOrder, now_ns: int) -> None:
+        match order:
+            case SetLock(locked):
+                self._server.set_lock(locked)
+            case SetHidden(object_id, hidden):
+                self._roster.set_hidden(now_ns, object_id, hidden)
+            case SetNudges(nudges):
+                self._roster.set_nudges(now_ns, nudges)
 
     def _greet_subscribers(self) -> None:
         topics, studio_is_new = self._bus.new_subscriptions(), self._feed.new_subscriptions()

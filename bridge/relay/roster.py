@@ -1,20 +1,23 @@
 """Turns Sharing's clients and bytes into headsets and poses. No I/O: what it has to say collects in `outgoing`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.bus import messages as bus
+from nreal_observer.bridge.nudges import Nudge
+from nreal_observer.bridge.relay.link_health import LinkHealth
 from nreal_observer.bridge.relay.objects import SharedObject
-from nreal_observer.bridge.reports import HeadsetStatus, Notice, SaidOnce
+from nreal_observer.bridge.reports import HeadsetStatus, Knock, Notice, RelayStatus, SaidOnce
 from nreal_observer.bridge.scene import Scene
 from nreal_observer.calibration.pose import Pose
-from nreal_observer.calibration.units import MILLISECOND
+from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.network import is_loopback
 from nreal_observer.devices.sharing import events
 
-SILENCE_NS = 2500 * MILLISECOND  # two missed heartbeats
+MAX_KNOCKS = 16
+KNOCK_MEMORY_NS = 120 * SECOND
 
 Outgoing = feed.FeedEntry | bus.Message | Notice
 
@@ -24,13 +27,15 @@ class Headset:
     name: str
     anchor_from_world: Pose | None
     changed_ns: int
-    heard_ns: int
+    health: LinkHealth
     responding: bool = True
     guids: set[str] = field(default_factory=set)
 
 
 class Roster:
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, nudges: dict[str, Nudge] | None = None) -> None:
+        self._nudges = nudges or {}
+        self._knocks: dict[str, tuple[int, str | None]] = {}
         self.outgoing: list[Outgoing] = []
         self._scene = scene
         self._headsets: dict[str, Headset] = {}
@@ -43,7 +48,7 @@ class Roster:
             case events.ValuesSent(object_id, data):
                 self._read_values(t_ns, self._objects[object_id], data)
             case events.Heard(guid):
-                self._hear(t_ns, guid)
+                self._hear(t_ns, guid).health.hear(t_ns, heartbeat=True)
             case events.Joined(guid, address):
                 self._join(t_ns, guid, address)
             case events.Left(guid, reason):
@@ -54,16 +59,32 @@ class Roster:
                 self._remove(t_ns, object_id)
             case events.RpcSent(guid, object_id, name):
                 key = self._objects[object_id].key
+                self._objects[object_id].rpcs.append((t_ns, name[:200]))
                 self.outgoing.append(bus.Rpc(self._hear(t_ns, guid).name, t_ns, object_id, key, name))
+            case events.Knocked(address, refusal):
+                self._knocks = {**dict(list(self._knocks.items())[-MAX_KNOCKS:]), address: (t_ns, refusal)}
+                self._warn(refusal and f"A headset at {address} was refused: {refusal}.")
             case events.Trouble(text):
                 self._warn(text)
 
+    def set_hidden(self, now_ns: int, object_id: int, hidden: bool) -> None:
+        if shared := self._objects.get(object_id):
+            shared.hidden = (now_ns, hidden)
+            self.outgoing.append(feed.ObjectHidden(now_ns, object_id, hidden))
+
+    def set_nudges(self, now_ns: int, nudges: dict[str, Nudge]) -> None:
+        self._nudges = nudges
+        for headset in self._headsets.values():
+            if (alignment := self._alignment_of(headset.name)) != headset.anchor_from_world:
+                headset.anchor_from_world = alignment
+                self._announce(now_ns, headset)
+
     def notice_silence(self, now_ns: int) -> None:
         for headset in self._headsets.values():
-            if headset.responding and now_ns - headset.heard_ns > SILENCE_NS:
+            if headset.responding and headset.health.state(now_ns) == "not responding":
                 headset.responding = False
                 self._announce(now_ns, headset)
-                self.outgoing.append(Notice(f"Headset {headset.name} is not responding, so its content is hidden."))
+                self._warn(f"Headset {headset.name} is not responding. Its content is hidden while that lasts.")
 
     def current_state(self) -> Iterator[Outgoing]:
         """What a new subscriber has missed, with its original times."""
@@ -71,19 +92,31 @@ class Roster:
             yield from _describe(headset)
         for shared in self._objects.values():
             yield from self._describe_creation(shared)
+            if shared.hidden:
+                yield feed.ObjectHidden(shared.hidden[0], shared.id, shared.hidden[1])
             yield from self._describe_pose(shared)
             yield from self._describe_values(shared)
 
-    def status(self) -> tuple[HeadsetStatus, ...]:
-        return tuple(
-            HeadsetStatus(
-                headset.name,
-                aligned=headset.anchor_from_world is not None,
-                responding=headset.responding,
-                objects=sum(shared.owner in headset.guids for shared in self._objects.values()),
-            )
-            for headset in self._headsets.values()
-        )
+    def status(self, now_ns: int, round_trips_ms: Mapping[str, float | None]) -> RelayStatus:
+        headsets = []
+        for headset in self._headsets.values():
+            owned = sum(shared.owner in headset.guids for shared in self._objects.values())
+            ping_ms = min((ms for guid in headset.guids if (ms := round_trips_ms.get(guid)) is not None), default=None)
+            rate_hz, jitter_ms = headset.health.rate_and_jitter(now_ns)
+            aligned, link = headset.anchor_from_world is not None, headset.health.state(now_ns)
+            headsets.append(HeadsetStatus(headset.name, aligned, link, owned, ping_ms, jitter_ms, rate_hz))
+        owners = [(shared, self._by_guid[shared.owner]) for shared in self._objects.values()]
+        objects = [shared.status(owner.name, owner.anchor_from_world, now_ns) for shared, owner in owners]
+        knocks = [
+            Knock(address, refusal)
+            for address, (t_ns, refusal) in self._knocks.items()
+            if now_ns - t_ns < KNOCK_MEMORY_NS and (refusal or address not in self._headsets)
+        ]
+        return RelayStatus(tuple(headsets), tuple(objects), tuple(knocks))
+
+    def _alignment_of(self, name: str) -> Pose | None:
+        alignment = self._scene.anchor_from_world(name)
+        return self._nudges[name].pose @ (alignment or Pose()) if name in self._nudges else alignment
 
     def _join(self, t_ns: int, guid: str, address: str) -> None:
         # A reconnect starts each object afresh, so that nothing is blended across it.
@@ -95,11 +128,13 @@ class Roster:
 
         name = self._name_for(address)
         if name not in self._headsets:
-            self._headsets[name] = Headset(name, self._scene.anchor_from_world(name), t_ns, t_ns)
+            self._headsets[name] = Headset(name, self._alignment_of(name), t_ns, LinkHealth(t_ns))
             self.outgoing.append(Notice(f"Headset {name} connected.", is_warning=False))
         headset = self._by_guid[guid] = self._headsets[name]
         headset.guids.add(guid)
-        headset.heard_ns, headset.responding = t_ns, True
+        headset.health.hear(t_ns)
+        headset.responding = True
+        self._knocks.pop(address, None)
         self._announce(t_ns, headset)
         if headset.anchor_from_world is None:
             self._warn(
@@ -126,7 +161,7 @@ class Roster:
 
     def _hear(self, t_ns: int, guid: str) -> Headset:
         headset = self._by_guid[guid]
-        headset.heard_ns = t_ns
+        headset.health.hear(t_ns)
         if not headset.responding:
             headset.responding = True
             self._announce(t_ns, headset)
@@ -148,7 +183,7 @@ class Roster:
         self.outgoing.append(bus.Removed(self._by_guid[shared.owner].name, t_ns, object_id, shared.key))
 
     def _read_values(self, t_ns: int, shared: SharedObject, data: bytes) -> None:
-        self._hear(t_ns, shared.owner)
+        self._hear(t_ns, shared.owner).health.hear_sample(t_ns, shared.id)
         pose, complaint = shared.read(t_ns, data)
         if pose:
             self.outgoing += self._describe_pose(shared)

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from nreal_observer.bridge import feed
 from nreal_observer.calibration.history import Miss, PoseHistory, Timeline
 from nreal_observer.calibration.pose import Pose
+from nreal_observer.calibration.units import MILLISECOND
+
+LINGER_NS = 1500 * MILLISECOND  # content outlasts a hiccup of the Wi-Fi
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class _Life:
 
     added: feed.ObjectAdded
     history: PoseHistory = field(default_factory=PoseHistory)
+    hidden: Timeline[bool] = field(default_factory=Timeline)
     removed_ns: int | None = None
 
 
@@ -40,6 +44,8 @@ class Stage:
                 self.first_headset_ns = self.first_headset_ns or entry.t_ns
             case feed.ObjectAdded():
                 self._living.setdefault(entry.id, _Life(entry))
+            case feed.ObjectHidden() if entry.id in self._living:
+                self._living[entry.id].hidden.add(entry.t_ns, entry.hidden)
             case feed.ObjectRemoved() if entry.id in self._living:
                 life = self._living.pop(entry.id)
                 life.removed_ns = entry.t_ns
@@ -50,7 +56,9 @@ class Stage:
         for life in (*self._removed, *self._living.values()):
             timeline = self._headsets.get(life.added.headset)
             headset = timeline.in_force(t_ns) if timeline else None
-            if not (headset and headset.responding) or (life.removed_ns is not None and life.removed_ns <= t_ns):
+            if headset is None or (not headset.responding and t_ns - headset.t_ns > LINGER_NS):
+                continue
+            if life.hidden.in_force(t_ns) or (life.removed_ns is not None and life.removed_ns <= t_ns):
                 continue
             found = life.history.at(t_ns)
             # An app may send an object only when it moves. It stays put, as it does in the other headsets.

@@ -1,11 +1,16 @@
 """Counts what became of the camera's pictures, and says when content has been missing for long enough to matter."""
 
+import math
 from collections import deque
 
+from nreal_observer.bridge.reports import RecordingStatus, StudioStatus
+from nreal_observer.bridge.studio.source import Source
 from nreal_observer.calibration.tracking.solve import Located
-from nreal_observer.calibration.tracking.tracker import Location
+from nreal_observer.calibration.tracking.tracker import Location, NotLocated
 from nreal_observer.calibration.units import MILLISECOND, SECOND
+from nreal_observer.devices.cameras.camera import Picture
 
+PICTURE_GONE_NS = 2 * SECOND
 WORTH_SAYING_NS = 400 * MILLISECOND  # a blurred frame or two is not
 FPS_WINDOW_NS = 2 * SECOND
 
@@ -15,12 +20,14 @@ class Tally:
         self.frames = 0
         self.located = 0
         self.location: Location | None = None
+        self._size: tuple[int, int] | None = None
         self._finished_ns: deque[int] = deque(maxlen=1000)
         self._lost_since_ns: int | None = None
         self._said: set[str] = set()
 
-    def count(self, location: Location, t_ns: int, now_ns: int) -> str | None:
+    def count(self, location: Location, picture: Picture, now_ns: int) -> str | None:
         """Returns something to tell the user, once for each reason in each spell without a location."""
+        t_ns, self._size = picture.t_ns, (picture.rgb.shape[1], picture.rgb.shape[0])
         self.frames += 1
         self.location = location
         self._finished_ns.append(now_ns)
@@ -36,6 +43,37 @@ class Tally:
         self._said.add(location.reason)
         return f"The camera is not located, so its picture stays plain: {location.reason}."
 
-    def fps(self, now_ns: int) -> float:
+    def quiet_for_ns(self, now_ns: int) -> float:
+        return now_ns - self._finished_ns[-1] if self._finished_ns else math.inf
+
+    def status(self, source: Source, is_waiting: bool, recording: RecordingStatus | None, now_ns: int) -> StudioStatus:
+        has_picture = self.quiet_for_ns(now_ns) < PICTURE_GONE_NS
+        located = self.location if has_picture and isinstance(self.location, Located) else None
+        problem: str | None = None
+        if source.lost_because:
+            problem = f"lost: {source.lost_because}"
+        elif is_waiting and not has_picture and not source.is_live:
+            problem = "waiting for a headset"
+        elif not has_picture:
+            problem = "no picture is coming" if self.frames else "waiting for the first picture"
+        elif isinstance(self.location, NotLocated):
+            problem = f"not located: {self.location.reason}"
+        return StudioStatus(
+            camera=source.name,
+            has_picture=has_picture,
+            problem=problem,
+            size=self._size,
+            pose=located.anchor_from_camera if located else None,
+            horizontal_fov=math.degrees(2 * math.atan(located.lens.width / 2 / located.lens.fx)) if located else None,
+            markers=located.markers if located else 0,
+            error_px=located.error_px if located else 0.0,
+            fps=self._fps(now_ns),
+            frames=self.frames,
+            located=self.located,
+            dropped=source.dropped,
+            recording=recording,
+        )
+
+    def _fps(self, now_ns: int) -> float:
         recent = [t_ns for t_ns in self._finished_ns if now_ns - t_ns < FPS_WINDOW_NS]
         return (len(recent) - 1) * SECOND / (now_ns - recent[0]) if len(recent) > 1 else 0.0

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from nreal_observer.calibration.board import Anchor
+from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.lens import Lens, LensReading, lens_for_picture
 from nreal_observer.calibration.tracking.detection import Detection, Detector, Image, Window
 from nreal_observer.calibration.tracking.solve import Located, locate, project
@@ -28,8 +29,14 @@ class Tracker:
     """With `raw`, each frame is solved alone. Otherwise the last pose narrows the search and settles a flat tilt."""
 
     def __init__(
-        self, anchor: Anchor, reading: LensReading | None, note: Callable[[str], None], raw: bool = False
+        self,
+        anchor: Anchor,
+        reading: LensReading | None,
+        note: Callable[[str], None],
+        raw: bool = False,
+        lens_must_fit: bool = True,
     ) -> None:
+        self._lens_must_fit = lens_must_fit
         self._reading = reading
         self._note = note
         self._raw = raw
@@ -54,7 +61,12 @@ class Tracker:
 
     def _lens_for(self, width: int, height: int) -> Lens:
         if self._lens is None or (self._lens.width, self._lens.height) != (width, height):
-            self._lens, assumption = lens_for_picture(self._reading, width, height)
+            try:
+                self._lens, assumption = lens_for_picture(self._reading, width, height)
+            except UserError as error:
+                if self._lens_must_fit:
+                    raise
+                self._lens, assumption = Lens.typical(width, height), f"{error} Until then, a typical lens is assumed."
             self._last = None
             if assumption:
                 self._note(assumption)

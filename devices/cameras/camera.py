@@ -16,6 +16,13 @@ class Picture:
     t_ns: int  # when it was captured
 
 
+@dataclass(frozen=True)
+class Sound:
+    samples: NDArray[np.int16]  # mono
+    rate: int
+    t_ns: int  # of the first sample
+
+
 class CameraLostError(Exception):
     """A live camera stopped giving pictures. It may come back."""
 

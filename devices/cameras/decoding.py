@@ -1,13 +1,16 @@
-"""What files and streams share: choosing the video track, and turning its frames into upright RGB."""
+"""What coded pictures share: choosing the video track, and turning its frames into upright RGB."""
 
 from collections.abc import Iterator
 
 import av
+import cv2
 import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
+
+ROTATIONS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
 
 def video_track(container: InputContainer) -> av.VideoStream | None:
@@ -16,12 +19,23 @@ def video_track(container: InputContainer) -> av.VideoStream | None:
     return tracks[0] if tracks else None
 
 
+class RgbConverter:
+    def __init__(self) -> None:
+        self._reformatter = VideoReformatter()
+
+    def convert(self, frame: av.VideoFrame, anticlockwise_degrees: float) -> NDArray[np.uint8]:
+        converted = self._reformatter.reformat(frame, format="rgb24", src_color_range=frame.color_range, threads=1)
+        rgb = converted.to_ndarray()
+        turn = ROTATIONS.get(round(anticlockwise_degrees / 90) % 4)
+        return np.ascontiguousarray(rgb.copy() if turn is None else cv2.rotate(rgb, turn), dtype=np.uint8)
+
+
 class Decoder:
     def __init__(self, container: InputContainer, track: av.VideoStream) -> None:
         self.damaged_packets = 0
         self._container = container
         self._track = track
-        self._reformatter = VideoReformatter()
+        self._converter = RgbConverter()
 
     def frames(self) -> Iterator[av.VideoFrame]:
         for packet in self._container.demux(self._track):
@@ -31,6 +45,4 @@ class Decoder:
                 self.damaged_packets += 1
 
     def upright_rgb(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
-        converted = self._reformatter.reformat(frame, format="rgb24", src_color_range=frame.color_range, threads=1)
-        turned = np.rot90(converted.to_ndarray(), round(frame.rotation / 90))
-        return np.array(turned, dtype=np.uint8, order="C")  # a copy, as the pipeline draws on it
+        return self._converter.convert(frame, frame.rotation)

@@ -3,6 +3,8 @@
 import socket
 
 from nreal_observer.devices.network import ANY_ADDRESS, addresses_facing, bind_error, is_loopback
+from nreal_observer.devices.sharing.admission import Admission
+from nreal_observer.devices.sharing.events import Knocked
 
 REQUEST = b"RequestForServerIP"
 
@@ -21,14 +23,19 @@ class Discovery:
         self.socket.setblocking(False)
         self.port: int = self.socket.getsockname()[1]
 
-    def answer(self) -> None:
+    def answer(self, admission: Admission) -> Knocked | None:
         """Deals with one waiting datagram."""
         try:
             request, asker = self.socket.recvfrom(2048)
-            if request.strip(b"\0 \r\n") == REQUEST and (address := self._address_for(asker[0])):
+            if request.strip(b"\0 \r\n") != REQUEST:
+                return None
+            address = self._address_for(asker[0])
+            refusal = admission.refusal(asker[0]) if address else "it is not on the network of --bind"
+            if not refusal:
                 self.socket.sendto(f"{address}:{self._sharing_port}".encode(), asker)
         except OSError:
-            pass  # there is no route back, or Windows reports an earlier asker gone; the glasses ask again in 3 s
+            return None  # no route back, or Windows reports an earlier asker gone; the glasses ask again in 3 s
+        return Knocked(asker[0], refusal)
 
     def _address_for(self, asker: str) -> str | None:
         if is_loopback(self._bind):

@@ -52,8 +52,16 @@ class RpcSent:
 
 
 @dataclass(frozen=True, slots=True)
+class Knocked:
+    """Someone asked for the server's address, or was turned away."""
+
+    address: str
+    refusal: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class Trouble:
     text: str
 
 
-Event = Joined | Left | Heard | Created | Destroyed | ValuesSent | RpcSent | Trouble
+Event = Joined | Left | Heard | Created | Destroyed | ValuesSent | RpcSent | Knocked | Trouble

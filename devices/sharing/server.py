@@ -11,8 +11,10 @@ from dataclasses import dataclass
 from nreal_observer.calibration.errors import os_reason
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 from nreal_observer.devices.network import listen_tcp
+from nreal_observer.devices.round_trip import round_trip_ms
+from nreal_observer.devices.sharing.admission import Admission
 from nreal_observer.devices.sharing.discovery import Discovery
-from nreal_observer.devices.sharing.events import Event, Trouble
+from nreal_observer.devices.sharing.events import Event, Knocked
 from nreal_observer.devices.sharing.hub import OBJECT_IDS, Hub, Peer
 
 MAX_CLIENTS = 64
@@ -34,7 +36,10 @@ class _Link:
 
 
 class SharingServer:
-    def __init__(self, bind: str, sharing_port: int, discovery_port: int, wait_tick_ns: int = WAIT_TICK_NS) -> None:
+    def __init__(
+        self, bind: str, sharing_port: int, discovery_port: int, admission: Admission, wait_tick_ns: int = WAIT_TICK_NS
+    ) -> None:
+        self.admission = admission
         self._wait_tick_ns = wait_tick_ns
         self._hub = Hub(random.choice(OBJECT_IDS))  # so that ids differ from an earlier run's
         self._links: list[_Link] = []
@@ -49,11 +54,22 @@ class SharingServer:
             self._resources = stack.pop_all()
         self._listener.setblocking(False)
         self._selector.register(self._listener, selectors.EVENT_READ, self._accept)
-        self._selector.register(self.discovery.socket, selectors.EVENT_READ, self.discovery.answer)
+        self._selector.register(self.discovery.socket, selectors.EVENT_READ, self._answer_discovery)
 
     @property
     def values_replaced(self) -> int:
         return self._replaced_for_gone + sum(link.peer.outbox.replaced for link in self._links)
+
+    def round_trips_ms(self) -> dict[str, float | None]:
+        return {link.peer.guid: round_trip_ms(link.socket) for link in self._links if link.peer.guid}
+
+    def set_lock(self, locked: bool) -> None:
+        if not locked:
+            self.admission.unlock()
+            return
+        self.admission.lock(link.peer.address for link in self._links if link.peer.guid)
+        for link in self._links:
+            link.peer.closed |= not link.peer.guid  # or it could log in later
 
     def poll(self, timeout_ns: int) -> list[TimedEvent]:
         """Serves for at most about this long, and returns what happened, each with its time of arrival."""
@@ -83,15 +99,20 @@ class SharingServer:
             time.sleep(min(until_due, MILLISECOND) / SECOND)
         return ready
 
+    def _answer_discovery(self) -> None:
+        if knock := self.discovery.answer(self.admission):
+            self._events.append((time.perf_counter_ns(), knock))
+
     def _accept(self) -> None:
         try:
             connection, (address, _) = self._listener.accept()
         except OSError:
             return  # it gave up while waiting
         now_ns = time.perf_counter_ns()
-        if len(self._links) >= MAX_CLIENTS:
+        full = f"{MAX_CLIENTS} clients are connected already" if len(self._links) >= MAX_CLIENTS else None
+        if refusal := self.admission.refusal(address) or full:
             connection.close()
-            self._events.append((now_ns, Trouble(f"A client at {address} was refused: {MAX_CLIENTS} are connected.")))
+            self._events.append((now_ns, Knocked(address, refusal)))
             return
         _configure(connection)
         link = _Link(connection, Peer(address), now_ns)

@@ -60,7 +60,7 @@ def test_an_object_that_is_sent_only_when_it_moves_stays_put_and_does_not_glide(
 def test_a_silent_headsets_content_is_hidden_until_it_is_heard_again():
     world = World()
     world.move(100, 1)
-    for t_ms in (2000, 3000):
+    for t_ms in (1000, 1100, 3000):
         world.roster.notice_silence(t_ms * MS)
     world.at(4000, events.Heard("a"))
     assert [world.drawn_at(t_ms) for t_ms in (2500, 3500, 4500)] == [[1], [], [1]]
@@ -112,4 +112,8 @@ def test_one_address_is_one_headset_except_on_loopback():
         *(events.Joined(guid, address) for guid, address in zip("bcd", ["10.0.0.2"] + ["127.0.0.1"] * 2, strict=True)),
     )
     world.at(3, events.Left("b", "gone"))
-    assert [headset.name for headset in world.roster.status()] == ["10.0.0.2", "127.0.0.1", "127.0.0.1#2"]
+    assert [headset.name for headset in world.roster.status(4 * MS, {}).headsets] == [
+        "10.0.0.2",
+        "127.0.0.1",
+        "127.0.0.1#2",
+    ]

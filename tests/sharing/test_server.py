@@ -12,6 +12,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from nreal_observer.devices.sharing.admission import Admission
 from nreal_observer.devices.sharing.server import SharingServer
 from support.wire import Glasses, frame, parse, read_as_nreal_does, rpc
 
@@ -21,7 +22,7 @@ BURST = b"".join(frame(1100, call, "Others") for call in CALLS)
 
 @contextmanager
 def serving(**options):
-    server, stop = SharingServer("127.0.0.1", 0, 0, **options), threading.Event()
+    server, stop = SharingServer("127.0.0.1", 0, 0, Admission(), **options), threading.Event()
 
     def run():
         while not stop.is_set():

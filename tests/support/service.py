@@ -10,8 +10,11 @@ from pathlib import Path
 
 import psutil
 
+from support.http import request
+
 COMMAND = str(Path(sys.executable).with_name("nreal-observer"))
 LOOPBACK = ["--bind", "127.0.0.1", "--sharing-port", 0, "--discovery-port", 0, "--bus-port", 0]
+LOOPBACK += ["--web-port", 0, "--local-port", 0]
 
 
 def wait_until(condition, what="the condition", timeout=60):
@@ -37,7 +40,7 @@ class Running:
         self.process = subprocess.Popen(
             [*prefix, COMMAND, *map(str, arguments)],
             cwd=cwd,
-            env=os.environ | {"PYTHONIOENCODING": "utf-8"} | (env or {}),
+            env=os.environ | {"PYTHONIOENCODING": "utf-8", "NREAL_OBSERVER_HOME": str(cwd / "home")} | (env or {}),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
@@ -67,6 +70,29 @@ class Running:
     @property
     def bus_port(self):
         return int(self.expect(r"bus is on tcp://127.0.0.1:(\d+)")[1])
+
+    @property
+    def phone_url(self):
+        return self.expect(r"Phone: (\S+)")[1]
+
+    @property
+    def dashboard_url(self):
+        return self.expect(r"Dashboard: (\S+)")[1]
+
+    def api(self, path, method="GET", body=None):
+        reply = request(f"{self.dashboard_url}api/{path}", method, body)
+        assert reply.status == 200, reply.body
+        return reply.json
+
+    def status_when(self, condition):
+        latest = [None]
+
+        def met():
+            latest[0] = self.api("status")
+            time.sleep(0.05)
+            return condition(latest[0]) and latest[0]
+
+        return wait_until(met, lambda: f"another status than {latest[0]}\n{self.output}")
 
     def children(self):
         return psutil.Process(self.process.pid).children(recursive=True)

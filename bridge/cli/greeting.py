@@ -1,0 +1,44 @@
+"""What `serve` prints once it is ready: where everything is, and the phone's QR code."""
+
+import sys
+
+import segno
+from rich.text import Text
+
+from nreal_observer.bridge.reports import RelayReady
+from nreal_observer.bridge.settings import PHONE, Settings
+from nreal_observer.bridge.web.links import Links
+from nreal_observer.devices.network import LOOPBACK
+
+CERTIFICATE_WARNING = (
+    "The phone will warn that the connection is not private, because this laptop made its own certificate. "
+    "Tap Advanced (or Show Details), then Proceed (or visit this website)."
+)
+INK = "#000000 on #ffffff"  # whatever the terminal's own colours are
+
+
+def greeting(settings: Settings, ports: RelayReady, links: Links) -> Text:
+    first, *others = hosts = links.hosts()
+    sharing = ", ".join(f"{host}:{ports.sharing_port}" for host in hosts)
+    lines = [
+        Text(f"Sharing is on {sharing}, with discovery on UDP {ports.discovery_port}."),
+        Text(f"The bus is on tcp://{LOOPBACK}:{ports.bus_port}."),
+    ]
+    if settings.camera == PHONE:
+        lines += [Text(), *qr_lines(links.phone(first)), Text(), Text(f"Phone: {links.phone(first)}", "bold")]
+        lines += [Text(f"   or: {links.phone(host)}") for host in others]
+        lines += [Text(CERTIFICATE_WARNING)] if links.is_self_signed else []
+    lines += [Text(f"Dashboard: {links.dashboard}", "bold"), Text(f"Clean feed: {links.dashboard}feed")]
+    if remote := links.remote_dashboard(first):
+        lines.append(Text(f"Dashboard, from another device: {remote}"))
+    scan = "Scan the code with the phone, and start" if settings.camera == PHONE else "Start"
+    return Text("\n").join([*lines, Text(f"Ready. {scan} the app on the glasses. Ctrl-C stops.", "bold")])
+
+
+def qr_lines(url: str) -> list[Text]:
+    rows = [list(row) for row in segno.make_qr(url, error="l").matrix_iter(border=2)]
+    if not (sys.stdout.encoding or "").lower().startswith("utf"):
+        return [Text("".join("##" if dark else "  " for dark in row), INK) for row in rows]
+    rows.append([0] * len(rows))
+    pairs = zip(rows[::2], rows[1::2], strict=True)  # two rows to a line, so that the modules are square
+    return [Text("".join(" ▄▀█"[2 * top + bottom] for top, bottom in zip(*pair, strict=True)), INK) for pair in pairs]

@@ -1,0 +1,64 @@
+"""`nreal-observer record` and `status`, which make the same HTTP calls as the dashboard."""
+
+import http.client
+import json
+from contextlib import closing
+from typing import Any
+
+import click
+
+from nreal_observer.bridge.cli.options import PORT
+from nreal_observer.bridge.running import registered_ports
+from nreal_observer.bridge.settings import Addresses
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.devices.network import LOOPBACK
+
+MARKS = {"ok": click.style("ok  ", "green"), "todo": click.style("TODO", "yellow"), "later": "    "}
+
+port_option = click.option("--local-port", type=PORT, metavar="PORT", help="[default: that of the latest service]")
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["start", "stop"], case_sensitive=False))
+@port_option
+def record(action: str, local_port: int | None) -> None:
+    """Start or stop recording in the running service."""
+    reply = _call("POST", f"/api/record/{action}", local_port)
+    if action == "start":
+        click.echo(f"Recording {reply['name']}.")
+    else:
+        click.echo(f"Recorded {reply['name']}: {reply['frames']} frames, {reply['seconds']:.1f} s.")
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
+@port_option
+def status(as_json: bool, local_port: int | None) -> None:
+    """Show the running service's checklist."""
+    reply = _call("GET", "/api/status", local_port)
+    if as_json:
+        click.echo(json.dumps(reply))
+        return
+    for step in reply["checklist"]:
+        click.echo(f"{MARKS[step['state']]} {step['title']}")
+        for advice in step["advice"]:
+            click.echo(f"     - {advice}")
+    recording = reply["recording"]
+    click.echo(f"Recording {recording['name']}, {recording['seconds']:.0f} s." if recording else "Not recording.")
+
+
+def _call(method: str, path: str, port: int | None) -> Any:
+    for candidate in [port] if port else registered_ports() or [Addresses.local_port]:
+        try:
+            with closing(http.client.HTTPConnection(LOOPBACK, candidate, timeout=150)) as connection:
+                connection.request(method, path)
+                response = connection.getresponse()
+                reply = json.load(response)
+        except (OSError, ValueError, http.client.HTTPException):
+            continue
+        if response.getheader("Server") != "nreal-observer":
+            continue
+        if response.status != 200:
+            raise UserError(reply["error"])
+        return reply
+    raise UserError("No service answers. Start 'nreal-observer serve' first, or give its --local-port.")

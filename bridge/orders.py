@@ -1,0 +1,44 @@
+"""What the main process asks of the relay and the studio."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from nreal_observer.bridge.nudges import Nudge
+
+
+@dataclass(frozen=True)
+class SetLock:
+    locked: bool
+
+
+@dataclass(frozen=True)
+class SetHidden:
+    id: int
+    hidden: bool
+
+
+@dataclass(frozen=True)
+class SetNudges:
+    nudges: dict[str, Nudge]
+
+
+@dataclass(frozen=True)
+class StartRecording:
+    path: Path
+    take: Path  # the folder for a phone's own stream
+
+
+@dataclass(frozen=True)
+class StopRecording:
+    pass
+
+
+@dataclass(frozen=True)
+class WantPreview:
+    """Lasts a few seconds, so that pictures are compressed only while someone is looking."""
+
+    size: str
+
+
+RelayOrder = SetLock | SetHidden | SetNudges
+StudioOrder = StartRecording | StopRecording | WantPreview

@@ -1,0 +1,71 @@
+"""An MP4's AAC track. Each piece of sound goes where its time says, so it cannot drift from the picture."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+from av.container import OutputContainer
+from numpy.typing import NDArray
+
+from nreal_observer.calibration.units import SECOND
+from nreal_observer.devices.cameras.camera import Sound
+
+RATE = 48_000
+PRIMING = 1024  # the encoder puts this many samples first; starting that late keeps every time positive
+SLACK = RATE * 12 // 1000  # nearer than this, pieces are joined as they are, since each correction is a click
+# The file holds pictures back until it has the sound beside them, so missing sound is soon filled with silence.
+# Sound that was flowing is waited for longer, as after a stall it may come behind the pictures.
+WAIT_WHILE_FLOWING, WAIT_WHILE_SILENT = 3 * RATE, RATE // 5
+
+
+class SoundTrack:
+    def __init__(self, container: OutputContainer, start_ns: int) -> None:
+        self._container = container
+        self._start_ns = start_ns
+        self._stream = container.add_stream("aac", rate=RATE, layout="mono", bit_rate=128_000)
+        self._written = PRIMING
+        self._is_flowing = False
+        self._resampler: tuple[int, av.AudioResampler] | None = None
+
+    def write(self, sound: Sound) -> None:
+        samples = self._resampled(sound)
+        early = self._written - (sound.t_ns - self._start_ns) * RATE // SECOND
+        if early < -SLACK:
+            self._pad_to(self._written - early)
+        self._encode(samples[early:] if early > SLACK else samples)
+        self._is_flowing = True
+
+    def keep_up_with(self, seconds: float) -> None:
+        position = round(seconds * RATE)
+        if position - self._written > (WAIT_WHILE_FLOWING if self._is_flowing else WAIT_WHILE_SILENT):
+            self._is_flowing = False
+            self._pad_to(position - WAIT_WHILE_SILENT)
+
+    def close(self, seconds: float) -> None:
+        self._pad_to(round(seconds * RATE))
+        self._container.mux(self._stream.encode(None))
+
+    def _resampled(self, sound: Sound) -> NDArray[np.int16]:
+        if sound.rate == RATE or not len(sound.samples):
+            return sound.samples
+        if self._resampler is None or self._resampler[0] != sound.rate:
+            self._resampler = (sound.rate, av.AudioResampler("s16", "mono", RATE))
+        frames = self._resampler[1].resample(_frame(sound.samples, sound.rate))
+        return np.concatenate([np.zeros(0, np.int16), *(frame.to_ndarray().ravel() for frame in frames)])
+
+    def _pad_to(self, position: int) -> None:
+        while self._written < position:
+            self._encode(np.zeros(min(position - self._written, RATE), np.int16))
+
+    def _encode(self, samples: NDArray[np.int16]) -> None:
+        if len(samples):
+            frame = _frame(samples, RATE)
+            frame.pts, frame.time_base = self._written, Fraction(1, RATE)
+            self._container.mux(self._stream.encode(frame))
+            self._written += len(samples)
+
+
+def _frame(samples: NDArray[np.int16], rate: int) -> av.AudioFrame:
+    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], format="s16", layout="mono")
+    frame.sample_rate = rate
+    return frame

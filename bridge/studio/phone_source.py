@@ -1,0 +1,122 @@
+"""The phone as the studio's camera. Its packets come from the main process, and wait here still compressed."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import zmq
+
+from nreal_observer.bridge.studio.stream_keeper import StreamKeeper
+from nreal_observer.calibration.errors import printable
+from nreal_observer.calibration.units import MILLISECOND, SECOND
+from nreal_observer.devices.cameras.camera import USUAL_RATE, Picture, Sound, plausible_rate
+from nreal_observer.devices.network import LOOPBACK
+from nreal_observer.devices.phone.decoder import PhoneDecoder
+from nreal_observer.devices.phone.packets import Audio, Packet, Video, split_packets
+
+MAX_PACKETS = 8000  # over a minute of picture and sound
+MAX_BYTES = 128 << 20
+# How long a frame may wait for a busy studio before it is passed over.
+WAIT_WHILE_WATCHING_NS, WAIT_WHILE_RECORDING_NS = 150 * MILLISECOND, SECOND
+# Frames sent late, after a gap, may wait this many times their lateness. That grace then wears off at this rate.
+CATCH_UP_FACTOR, GRACE_DECAY = 3, 0.25
+
+
+class PhoneSource:
+    name = "phone"
+    is_live = True
+    has_sound = True
+    max_lateness_ns = 65 * SECOND  # the page queues for a minute
+
+    def __init__(self, port: int, warn: Callable[[str], None]) -> None:
+        self.rate = USUAL_RATE
+        self.dropped = 0
+        self.lost_because: str | None = None
+        self._port = port
+        self._warn = warn
+        self._keeper = StreamKeeper(warn)
+        self._decoder = PhoneDecoder()
+        self._packets: queue.Queue[tuple[int, Packet]] = queue.Queue(MAX_PACKETS)  # each with its deadline
+        self._bytes_in = self._bytes_out = 0
+        self._sounds: list[Sound] = []
+        self._is_recording = False
+        self._grace = (0, 0)  # how much, and as of when
+        self._last_ns = 0
+        self._lens: str | None = None
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._receive, name="phone", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def next(self, timeout_s: float) -> Picture | None:
+        deadline = time.monotonic() + timeout_s
+        while True:
+            try:
+                due_ns, (header, payload) = self._packets.get(timeout=max(deadline - time.monotonic(), 0))
+            except queue.Empty:
+                return None
+            self._bytes_out += len(payload)
+            if isinstance(header, Audio):
+                self._sounds.append(Sound(np.frombuffer(payload, "<i2"), header.rate, header.t_ns))
+            elif isinstance(header, Video) and (picture := self._decode(header, payload, due_ns)):
+                return picture
+
+    def take_sounds(self) -> list[Sound]:
+        taken, self._sounds = self._sounds, []
+        return taken
+
+    def keep_stream(self, take: Path | None) -> None:
+        self._is_recording = take is not None
+        self._keeper.keep_in(take)
+
+    def close(self) -> None:
+        self._stopping.set()
+        if self._thread.ident is not None:
+            self._thread.join()
+        self._keeper.keep_in(None)
+
+    def _decode(self, header: Video, payload: bytes, due_ns: int) -> Picture | None:
+        self._keeper.shown(header)
+        undecodable = self._decoder.undecodable
+        frames = self._decoder.decode(header, payload)
+        self.dropped += self._decoder.undecodable - undecodable
+        if not frames:
+            return None
+        # The newest frame is never passed over, or a studio slower than the phone might show nothing.
+        if time.perf_counter_ns() > due_ns and self._packets.qsize() > 4:
+            self.dropped += len(frames)
+            return None
+        header, frame = frames[-1]
+        if self._lens not in (None, header.lens):
+            self._warn(f"The phone changed its lens to '{printable(header.lens)}'. A --lens file fits only one.")
+        self._lens, self.rate = header.lens, plausible_rate(round(min(max(header.fps, 0), 1000)))
+        self._last_ns = max(header.t_ns, self._last_ns + 1)
+        return self._decoder.picture(header, frame, self._last_ns)
+
+    def _receive(self) -> None:
+        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PULL)
+        with socket:
+            socket.setsockopt(zmq.RCVHWM, 100)
+            socket.connect(f"tcp://{LOOPBACK}:{self._port}")
+            while not self._stopping.is_set():
+                # When there is no room, nothing is taken, and the wait passes back to the phone's own queue.
+                if self._packets.full() or self._bytes_in - self._bytes_out > MAX_BYTES:
+                    self._stopping.wait(0.02)
+                elif socket.poll(50):
+                    self._take(*split_packets(socket.recv()))
+
+    def _take(self, packet: Packet) -> None:
+        now_ns = time.perf_counter_ns()
+        wait_ns = WAIT_WHILE_WATCHING_NS
+        if isinstance(packet.header, Video):
+            self._keeper.add(packet.header, packet.payload)
+        if isinstance(packet.header, Video) and self._is_recording:
+            grace_ns = self._grace[0] - round(GRACE_DECAY * (now_ns - self._grace[1]))
+            self._grace = (max(grace_ns, CATCH_UP_FACTOR * (now_ns - packet.header.t_ns)), now_ns)
+            wait_ns = max(WAIT_WHILE_RECORDING_NS, self._grace[0])
+        self._bytes_in += len(packet.payload)
+        self._packets.put((now_ns + wait_ns, packet))

@@ -1,0 +1,32 @@
+"""When a run begins and ends: --wait-for-headset and --duration."""
+
+from nreal_observer.bridge.settings import Settings
+from nreal_observer.bridge.studio.stage import Stage
+from nreal_observer.calibration.units import MILLISECOND, SECOND
+
+# A headset is ready a moment after its first pose, by when its other objects have theirs; or without one.
+AFTER_FIRST_POSE_NS, AFTER_LOGIN_NS = 200 * MILLISECOND, 2 * SECOND
+
+
+class Schedule:
+    def __init__(self, settings: Settings, stage: Stage) -> None:
+        self._settings = settings
+        self._stage = stage
+        self._began_ns: int | None = None
+
+    def is_waiting(self, t_ns: int) -> bool:
+        waits = ((self._stage.first_pose_ns, AFTER_FIRST_POSE_NS), (self._stage.first_headset_ns, AFTER_LOGIN_NS))
+        is_ready = any(since_ns is not None and t_ns >= since_ns + wait_ns for since_ns, wait_ns in waits)
+        return self._settings.wait_for_headset and not is_ready
+
+    def begins_at(self, t_ns: int) -> bool:
+        """True once: the first time that there is nothing to wait for."""
+        if self._began_ns is not None or self.is_waiting(t_ns):
+            return False
+        self._began_ns = t_ns
+        return True
+
+    def is_over_by(self, t_ns: int) -> bool:
+        if self._began_ns is None or self._settings.duration_s is None:
+            return False
+        return t_ns - self._began_ns > self._settings.duration_s * SECOND - MILLISECOND  # a file's times are rounded

@@ -1,0 +1,1 @@
+"""The phone page, the dashboard, the clean feed, and the HTTP calls behind them."""

@@ -1,0 +1,132 @@
+"""The set-up checklist: which link is broken, and what to do about it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from nreal_observer.bridge.reports import RelayStatus, StudioStatus
+from nreal_observer.bridge.settings import NO_CAMERA, PHONE, Addresses
+from nreal_observer.calibration.errors import printable
+from nreal_observer.devices.network import is_loopback
+
+ISOLATION = (
+    "Venue and guest Wi-Fi often keeps its devices apart. If so, put the laptop, the glasses and the phone on a "
+    "phone's hotspot instead."
+)
+
+PhoneProgress = Literal["unseen", "opened", "paired"]
+
+
+@dataclass(frozen=True)
+class Step:
+    id: str
+    state: Literal["ok", "todo", "later"]  # later: an earlier step comes first
+    title: str
+    advice: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Facts:
+    camera: str
+    ports: Addresses
+    addresses: list[str]
+    vpns: list[str]
+    relay: RelayStatus
+    studio: StudioStatus
+    phone: PhoneProgress
+
+
+def checklist(facts: Facts) -> list[Step]:
+    camera = [] if facts.camera == NO_CAMERA else [_camera(facts), _anchor(facts.studio)]
+    return [_network(facts), *camera, _glasses(facts), _alignment(facts.relay), _models(facts.relay)]
+
+
+def _network(facts: Facts) -> Step:
+    if not all(map(is_loopback, facts.addresses)):
+        return Step("network", "ok", f"The laptop is at {', '.join(facts.addresses)}")
+    if is_loopback(facts.ports.bind):
+        advice = "Start without --bind, so that real glasses and phones can reach it."
+        return Step("network", "ok", "Serving this laptop only", (advice,))
+    return Step("network", "todo", "The laptop is on no network", ("Join the glasses' Wi-Fi, or a phone's hotspot.",))
+
+
+def _unreachable(facts: Facts, ports: str) -> tuple[str, ...]:
+    vpn = f"A VPN seems to be on here ({', '.join(facts.vpns)})." if facts.vpns else "A VPN can hide the local network."
+    return (
+        f"In the laptop's firewall, allow incoming {ports} for Python. On Windows, mark the network as private.",
+        ISOLATION,
+        f"{vpn} Pause it on both devices, or let it pass local traffic.",
+    )
+
+
+def _glasses(facts: Facts) -> Step:
+    relay, ports = facts.relay, facts.ports
+    if silent := [headset.name for headset in relay.headsets if headset.link == "not responding"]:
+        advice = "Wake the glasses and bring the app to the front. If the Wi-Fi dropped, restart the app."
+        return Step("glasses", "todo", f"{', '.join(silent)} is not responding", (advice,))
+    if relay.headsets:
+        return Step("glasses", "ok", f"Glasses connected: {', '.join(headset.name for headset in relay.headsets)}")
+    if refused := next((knock for knock in relay.knocks if knock.refusal), None):
+        advice = f"They were turned away because {refused.refusal}. Put that right, and restart the app."
+        return Step("glasses", "todo", f"Glasses at {refused.address} were refused", (advice,))
+    if relay.knocks:
+        advice = (
+            f"Glasses at {relay.knocks[-1].address} found the laptop, but did not connect. Fix, then restart the app."
+        )
+        firewall, _, vpn = _unreachable(facts, f"TCP {ports.sharing_port}")
+        return Step("glasses", "todo", "Discovery heard, but no connection", (advice, firewall, vpn))
+    advice = (
+        "Start the app, with the glasses on the laptop's network. If it is running, restart it: it looks only once."
+    )
+    both = f"UDP {ports.discovery_port} and TCP {ports.sharing_port}"
+    return Step("glasses", "todo", "No discovery heard from the glasses", (advice, *_unreachable(facts, both)))
+
+
+def _alignment(relay: RelayStatus) -> Step:
+    if not relay.headsets:
+        return Step("alignment", "later", "Align the glasses")
+    if loose := [headset.name for headset in relay.headsets if not headset.aligned]:
+        advice = (
+            f"Say where {', '.join(loose)} started, under [headset] in the scene file.",
+            "Or restart the app with the glasses on the anchor's centre, facing its far edge, and nudge the rest.",
+        )
+        return Step("alignment", "todo", "Connected, but not aligned", advice)
+    return Step("alignment", "ok", "Aligned with the anchor")
+
+
+def _camera(facts: Facts) -> Step:
+    studio = facts.studio
+    if studio.has_picture and studio.size:
+        return Step("camera", "ok", f"Camera: {studio.camera}, {studio.size[0]}×{studio.size[1]}")
+    if facts.camera != PHONE:
+        return Step(
+            "camera", "todo", "No picture from the camera", (f"{(studio.problem or 'starting').capitalize()}.",)
+        )
+    if facts.phone == "paired":
+        advice = "Unlock the phone and bring its page to the front. If the Wi-Fi is weak, move closer to the router."
+        return Step("camera", "todo", "The phone is not sending", (advice,))
+    if facts.phone == "opened":
+        advice = "Tap Start camera on the phone, and allow the camera and the microphone."
+        return Step("camera", "todo", "The phone has the page, but has not started", (advice,))
+    advice = "Scan the QR code, with the phone on the laptop's network. If the page does not load:"
+    return Step("camera", "todo", "No phone yet", (advice, *_unreachable(facts, f"TCP {facts.ports.web_port}")))
+
+
+def _anchor(studio: StudioStatus) -> Step:
+    if not studio.has_picture:
+        return Step("anchor", "later", "Point the camera at the anchor")
+    if studio.pose is None:
+        reason = (studio.problem or "").removeprefix("not located: ")
+        return Step("anchor", "todo", "The camera cannot see the anchor", (f"{reason[:1].upper()}{reason[1:]}.",))
+    return Step("anchor", "ok", "The camera sees the anchor")
+
+
+def _models(relay: RelayStatus) -> Step:
+    if not relay.objects:
+        return Step("models", "later", "Give each object a model")
+    if bare := list(dict.fromkeys(printable(shared.key) for shared in relay.objects if not shared.has_model)):
+        advice = (
+            f"Add [object.{bare[0]}] with a model to the scene file, and start again. Until then it is a placeholder."
+        )
+        more = f" and {len(bare) - 3} more" if len(bare) > 3 else ""
+        return Step("models", "todo", f"No model for {', '.join(bare[:3])}{more}", (advice,))
+    return Step("models", "ok", "Every object has a model")

@@ -1,0 +1,132 @@
+"""What the pages know of the service, and the things that they can make it do. It lives on the web's event loop."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from nreal_observer.bridge import orders, reports
+from nreal_observer.bridge.nudges import Nudge, write_nudges
+from nreal_observer.bridge.settings import NO_CAMERA, Settings
+from nreal_observer.bridge.web.library import Library
+from nreal_observer.bridge.web.replies import RefusalError
+
+CONFIRM_S = 5.0
+FINISH_S = 120.0  # a phone may have a minute of frames still to send
+PREVIEW_WAIT_S = 1.5
+
+
+class Control:
+    def __init__(self, settings: Settings, library: Library, nudges_file: Path) -> None:
+        self.settings = settings
+        self.library = library
+        self.order: Callable[[orders.RelayOrder | orders.StudioOrder], None] = lambda _: None
+        self.ports: reports.RelayReady | None = None
+        self.setup: reports.StudioReady | None = None
+        self.relay = reports.RelayStatus()
+        self.studio = reports.StudioStatus(settings.camera if settings.camera == NO_CAMERA else "")
+        self.nudges = dict(settings.nudges)
+        self.warnings: deque[str] = deque(maxlen=20)
+        self._nudges_file = nudges_file
+        self._previews: dict[str, tuple[int, float, bytes]] = {}  # its number, when it came, and the JPEG
+        self._asked_at: dict[str, float] = {}
+        self._outcome: reports.Recorded | reports.RecordingFailed | None = None
+        self._changed = asyncio.Event()
+        self._starting = asyncio.Lock()
+
+    def take(self, report: reports.Report) -> None:
+        match report:
+            case reports.RelayReady():
+                self.ports = report
+            case reports.StudioReady():
+                self.setup = report
+            case reports.RelayStatus():
+                self.relay = report
+            case reports.StudioStatus():
+                self.studio = report
+            case reports.Preview(size, jpeg):
+                self._previews[size] = (self._previews.get(size, (0,))[0] + 1, time.monotonic(), jpeg)
+            case reports.Recorded():
+                self._outcome = report
+                self.library.add(report.path)
+            case reports.RecordingFailed(text):
+                self._outcome = report
+                self.warnings.appendleft(text)
+            case reports.Notice(text, True) if text not in self.warnings:
+                self.warnings.appendleft(text)
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def start_recording(self) -> reports.RecordingStatus:
+        """Starting while recording changes nothing."""
+        async with self._starting:
+            await self._until(lambda: not (self.studio.recording and self.studio.recording.finishing), FINISH_S)
+            # The first picture may be shown a moment before the status that tells of it.
+            if not self.studio.recording and await self._until(lambda: self.studio.has_picture, 1):
+                if not self.studio.recording:
+                    self.order(self.library.new_recording())
+                await self._until(lambda: self.studio.recording is not None, CONFIRM_S)
+            if self.studio.recording is None:
+                raise RefusalError(409, "There is no picture to record. Start the camera first.")
+            return self.studio.recording
+
+    async def stop_recording(self) -> reports.Recorded:
+        """Returns once the file is complete."""
+        if self.studio.recording is None:
+            raise RefusalError(409, "Nothing is being recorded.")
+        earlier = self._outcome
+        self.order(orders.StopRecording())
+        if not await self._until(lambda: self._outcome is not earlier, FINISH_S):
+            raise RefusalError(504, "The recording is still being finished.")
+        if isinstance(self._outcome, reports.RecordingFailed):
+            raise RefusalError(500, self._outcome.text)
+        assert self._outcome
+        if not self._outcome.frames:
+            raise RefusalError(409, "No picture came while recording, so there is no file.")
+        return self._outcome
+
+    async def set_lock(self, locked: bool) -> None:
+        self.order(orders.SetLock(locked))
+        await self._until(lambda: self.relay.locked == locked, CONFIRM_S)
+
+    async def set_hidden(self, object_id: int, hidden: bool) -> None:
+        def matching() -> list[bool]:
+            return [shared.hidden == hidden for shared in self.relay.objects if shared.id == object_id]
+
+        if not matching():
+            raise RefusalError(404, f"There is no object {object_id}.")
+        self.order(orders.SetHidden(object_id, hidden))
+        await self._until(lambda: all(matching()), CONFIRM_S)
+
+    def nudge(self, headset: str, step: Nudge | None) -> Nudge:
+        """Adds the step and saves the sum. None forgets the headset's nudges."""
+        if headset not in self.nudges and all(known.name != headset for known in self.relay.headsets):
+            raise RefusalError(404, "No headset of that name is connected.")
+        nudges = {name: nudge for name, nudge in self.nudges.items() if name != headset}
+        if step is not None:
+            nudges[headset] = self.nudges.get(headset, Nudge()).then(step)
+        write_nudges(self._nudges_file, nudges)
+        self.nudges = nudges
+        self.order(orders.SetNudges(nudges))
+        return nudges.get(headset, Nudge())
+
+    async def next_preview(self, size: str, seen: int) -> tuple[int, bytes] | None:
+        """The newest picture, once it is not the one already seen. A slow viewer so skips, and never falls behind."""
+
+        def is_news() -> bool:
+            number, came_at, _ = self._previews.get(size, (seen, 0.0, b""))
+            return number != seen and time.monotonic() - came_at < 1
+
+        if time.monotonic() - self._asked_at.get(size, -1.0) > 0.5:
+            self._asked_at[size] = time.monotonic()
+            self.order(orders.WantPreview(size))
+        return self._previews[size][::2] if await self._until(is_news, PREVIEW_WAIT_S) else None
+
+    async def _until(self, condition: Callable[[], bool], timeout_s: float) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                while not condition():
+                    await self._changed.wait()
+        return condition()

@@ -1,0 +1,65 @@
+// Each headset's link and alignment, and each object's values.
+
+import { byId, setText, showList } from "../dom.js";
+import { act } from "./actions.js";
+
+const LINK_TONES = { ok: "good", delayed: "warn", "not responding": "bad" };
+
+const milliseconds = (value) => (value === null ? "unknown" : `${value.toFixed(1)} ms`);
+
+function showTag(node, text, tone) {
+  setText(node, text);
+  node.className = `tag ${tone}`;
+}
+
+function describeNudge(nudge) {
+  if (!nudge) return "Directions are as printed on the anchor.";
+  const [x, y, z] = [nudge.x, nudge.y, nudge.z].map((metres) => Math.round(metres * 100));
+  return `Saved: x ${x}, y ${y}, z ${z} cm, ${Math.round(nudge.yaw)}°`;
+}
+
+function describeValue(value) {
+  if (Array.isArray(value)) return `(${value.map((part) => part?.toFixed(2) ?? "NaN").join(", ")})`;
+  return typeof value === "number" && !Number.isInteger(value) ? value.toFixed(3) : JSON.stringify(value);
+}
+
+export function showHeadsets({ headsets, locked }) {
+  byId("lock").setAttribute("aria-pressed", String(locked));
+  byId("lock").onclick = () => act("POST", "/api/lock", { locked: !locked });
+  showList(byId("headsets"), headsets, {
+    template: "headset",
+    keyOf: ({ name }) => name,
+    fill(part, { name, link, aligned, ping_ms, jitter_ms, rate_hz, nudge }) {
+      setText(part("name"), name);
+      showTag(part("link"), link, LINK_TONES[link]);
+      showTag(part("aligned"), aligned ? "aligned" : "not aligned", aligned ? "good" : "warn");
+      setText(part("facts"), `Ping ${milliseconds(ping_ms)} · jitter ${milliseconds(jitter_ms)} · ${rate_hz.toFixed(0)} Hz`);
+      setText(part("nudge"), describeNudge(nudge));
+      const url = `/api/headsets/${encodeURIComponent(name)}/nudge`;
+      Object.assign(part("reset"), { disabled: !nudge, onclick: () => act("DELETE", url) });
+      for (const button of part().querySelectorAll("[data-nudge]")) {
+        const [axis, sign] = button.dataset.nudge.split(",");
+        button.onclick = () => act("POST", url, { [axis]: (sign * part("step").value) / (axis === "yaw" ? 1 : 100) });
+      }
+    },
+  });
+}
+
+export function showObjects({ objects }) {
+  showList(byId("objects"), objects, {
+    template: "object",
+    keyOf: ({ id }) => id,
+    fill(part, { id, key, headset, hidden, has_model, pose, fields, values, rpcs }) {
+      part().classList.toggle("muted", hidden);
+      setText(part("key"), key);
+      setText(part("owner"), headset);
+      part("bare").hidden = has_model;
+      const place = pose ? [`at ${describeValue(pose.position)} m from the anchor`] : [];
+      setText(part("values"), [...place, ...values.map((value, at) => `${fields[at]} ${describeValue(value)}`)].join("\n"));
+      const calls = rpcs.map(({ name, seconds_ago }) => `${name} (${seconds_ago.toFixed(0)} s ago)`);
+      setText(part("rpcs"), calls.length ? `RPCs: ${calls.join(", ")}` : "");
+      setText(part("toggle"), hidden ? "Show" : "Hide");
+      part("toggle").onclick = () => act("POST", `/api/objects/${id}`, { hidden: !hidden });
+    },
+  });
+}

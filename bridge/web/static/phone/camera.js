@@ -1,0 +1,93 @@
+// The phone's camera and microphone: opens them, keeps them open, and sends what they give.
+
+import { Encoder } from "./encoder.js";
+import { canReadTracks, readPictures } from "./pictures.js";
+
+const USUAL_SIZE = [1280, 720];
+const MAX_SIDE = 1920;
+const STALL_MS = 3000;
+// Made for calls, these pump and muffle the sound of a room.
+const RAW_SOUND = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+
+export class Camera {
+  track = null;
+  hasSound = false;
+  #stream = null;
+  #frames = 0;
+  #lastPicture = 0;
+  #isOpening = false;
+  #isClosed = false;
+  #deviceId;
+
+  constructor(link, video, soundReader) {
+    Object.assign(this, { link, video, soundReader });
+    this.encoder = new Encoder((header, payload) => link.send(header, payload));
+    video.classList.toggle("spare", canReadTracks);
+  }
+
+  // A screen lock, a call or another app ends the track, and does not always say so.
+  get needsReopening() {
+    if (this.#isOpening || !this.track) return false;
+    return this.track.readyState === "ended" || performance.now() - this.#lastPicture > STALL_MS;
+  }
+
+  async open(deviceId = this.#deviceId) {
+    this.#isOpening = true;
+    try {
+      this.#stopTracks(); // many phones cannot open two cameras at once
+      this.#stream = await this.#request(deviceId);
+    } finally {
+      this.#isOpening = false;
+      this.#lastPicture = performance.now();
+    }
+    if (this.#isClosed) return this.#stopTracks();
+    [this.track] = this.#stream.getVideoTracks();
+    this.#deviceId = this.track.getSettings().deviceId;
+    this.video.srcObject = this.#stream;
+    this.video.play().catch(() => {}); // it is interrupted if the lens is changed at once
+    const { frameRate, zoom } = this.track.getSettings();
+    const identity = { lens: `${this.track.label.slice(-150)}${zoom ? ` ×${zoom}` : ""}`, fps: frameRate || 30 };
+    readPictures(this.track, this.video, (picture) => this.#sendPicture(picture, identity));
+    const [microphone] = this.#stream.getAudioTracks();
+    this.hasSound = Boolean(microphone);
+    if (microphone) await this.soundReader.read(microphone, (piece) => this.#sendSound(piece));
+  }
+
+  close() {
+    this.#isClosed = true;
+    this.#stopTracks();
+    this.encoder.close();
+  }
+
+  #stopTracks() {
+    this.#stream?.getTracks().forEach((track) => track.stop());
+  }
+
+  async #request(deviceId) {
+    const size = this.link.news.size ?? USUAL_SIZE; // the lens file's, if there is one
+    const scale = Math.min(1, MAX_SIDE / Math.max(...size));
+    const video = {
+      ...(deviceId ? { deviceId: { exact: deviceId } } : { facingMode: "environment" }),
+      width: Math.round(Math.max(...size) * scale),
+      height: Math.round(Math.min(...size) * scale),
+      frameRate: 30,
+    };
+    try {
+      return await navigator.mediaDevices.getUserMedia({ video, audio: RAW_SOUND });
+    } catch {
+      return navigator.mediaDevices.getUserMedia({ video }); // a silent take is better than none
+    }
+  }
+
+  #sendPicture(picture, identity) {
+    this.#lastPicture = performance.now();
+    if (this.#isClosed) return;
+    const header = { kind: "video", frame: ++this.#frames, t_ms: this.link.clock.toLaptop(picture.pageTime), ...identity };
+    if (!(this.link.hasRoom && this.encoder.encode({ ...picture, header }))) this.link.dropped++;
+  }
+
+  #sendSound({ samples, rate, pageTime }) {
+    if (!this.link.hasRoom) return;
+    this.link.send({ kind: "audio", t_ms: this.link.clock.toLaptop(pageTime), rate }, new Uint8Array(samples.buffer));
+  }
+}

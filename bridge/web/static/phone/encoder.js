@@ -1,0 +1,124 @@
+// Compresses pictures with the best codec that works here: H.264, then VP8, then JPEG.
+
+const KEY_FRAME_EVERY_MS = 1000;
+const MAX_WAITING = 8; // a camera has only a few buffers to lend
+const MUTE_AFTER = 60; // pictures that go in with nothing coming out
+const CODECS = {
+  h264: { codec: "avc1.42E028", avc: { format: "annexb" } },
+  vp8: { codec: "vp8" },
+};
+
+// A picture is { source, width, height, rotation, header }; its source is a VideoFrame or a canvas.
+export class Encoder {
+  #codecs = globalThis.VideoEncoder ? [...Object.keys(CODECS), "jpeg"] : ["jpeg"];
+  #current = null;
+  #shape = "";
+
+  constructor(deliver) {
+    this.deliver = deliver;
+  }
+
+  // False if the picture had to be dropped.
+  encode(picture) {
+    const failure = this.#current?.failure;
+    // A codec that has worked is tried again: phones take encoders away from a page in the background.
+    if (failure && !this.#current.hasWorked) this.#codecs.shift();
+    const shape = [picture.width, picture.height, picture.rotation].join();
+    if (failure || shape !== this.#shape) {
+      this.close();
+      const [codec] = this.#codecs;
+      this.#current = codec === "jpeg" ? new JpegEncoder(this.deliver) : new CodecEncoder(codec, picture, this.deliver);
+      this.#shape = shape;
+    }
+    return this.#current.encode(picture);
+  }
+
+  close() {
+    this.#current?.close();
+    [this.#current, this.#shape] = [null, ""];
+  }
+}
+
+class CodecEncoder {
+  failure = null;
+  hasWorked = false;
+  #waiting = [];
+  #unanswered = 0;
+  #lastKey = -Infinity;
+  #color = {};
+
+  constructor(codec, { width, height, rotation, header }, deliver) {
+    const output = (chunk, metadata) => {
+      const space = metadata?.decoderConfig?.colorSpace;
+      if (space) this.#color = { matrix: space.matrix ?? "", full_range: Boolean(space.fullRange) };
+      const payload = new Uint8Array(chunk.byteLength);
+      chunk.copyTo(payload);
+      [this.hasWorked, this.#unanswered] = [true, 0];
+      const own = { codec, key: chunk.type === "key", width, height, rotation };
+      deliver({ ...this.#headerOf(chunk), ...own, ...this.#color }, payload);
+    };
+    try {
+      this.encoder = new VideoEncoder({ output, error: (error) => (this.failure = error) });
+      // Older Safari gives nothing unless the bit rate and the frame rate are both set.
+      const rates = { framerate: header.fps, bitrate: Math.round(width * height * 5.5) };
+      this.encoder.configure({ ...CODECS[codec], width, height, ...rates, latencyMode: "realtime" });
+    } catch (error) {
+      this.failure = error;
+    }
+  }
+
+  encode({ source, header }) {
+    if (++this.#unanswered > MUTE_AFTER) this.failure ??= new Error("the encoder gives nothing");
+    if (this.failure || this.encoder.encodeQueueSize > MAX_WAITING) return false;
+    const keyFrame = header.t_ms - this.#lastKey >= KEY_FRAME_EVERY_MS;
+    if (keyFrame) this.#lastKey = header.t_ms;
+    const timestamp = Math.round(header.t_ms * 1000);
+    let frame;
+    try {
+      frame = new VideoFrame(source, { timestamp });
+      this.encoder.encode(frame, { keyFrame });
+      this.#waiting.push({ timestamp, header });
+    } catch (error) {
+      this.failure = error;
+    }
+    frame?.close();
+    return !this.failure;
+  }
+
+  close() {
+    if (this.encoder?.state === "configured") this.encoder.close();
+  }
+
+  // An encoder may skip a frame, and Safari alters timestamps by a microsecond, so they are never compared exactly.
+  #headerOf(chunk) {
+    while (this.#waiting.length > 1 && Math.abs(this.#waiting[0].timestamp - chunk.timestamp) > 10) this.#waiting.shift();
+    return this.#waiting.shift().header;
+  }
+}
+
+class JpegEncoder {
+  #canvas = document.createElement("canvas");
+  #inOrder = Promise.resolve();
+  #waiting = 0;
+
+  constructor(deliver) {
+    this.deliver = deliver;
+  }
+
+  encode({ source, header }) {
+    if (this.#waiting > MAX_WAITING) return false;
+    // Drawing turns a frame upright.
+    const [width, height] = [source.displayWidth ?? source.width, source.displayHeight ?? source.height];
+    Object.assign(this.#canvas, { width, height }).getContext("2d").drawImage(source, 0, 0);
+    const compressing = new Promise((resolve) => this.#canvas.toBlob(resolve, "image/jpeg", 0.8));
+    this.#waiting++;
+    this.#inOrder = this.#inOrder.then(async () => {
+      const bytes = await (await compressing)?.arrayBuffer();
+      this.#waiting--;
+      if (bytes) this.deliver({ ...header, codec: "jpeg", key: true, width, height }, new Uint8Array(bytes));
+    });
+    return true;
+  }
+
+  close() {}
+}

@@ -1,0 +1,141 @@
+// The connection to the laptop: a WebSocket, or POSTs where that is refused. It mends itself.
+
+import { sleep } from "../dom.js";
+import { LaptopClock } from "./clock.js";
+import { Outbox, pack } from "./outbox.js";
+
+const PING_EVERY_MS = 250;
+const SILENCE_MS = 4000;
+const MAX_IN_FLIGHT = 256 << 10;
+
+const randomName = () => [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16)).join("");
+
+// Kept, so that the laptop knows this phone again after a reload.
+function phoneSecret() {
+  try {
+    return (localStorage.phone ??= randomName());
+  } catch {
+    return randomName(); // storage is switched off
+  }
+}
+
+export class Link {
+  clock = new LaptopClock();
+  outbox = new Outbox();
+  news = {}; // the reply to the latest ping
+  dropped = 0;
+  #heard = -Infinity;
+  #closed = false;
+  #flush = () => {};
+
+  constructor({ onNews, onRefusal }) {
+    Object.assign(this, { onNews, onRefusal });
+    const token = new URLSearchParams(location.search).get("token") ?? "";
+    this.query = new URLSearchParams({ token, phone: phoneSecret(), session: randomName() });
+    this.#run();
+  }
+
+  get isConnected() {
+    return performance.now() - this.#heard < 1500;
+  }
+
+  get hasRoom() {
+    return this.outbox.hasRoom(Boolean(this.news.recording));
+  }
+
+  send(header, payload) {
+    this.outbox.add(header, payload);
+    this.#flush();
+  }
+
+  close() {
+    this.#closed = true;
+  }
+
+  async #run() {
+    let refusalsLeft = 1;
+    while (!this.#closed) {
+      // Once a socket has worked, a failure is more likely the end of a gap than a refusal.
+      if (await this.#useSocket()) refusalsLeft = 3;
+      else if ((await this.#post([this.#ping()])) && --refusalsLeft <= 0) await this.#usePosts();
+      await sleep(200);
+    }
+  }
+
+  #ping() {
+    return pack({ kind: "ping", sent_ms: performance.now(), dropped: this.dropped });
+  }
+
+  #hear(reply) {
+    if (this.#closed) return;
+    this.#heard = performance.now();
+    if (reply.ack) this.outbox.acknowledge(reply.ack);
+    if (reply.ping === null) return;
+    this.clock.hear(reply.ping, reply.now_ms, this.#heard);
+    this.news = reply;
+    this.onNews(reply);
+  }
+
+  // Resolves when the socket has ended, with whether it ever answered.
+  #useSocket() {
+    return new Promise((resolve) => {
+      const socket = new WebSocket(`wss://${location.host}/phone/socket?${this.query}`);
+      let answered = false;
+      let silentTicks = 0; // counted, not timed, so that a stall of this page is not blamed on the network
+      const ping = () => socket.readyState === WebSocket.OPEN && socket.send(this.#ping());
+      const end = () => {
+        clearInterval(timer);
+        socket.onopen = socket.onmessage = socket.onclose = null;
+        this.#flush = () => {};
+        socket.close();
+        resolve(answered);
+      };
+      const tick = () => (this.#closed || ++silentTicks * PING_EVERY_MS > SILENCE_MS ? end() : ping());
+      const timer = setInterval(tick, PING_EVERY_MS);
+      socket.onclose = end;
+      socket.onopen = () => {
+        ping();
+        this.outbox.rewind();
+        this.#flush = () => {
+          if (socket.bufferedAmount < MAX_IN_FLIGHT) this.outbox.take(MAX_IN_FLIGHT).forEach((bytes) => socket.send(bytes));
+        };
+      };
+      socket.onmessage = ({ data }) => {
+        [answered, silentTicks] = [true, 0];
+        this.#hear(JSON.parse(data));
+        this.#flush();
+      };
+    }).catch(() => false);
+  }
+
+  async #usePosts() {
+    let works = true;
+    // Pings go by themselves, as one behind a large frame would be lopsided.
+    const pinging = (async () => {
+      while (works && !this.#closed) {
+        await sleep(PING_EVERY_MS);
+        if (!(await this.#post([this.#ping()]))) works = false;
+      }
+    })();
+    while (works && !this.#closed) {
+      this.outbox.rewind();
+      const packets = this.outbox.take(MAX_IN_FLIGHT);
+      if (packets.length && !(await this.#post(packets))) works = false;
+      await sleep(10);
+    }
+    await pinging;
+  }
+
+  async #post(packets) {
+    try {
+      const options = { method: "POST", body: new Blob(packets), signal: AbortSignal.timeout?.(SILENCE_MS) };
+      const response = await fetch(`/phone/packets?${this.query}`, options);
+      const reply = await response.json();
+      if (response.ok) this.#hear(reply);
+      else if ([401, 403, 409].includes(response.status) && !this.#closed) this.onRefusal(reply.error);
+      return response.ok;
+    } catch {
+      return false;
+    }
+  }
+}

@@ -1,0 +1,44 @@
+// Reads a camera track's pictures, each with its page time. Both ways end when the track does.
+
+import { MediaClock } from "./clock.js";
+
+const MAX_LATENESS_MS = 5000;
+
+export const canReadTracks = "MediaStreamTrackProcessor" in globalThis;
+
+export async function eachFrameOf(track, maxBufferSize, use) {
+  const reader = new MediaStreamTrackProcessor({ track, maxBufferSize }).readable.getReader();
+  for (;;) {
+    const { value: frame, done } = await reader.read();
+    if (done) return;
+    try {
+      use(frame);
+    } finally {
+      frame.close();
+    }
+  }
+}
+
+export function readPictures(track, video, use) {
+  const clock = new MediaClock(MAX_LATENESS_MS);
+  if (canReadTracks) {
+    eachFrameOf(track, 8, (frame) => {
+      const { width, height } = frame.visibleRect;
+      const pageTime = clock.toPage(frame.timestamp / 1000, performance.now());
+      use({ source: frame, width, height, rotation: frame.rotation ?? 0, pageTime });
+    });
+    return;
+  }
+  // Safari's frames do not say which way up they are, but what it draws is upright.
+  const canvas = document.createElement("canvas");
+  const onFrame = (now, { mediaTime, captureTime }) => {
+    if (track.readyState === "ended") return;
+    video.requestVideoFrameCallback(onFrame);
+    const [width, height] = [video.videoWidth & ~1, video.videoHeight & ~1];
+    if (!width) return;
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    canvas.getContext("2d").drawImage(video, 0, 0);
+    use({ source: canvas, width, height, rotation: 0, pageTime: clock.toPage(mediaTime * 1000, captureTime ?? now) });
+  };
+  video.requestVideoFrameCallback(onFrame);
+}

@@ -1,0 +1,22 @@
+// Runs on the audio thread, and stamps each block there, so that a busy page does not make sound seem late.
+
+const BLOCK = 1024;
+
+registerProcessor(
+  "listener",
+  class extends AudioWorkletProcessor {
+    samples = new Float32Array(BLOCK);
+    filled = 0;
+
+    process([[channel]]) {
+      if (!channel) return true;
+      this.samples.set(channel, this.filled);
+      this.filled += channel.length;
+      if (this.filled === BLOCK) {
+        this.port.postMessage({ samples: this.samples, first: currentFrame + channel.length - BLOCK, heardAt: Date.now() });
+        this.filled = 0;
+      }
+      return true;
+    }
+  },
+);

@@ -1,0 +1,69 @@
+// Reads a microphone track as mono 16-bit pieces, each with the page time of its first sample.
+
+import { MediaClock } from "./clock.js";
+import { canReadTracks, eachFrameOf } from "./pictures.js";
+
+const PIECE_MS = 40;
+
+export class SoundReader {
+  #context = null;
+  #loading = null;
+  #nodes = [];
+
+  // Must be made in a tap, or Safari keeps the audio context suspended.
+  constructor() {
+    if (canReadTracks || !globalThis.AudioWorkletNode) return;
+    this.#context = new AudioContext();
+    this.#loading = this.#context.audioWorklet.addModule("/static/phone/sound-worklet.js");
+  }
+
+  async read(track, use) {
+    const gather = gatherer(use);
+    if (canReadTracks) {
+      // These carry the microphone's own timestamps, where an audio context adds a delay that varies.
+      const clock = new MediaClock(5000);
+      eachFrameOf(track, 500, (data) => {
+        const samples = new Float32Array(data.numberOfFrames);
+        data.copyTo(samples, { planeIndex: 0, format: "f32-planar" });
+        gather(samples, data.sampleRate, clock.toPage(data.timestamp / 1000, performance.now() - data.duration / 1000));
+      });
+    } else if (this.#context) {
+      await this.#loading;
+      this.#listen(track, gather);
+    }
+  }
+
+  close() {
+    this.#context?.close();
+  }
+
+  #listen(track, gather) {
+    const context = this.#context;
+    this.#nodes.forEach((node) => node.disconnect());
+    const worklet = new AudioWorkletNode(context, "listener");
+    const clock = new MediaClock(100);
+    worklet.port.onmessage = ({ data: { samples, first, heardAt } }) => {
+      const began = heardAt - Date.now() + performance.now() - (samples.length * 1000) / context.sampleRate;
+      gather(samples, context.sampleRate, clock.toPage((first * 1000) / context.sampleRate, began));
+    };
+    this.#nodes = [context.createMediaStreamSource(new MediaStream([track])), worklet];
+    this.#nodes[0].connect(worklet).connect(context.destination); // it outputs silence, but runs only if connected
+    context.resume();
+  }
+}
+
+// Joins blocks that follow each other into pieces worth a packet.
+function gatherer(use) {
+  let piece = null;
+  const lengthMs = () => (piece.samples.length * 1000) / piece.rate;
+  const flush = () => {
+    use({ ...piece, samples: Int16Array.from(piece.samples, (level) => Math.max(-1, Math.min(1, level)) * 32767) });
+    piece = null;
+  };
+  return (samples, rate, pageTime) => {
+    if (piece && (rate !== piece.rate || Math.abs(piece.pageTime + lengthMs() - pageTime) > 10)) flush();
+    piece ??= { samples: [], rate, pageTime };
+    piece.samples.push(...samples);
+    if (lengthMs() >= PIECE_MS) flush();
+  };
+}

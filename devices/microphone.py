@@ -1,0 +1,68 @@
+"""The laptop's microphone, through PortAudio."""
+
+import time
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from nreal_observer.calibration.clock import ArrivalClock
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.units import MILLISECOND, SECOND
+from nreal_observer.devices.cameras.camera import Sound
+
+DEFAULT = "default"
+BLOCK = 1024
+MAX_BLOCKS = 500  # ten seconds; the oldest are dropped, and become silence
+OVERRUN_NS = 150 * MILLISECOND  # a block later than this means that samples were lost
+
+
+class Microphone:
+    def __init__(self, name: str) -> None:
+        """Takes "default", an index, or part of a name."""
+        self._sounds: deque[Sound] = deque(maxlen=MAX_BLOCKS)
+        self._clock = ArrivalClock(OVERRUN_NS)
+        self._samples = 0
+        library = _portaudio()
+        device = None if name.lower() == DEFAULT else int(name) if name.isascii() and name.isdigit() else name
+        try:
+            self._stream = library.InputStream(
+                device=device, channels=1, dtype="int16", blocksize=BLOCK, latency="low", callback=self._hear
+            )
+            self._rate = round(self._stream.samplerate)
+            self._stream.start()
+        except (library.PortAudioError, ValueError) as error:
+            raise UserError(
+                f"--microphone {name} cannot be opened ({str(error).splitlines()[0]}). Allow microphone access for "
+                "this terminal. 'nreal-observer doctor' lists the microphones."
+            ) from None
+
+    def take_sounds(self) -> list[Sound]:
+        return [self._sounds.popleft() for _ in range(len(self._sounds))]
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def _hear(self, block: np.ndarray, count: int, *_: object) -> None:
+        began_ns = time.perf_counter_ns() - count * SECOND // self._rate
+        t_ns = self._clock.local_ns(self._samples * SECOND // self._rate, began_ns)
+        self._sounds.append(Sound(block[:, 0].copy(), self._rate, t_ns))
+        self._samples += count
+
+
+def microphones() -> dict[int, str]:
+    return {
+        index: device["name"]
+        for index, device in enumerate(_portaudio().query_devices())
+        if device["max_input_channels"]
+    }
+
+
+def _portaudio() -> Any:
+    try:
+        import sounddevice
+    except OSError:  # only Linux's wheel comes without it
+        raise UserError(
+            "A laptop microphone needs PortAudio. On Debian or Ubuntu: sudo apt-get install libportaudio2"
+        ) from None
+    return sounddevice

@@ -1,0 +1,53 @@
+"""Decodes the phone's frames, whichever codec and size each comes in."""
+
+import av
+from av.video.reformatter import ColorRange
+
+from nreal_observer.devices.cameras.camera import Picture
+from nreal_observer.devices.cameras.decoding import RgbConverter
+from nreal_observer.devices.phone.packets import MAX_SIDE, Video
+
+FFMPEG_CODECS = {"h264": "h264", "vp8": "vp8", "jpeg": "mjpeg"}
+MATRICES = {"bt709": 1, "bt470bg": 5, "smpte170m": 6, "bt2020-ncl": 9}  # WebCodecs' names, and their codes
+UNSPECIFIED = 2
+
+
+class PhoneDecoder:
+    def __init__(self) -> None:
+        self.undecodable = 0
+        self._context: av.VideoCodecContext | None = None
+        self._codec = ""
+        self._headers: dict[int, Video] = {}  # of frames inside the decoder
+        self._converter = RgbConverter()
+
+    def decode(self, header: Video, payload: bytes) -> list[tuple[Video, av.VideoFrame]]:
+        """Every frame must come through here, even one that will not be shown, as later ones build on it."""
+        if header.key and (self._context is None or header.codec != self._codec):
+            self._open(header.codec)
+        if self._context is None or header.codec != self._codec or not payload:
+            self.undecodable += 1
+            return []
+        packet = av.Packet(payload)
+        packet.pts = header.seq
+        self._headers = {**dict(list(self._headers.items())[-16:]), header.seq: header}
+        try:
+            return [(self._headers.pop(frame.pts or 0, header), frame) for frame in self._context.decode(packet)]
+        except av.FFmpegError:
+            self.undecodable += 1
+            self.wait_for_key_frame()
+            return []
+
+    def wait_for_key_frame(self) -> None:
+        self._context = None
+
+    def picture(self, header: Video, frame: av.VideoFrame, t_ns: int) -> Picture:
+        if header.matrix in MATRICES and (frame.colorspace == UNSPECIFIED or header.codec == "vp8"):
+            frame.colorspace = MATRICES[header.matrix]
+            frame.color_range = ColorRange.JPEG if header.full_range else ColorRange.MPEG
+        return Picture(self._converter.convert(frame, -header.rotation), t_ns)
+
+    def _open(self, codec: str) -> None:
+        context = av.CodecContext.create(FFMPEG_CODECS[codec], "r")
+        assert isinstance(context, av.VideoCodecContext)
+        context.options = {"max_pixels": str(MAX_SIDE**2), "threads": "1"}  # more threads would hold frames back
+        self._context, self._codec = context, codec

@@ -1,0 +1,92 @@
+"""What the phone page sends: two uint32 lengths, a JSON header and a payload, any number of times in a row."""
+
+import struct
+from collections.abc import Iterator
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+from msgspec import Meta, Struct
+
+from nreal_observer.calibration.units import MILLISECOND
+
+LENGTHS = struct.Struct("<II")
+MAX_HEADER_BYTES = 4096
+MAX_MESSAGE_BYTES = 16 << 20
+MAX_SIDE = 4096
+
+Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
+Side = Annotated[int, Meta(ge=16, le=MAX_SIDE)]
+
+
+class Ping(Struct, frozen=True, tag="ping", tag_field="kind"):
+    """Asks for our clock."""
+
+    sent_ms: float  # on the page's clock
+    dropped: Count = 0  # frames that the phone has had no room or time for
+
+
+class Media(Struct, frozen=True, tag_field="kind"):
+    seq: Count  # of video and sound together, from 1 at each load of the page
+    t_ms: Annotated[float, Meta(ge=0, le=1e15)]  # the capture time, already on our clock
+
+    @property
+    def t_ns(self) -> int:
+        return round(self.t_ms * MILLISECOND)
+
+
+class Video(Media, frozen=True, tag="video"):
+    frame: Count  # counts the frames captured, so a hole means a loss
+    codec: Literal["h264", "vp8", "jpeg"]
+    key: bool
+    width: Side
+    height: Side
+    rotation: Literal[0, 90, 180, 270] = 0  # clockwise, to make it upright
+    lens: Annotated[str, Meta(max_length=200)] = ""
+    fps: float = 30
+    matrix: Annotated[str, Meta(max_length=20)] = ""  # the stream has no colour tags of its own
+    full_range: bool = False
+
+
+class Audio(Media, frozen=True, tag="audio"):
+    """Its payload is mono int16."""
+
+    rate: Annotated[int, Meta(ge=8000, le=192_000)]
+
+
+Header = Ping | Video | Audio
+
+
+class Packet(NamedTuple):
+    header: Header
+    payload: bytes
+
+
+class BadPacketError(Exception):
+    pass
+
+
+_decoder: msgspec.json.Decoder[Header] = msgspec.json.Decoder(Header)
+
+
+def split_packets(data: bytes) -> Iterator[Packet]:
+    at = 0
+    while at < len(data):
+        if at + LENGTHS.size > len(data):
+            raise BadPacketError("the message ends inside a packet's lengths")
+        header_size, payload_size = LENGTHS.unpack_from(data, at)
+        start = at + LENGTHS.size
+        middle, at = start + header_size, start + header_size + payload_size
+        if at > len(data) or header_size > MAX_HEADER_BYTES:
+            raise BadPacketError("a packet's lengths do not fit the message")
+        try:
+            header = _decoder.decode(data[start:middle])
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise BadPacketError(f"a packet's header is wrong: {error}") from None
+        if isinstance(header, Audio) and (payload_size % 2 or payload_size > 2 * header.rate):
+            raise BadPacketError("sound should be whole 16-bit samples, a second at most")
+        yield Packet(header, data[middle:at])
+
+
+def join_packet(packet: Packet) -> bytes:
+    header = msgspec.json.encode(packet.header)
+    return LENGTHS.pack(len(header), len(packet.payload)) + header + packet.payload

@@ -1,0 +1,60 @@
+import os
+import shutil
+from contextlib import ExitStack, closing
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from support.browser import PHONE_SCREEN, chromium_arguments
+from support.cable import Cable
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def playwright():
+    with sync_playwright() as playwright:
+        yield playwright
+
+
+@pytest.fixture
+def launch(playwright):
+    """Starts Chromium, and gives a function that opens pages in it. Any script error on them fails the test."""
+    names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
+    program = next(filter(None, map(shutil.which, names)), None)
+    if program is None:
+        pytest.skip("Chromium is not on the PATH; set CHROMIUM to its path")
+    errors = []
+
+    def launch(clip=None, sound=None):
+        browser = stack.enter_context(
+            playwright.chromium.launch(executable_path=program, args=chromium_arguments(clip, sound))
+        )
+
+        def open_page(url, script="", **screen):
+            page = browser.new_context(ignore_https_errors=True, **(screen or PHONE_SCREEN)).new_page()
+            page.on("pageerror", lambda error: errors.append(error.stack))
+            page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
+            page.add_init_script(script)
+            page.goto(url)
+            return page
+
+        return open_page
+
+    with ExitStack() as stack:
+        yield launch
+    assert not errors
+
+
+@pytest.fixture
+def wifi():
+    """Gives a cable to a service's phone page, and the page's address through it."""
+    with ExitStack() as stack:
+
+        def wifi(service):
+            port = urlsplit(service.phone_url).port
+            cable = stack.enter_context(closing(Cable(port)))
+            return cable, service.phone_url.replace(f":{port}/", f":{cable.port}/")
+
+        yield wifi

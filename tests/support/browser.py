@@ -1,0 +1,55 @@
+"""Real headless Chromium, with files for its camera and microphone."""
+
+import wave
+
+import cv2
+import numpy as np
+
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+# Nothing but loopback is ever looked up.
+LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+PHONE_SCREEN = {"viewport": {"width": 844, "height": 390}, "is_mobile": True, "has_touch": True}
+BITS = 10
+
+
+def chromium_arguments(clip=None, sound=None):
+    fakes = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+    files = {"--use-file-for-fake-video-capture": clip, "--use-file-for-fake-audio-capture": sound}
+    return [*QUIET, LOOPBACK_ONLY, *fakes, *(f"{flag}={path}" for flag, path in files.items() if path)]
+
+
+def write_y4m(path, pictures, rate=30):
+    """Takes BGR pictures."""
+    with path.open("wb") as file:
+        for index, picture in enumerate(pictures):
+            if index == 0:
+                file.write(b"YUV4MPEG2 W%d H%d F%d:1 Ip A1:1 C420jpeg\n" % (*picture.shape[1::-1], rate))
+            file.write(b"FRAME\n" + cv2.cvtColor(picture, cv2.COLOR_BGR2YUV_I420).tobytes())
+    return path
+
+
+def write_wav(path, samples, rate=48_000):
+    with wave.open(str(path), "wb") as file:
+        file.setparams((1, 2, rate, 0, "NONE", ""))
+        file.writeframes((samples * 32767).astype("<i2").tobytes())
+    return path
+
+
+def numbered(picture, number):
+    """Writes the number along the top edge, in black and white blocks."""
+    picture, side = picture.copy(), picture.shape[1] // 20
+    for bit in range(BITS):
+        picture[:side, bit * side : (bit + 1) * side] = 255 * (number >> bit & 1)
+    return picture
+
+
+def number_of(picture):
+    side = picture.shape[1] // 20
+    blocks = picture[side // 2, side // 2 : BITS * side : side].mean(axis=1)
+    return int(np.sum((blocks > 128) << np.arange(BITS)))
