@@ -19,7 +19,7 @@ from nreal_observer.bridge.settings import Addresses
 from nreal_observer.calibration.errors import UserError, os_reason
 from nreal_observer.calibration.lens import Lens
 from nreal_observer.calibration.pose import Pose
-from nreal_observer.devices.cameras.camera import USUAL_RATE, CameraLostError
+from nreal_observer.devices.cameras.camera import USUAL_RATE, CameraLostError, Picture
 from nreal_observer.devices.cameras.webcam import Webcam
 from nreal_observer.devices.microphone import microphones
 from nreal_observer.devices.network import LOOPBACK, listen_tcp, network_addresses, vpn_names
@@ -72,7 +72,7 @@ def _encoder() -> Result:
     try:
         with (
             tempfile.TemporaryDirectory() as folder,
-            closing(Mp4Writer(Path(folder) / "trial.mp4", USUAL_RATE, picture, 0)) as writer,
+            closing(Mp4Writer(Path(folder) / "trial.mp4", USUAL_RATE, Picture(picture, 0))) as writer,
         ):
             writer.write(picture, 0)
     except (av.FFmpegError, OSError, ValueError) as error:

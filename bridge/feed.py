@@ -16,7 +16,6 @@ class Entry(msgspec.Struct, frozen=True, tag=True, array_like=True):
 class HeadsetChanged(Entry, frozen=True):
     headset: str
     connected: bool
-    responding: bool
     anchor_from_world: Pose | None
 
 

@@ -26,6 +26,7 @@ class SetNudges:
 class StartRecording:
     path: Path
     take: Path  # the folder for a phone's own stream
+    replaces: bool = False
 
 
 @dataclass(frozen=True)

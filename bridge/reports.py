@@ -119,9 +119,11 @@ class Notice:
 @dataclass(frozen=True)
 class Recorded:
     path: Path
-    frames: int
-    seconds: float
-    repeated: int  # frames shown again to keep the rate constant
+    frames: int = 0
+    seconds: float = 0.0
+    # What keeping the rate constant took.
+    repeated: int = 0
+    skipped: int = 0
 
 
 @dataclass(frozen=True)

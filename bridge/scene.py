@@ -1,5 +1,6 @@
 """The scene file: how each kind of object is decoded and drawn, and where each headset's world lies."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
@@ -134,7 +135,12 @@ def _model(written: str, folder: Path) -> str:
         raise UserError(
             f"model '{written}' is not a primitive, or a .glb or .gltf file. {suggestion(written, PRIMITIVES)}"
         )
-    path = (folder / Path(written.replace("\\", "/")).expanduser()).absolute()
-    if not path.is_file():
+    if not written.isprintable():
+        raise UserError(
+            f"model {written!r} holds control characters. Write Windows paths with / or in 'single quotes'."
+        )
+    # os.path's versions, which do not raise for an unknown ~user or an overlong name.
+    path = (folder / os.path.expanduser(written.replace("\\", "/"))).absolute()  # noqa: PTH111
+    if not os.path.isfile(path):  # noqa: PTH113
         raise UserError(f"model '{written}' was not found at {path}. Paths start from the scene file's folder.")
     return str(path)

@@ -1,6 +1,6 @@
 """The printed pattern that defines the anchor frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -31,6 +31,7 @@ class CharucoBoard:
     rows: int
     square: float
     marker: float
+    legacy: bool = False  # as OpenCV before 4.6 drew it, which differs for an even number of rows
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,13 @@ class Chessboard:
 
 
 Anchor = MarkerBoard | CharucoBoard
+
+
+def possible_prints(anchor: Anchor) -> list[Anchor]:
+    """Every layout that the board's description may stand for."""
+    if isinstance(anchor, CharucoBoard) and anchor.rows % 2 == 0:
+        return [anchor, replace(anchor, legacy=not anchor.legacy)]
+    return [anchor]
 
 
 def flat_marker(centre: Vector, size: float) -> Floats:

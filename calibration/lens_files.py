@@ -1,6 +1,8 @@
 """Reads the lens files of OpenCV and ROS."""
 
 import math
+import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +21,7 @@ DISTORTION_KEYS = (
     "distcoeffs",
     "d",
     "dist",
+    "distortion",
 )
 SIZE_KEYS = ("cameraresolution", "image_size", "imagesize", "resolution")
 MODELS: dict[str, LensModel] = {
@@ -34,7 +37,7 @@ COEFFICIENT_COUNTS = {"pinhole": (0, 4, 5, 8, 12, 14), "fisheye": (0, 4)}
 
 def read_lens(spec: str) -> LensReading:
     """Reads `FILE`, or `FILE#NAME` for one camera of several."""
-    path, _, wanted = (spec, "", "") if Path(spec).exists() or "#" not in spec else spec.rpartition("#")
+    path, _, wanted = (spec, "", "") if "#" not in spec or os.path.lexists(spec) else spec.rpartition("#")
     with blaming(path):
         cameras = _cameras(parse_storage(decode_text(read_bytes(Path(path)))))
         name = wanted.lower() or next(iter(cameras))
@@ -112,12 +115,17 @@ def _model(table: Table) -> LensModel:
 
 def _distortion(table: Table, model: LensModel) -> tuple[float, ...]:
     key = _first_key(table, DISTORTION_KEYS)
-    if key is None:
-        # Reading a misspelt key as "no distortion" would be a silent misread.
-        for other in table:
-            if "dist" in other and other != "distortion_model" and isinstance(table[other], dict | list):
-                raise UserError(f"'{printable(other)}' is not a key we know. Call it 'distortion_coefficients'.")
     coefficients = _finite_numbers(table, key)
+    if key is None and "k1" in table:
+        order = (
+            "k1 k2 k3 k4" if model == "fisheye" else "k1 k2 p1 p2 k3 k4 k5 k6" if "k4" in table else "k1 k2 p1 p2 k3"
+        )
+        coefficients = [term for name in order.split() for term in _finite_numbers({name: 0} | table, name)]
+    elif key is None:
+        # Reading a misspelt key as "no distortion" would be a silent misread.
+        for other, value in table.items():
+            if re.search("dist|coef", other) and (isinstance(value, dict | list) or len(str(value).split()) > 3):
+                raise UserError(f"'{printable(other)}' is not a key we know. Call it 'distortion_coefficients'.")
     if model == "fisheye" and not any(coefficients[4:]):
         coefficients = coefficients[:4]  # ROS pads them to five
     counts = COEFFICIENT_COUNTS[model]

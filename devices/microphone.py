@@ -8,20 +8,19 @@ import numpy as np
 
 from nreal_observer.calibration.clock import ArrivalClock
 from nreal_observer.calibration.errors import UserError
-from nreal_observer.calibration.units import MILLISECOND, SECOND
+from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Sound
 
 DEFAULT = "default"
 BLOCK = 1024
 MAX_BLOCKS = 500  # ten seconds; the oldest are dropped, and become silence
-OVERRUN_NS = 150 * MILLISECOND  # a block later than this means that samples were lost
 
 
 class Microphone:
     def __init__(self, name: str) -> None:
         """Takes "default", an index, or part of a name."""
         self._sounds: deque[Sound] = deque(maxlen=MAX_BLOCKS)
-        self._clock = ArrivalClock(OVERRUN_NS)
+        self._clock = ArrivalClock()
         self._samples = 0
         library = _portaudio()
         device = None if name.lower() == DEFAULT else int(name) if name.isascii() and name.isdigit() else name
@@ -43,7 +42,9 @@ class Microphone:
     def close(self) -> None:
         self._stream.close()
 
-    def _hear(self, block: np.ndarray, count: int, *_: object) -> None:
+    def _hear(self, block: np.ndarray, count: int, _: object, status: Any) -> None:
+        if status.input_overflow:  # samples were lost, so counting them no longer tells the time
+            self._clock = ArrivalClock()
         began_ns = time.perf_counter_ns() - count * SECOND // self._rate
         t_ns = self._clock.local_ns(self._samples * SECOND // self._rate, began_ns)
         self._sounds.append(Sound(block[:, 0].copy(), self._rate, t_ns))

@@ -7,8 +7,14 @@ import sys
 from environment import ROOT, VENV, prepare, program
 
 FOLDERS = ("bridge", "devices", "calibration")
-# FFmpeg's own programs check our files and play the part of an IP camera; iproute2 makes network namespaces.
-TEST_PACKAGES = ("ffmpeg", "iproute2", "git", "chromium")
+TEST_PACKAGES = (
+    "chromium",  # the phone, and the dashboard's browser
+    "ffmpeg",  # checks our files
+    "git",
+    "iproute2",  # makes network namespaces
+    "libasound2-plugins",  # with pulseaudio, stands in for a microphone
+    "pulseaudio",
+)
 
 
 def link_for_mypy() -> None:

@@ -41,7 +41,7 @@ def demo(seconds: float, out: Path | None, force: bool) -> None:
             list(with_progress(filming, "", frames, console=console, transient=True, disable=quiet))
         footage.write_lens(lens)
         scene = read_scene(app.write_scene(Path(temporary)))
-        record = StartRecording(out, take_beside(out))
+        record = StartRecording(out, take_beside(out), force)
         _serve(Settings(str(clip), Addresses.any_free(), scene, str(lens), record=record, wait_for_headset=True))
 
 

@@ -127,7 +127,7 @@ def _first_recording(camera: str, record: Path | None, take: Path | None, force:
     if camera == NO_CAMERA:
         raise UserError("--record needs a picture, and --camera is none. Name a camera, or leave --record out.")
     check_output(record, force, ".mp4", inputs=[camera])
-    order = StartRecording(record, take or take_beside(record))
+    order = StartRecording(record, take or take_beside(record), force)
     if camera == PHONE:
         check_take(order.take, force)
     return order

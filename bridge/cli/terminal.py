@@ -83,7 +83,8 @@ class Terminal:
 
     def _summary(self, recorded: reports.Recorded) -> str:
         text = f"Recorded {recorded.path}: {recorded.frames} frames, {recorded.seconds:.1f} s"
-        text += f", with {recorded.repeated} repeats." if recorded.repeated else "."
+        uneven = f"; {recorded.repeated} repeated and {recorded.skipped} skipped to keep the rate"
+        text += f"{uneven}." if recorded.repeated or recorded.skipped else "."
         if studio := self._studio:
             text += f" The camera was located in {studio.located} of {studio.frames} frames; {studio.dropped} dropped."
         return text

@@ -47,6 +47,8 @@ def track(video: Path, lens: str | None, board: Path | None, out: Path, raw: boo
                 located.append((picture.t_ns, location))
             else:
                 reasons[location.reason] += 1
+    if file.complaint:
+        click.echo(file.complaint, err=True)
     if not located:
         raise UserError(f"{video}: the camera was not located in any frame: {reasons.most_common(1)[0][0]}.")
     try:

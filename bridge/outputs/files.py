@@ -49,7 +49,19 @@ def check_take(folder: Path, force: bool) -> None:
 def unused_path(path: Path) -> Path:
     """The path itself, or else the first of name-2, name-3 … that is free."""
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
-    return next(candidate for candidate in chain([path], numbered) if not candidate.exists())
+    return next(candidate for candidate in chain([path], numbered) if not os.path.lexists(candidate))
+
+
+def claim(path: Path) -> Path:
+    """Creates the file. If one has appeared there since the path was checked, it takes the next free name."""
+    while True:
+        try:
+            (free := unused_path(path)).touch(exist_ok=False)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise cannot_write(path, error) from None
+        return free
 
 
 def cannot_write(path: Path, error: Exception) -> UserError:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nreal_observer.bridge.outputs.sound_track import SoundTrack
 from nreal_observer.calibration.units import SECOND
-from nreal_observer.devices.cameras.camera import Sound
+from nreal_observer.devices.cameras.camera import Picture, Sound
 
 CONTAINER_OPTIONS = {
     # Flushed fragments survive a kill. On closing, "hybrid" turns them into an ordinary MP4, which editors prefer.
@@ -30,14 +30,14 @@ SLACK = 0.75
 class Mp4Writer:
     """The first picture sets the size and the start. Late pictures are covered by repeats, and surplus ones skipped."""
 
-    def __init__(
-        self, path: Path, rate: Fraction, first: NDArray[np.uint8], start_ns: int, has_sound: bool = False
-    ) -> None:
+    def __init__(self, path: Path, rate: Fraction, first: Picture, has_sound: bool = False) -> None:
         self.frames = 0
         self.repeated = 0
+        self.skipped = 0
         self._rate = rate
-        self._start_ns = start_ns
-        self._size = (max(first.shape[1] // 2 * 2, 2), max(first.shape[0] // 2 * 2, 2))  # 4:2:0 needs even sides
+        self._start_ns = first.t_ns
+        height, width, _ = first.rgb.shape
+        self._size = (max(width // 2 * 2, 2), max(height // 2 * 2, 2))  # 4:2:0 needs even sides
         self._last: av.VideoFrame | None = None
         self._reformatter = VideoReformatter()
         self._container = av.open(str(path.absolute()), "w", format="mp4", container_options=CONTAINER_OPTIONS)
@@ -45,10 +45,11 @@ class Mp4Writer:
         self._video.width, self._video.height = self._size
         self._video.pix_fmt = "yuv420p"
         codec = self._video.codec_context
+        codec.sample_aspect_ratio = first.pixel_aspect
         codec.gop_size = round(KEY_FRAME_EVERY_S * rate)
         codec.color_primaries = codec.color_trc = codec.colorspace = BT709
         codec.color_range = ColorRange.MPEG
-        self._sound = SoundTrack(self._container, start_ns) if has_sound else None
+        self._sound = SoundTrack(self._container, first.t_ns) if has_sound else None
 
     @property
     def seconds(self) -> float:
@@ -56,6 +57,7 @@ class Mp4Writer:
 
     def write(self, rgb: NDArray[np.uint8], t_ns: int) -> None:
         if self._place_of(t_ns) < self.frames - SLACK:
+            self.skipped += 1
             return
         self.hold_until(t_ns)
         self._last = self._reformatter.reformat(

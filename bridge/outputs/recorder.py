@@ -46,8 +46,9 @@ class Recorder:
         self._jobs.put(None)
         self._thread.join()
         self._raise_failure()
-        writer = self._writer
-        return Recorded(self._path, writer.frames if writer else 0, self.seconds, writer.repeated if writer else 0)
+        if self._writer is None:
+            return Recorded(self._path)
+        return Recorded(self._path, self._writer.frames, self.seconds, self._writer.repeated, self._writer.skipped)
 
     def _raise_failure(self) -> None:
         if isinstance(self._failure, OSError | av.FFmpegError):
@@ -73,7 +74,7 @@ class Recorder:
 
     def _do(self, job: Picture | Sound | int) -> None:
         if isinstance(job, Picture):
-            self._writer = self._writer or Mp4Writer(self._path, self._rate, job.rgb, job.t_ns, self._has_sound)
+            self._writer = self._writer or Mp4Writer(self._path, self._rate, job, self._has_sound)
             self._writer.write(job.rgb, job.t_ns)
         elif self._writer and isinstance(job, Sound):
             self._writer.write_sound(job)

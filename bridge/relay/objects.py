@@ -25,7 +25,7 @@ class SharedObject:
     created_ns: int
     pose: tuple[int, Pose] | None = None  # the latest, in its headset's world
     values: tuple[int, list[Value]] | None = None
-    hidden: tuple[int, bool] | None = None
+    hidden: bool = False  # by the user
     rpcs: deque[tuple[int, str]] = field(default_factory=lambda: deque(maxlen=RPCS_KEPT))
     _bad_in_a_row: int = 0
 
@@ -39,7 +39,7 @@ class SharedObject:
             self.id,
             self.key,
             headset,
-            hidden=bool(self.hidden and self.hidden[1]),
+            hidden=self.hidden,
             has_model=self.has_model,
             pose=(anchor_from_world or Pose()) @ self.pose[1] if self.pose else None,
             fields=self.style.fields if self.style else (),

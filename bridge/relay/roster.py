@@ -16,6 +16,7 @@ from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.network import is_loopback
 from nreal_observer.devices.sharing import events
 
+HIDE_AFTER_NS = 5 * SECOND // 2  # two missed heartbeats
 MAX_KNOCKS = 16
 KNOCK_MEMORY_NS = 120 * SECOND
 
@@ -41,6 +42,8 @@ class Roster:
         self._headsets: dict[str, Headset] = {}
         self._by_guid: dict[str, Headset] = {}
         self._objects: dict[int, SharedObject] = {}
+        self._heard_ns: dict[str, int] = {}
+        self._silent: set[str] = set()
         self._warnings = SaidOnce()
 
     def handle(self, t_ns: int, event: events.Event) -> None:
@@ -69,8 +72,8 @@ class Roster:
 
     def set_hidden(self, now_ns: int, object_id: int, hidden: bool) -> None:
         if shared := self._objects.get(object_id):
-            shared.hidden = (now_ns, hidden)
-            self.outgoing.append(feed.ObjectHidden(now_ns, object_id, hidden))
+            shared.hidden = hidden
+            self.outgoing.append(self._visibility(now_ns, shared))
 
     def set_nudges(self, now_ns: int, nudges: dict[str, Nudge]) -> None:
         self._nudges = nudges
@@ -80,6 +83,9 @@ class Roster:
                 self._announce(now_ns, headset)
 
     def notice_silence(self, now_ns: int) -> None:
+        # By connection, as a restarted app may leave a dead one behind at the same address.
+        for guid, heard_ns in self._heard_ns.items():
+            self._set_silent(now_ns, guid, now_ns - heard_ns > HIDE_AFTER_NS)
         for headset in self._headsets.values():
             if headset.responding and headset.health.state(now_ns) == "not responding":
                 headset.responding = False
@@ -92,8 +98,8 @@ class Roster:
             yield from _describe(headset)
         for shared in self._objects.values():
             yield from self._describe_creation(shared)
-            if shared.hidden:
-                yield feed.ObjectHidden(shared.hidden[0], shared.id, shared.hidden[1])
+            if shared.hidden or shared.owner in self._silent:
+                yield self._visibility(self._heard_ns[shared.owner], shared)
             yield from self._describe_pose(shared)
             yield from self._describe_values(shared)
 
@@ -114,6 +120,16 @@ class Roster:
         ]
         return RelayStatus(tuple(headsets), tuple(objects), tuple(knocks))
 
+    def _set_silent(self, t_ns: int, guid: str, silent: bool) -> None:
+        if silent != (guid in self._silent):
+            self._silent ^= {guid}
+            self.outgoing += [
+                self._visibility(t_ns, shared) for shared in self._objects.values() if shared.owner == guid
+            ]
+
+    def _visibility(self, t_ns: int, shared: SharedObject) -> feed.ObjectHidden:
+        return feed.ObjectHidden(t_ns, shared.id, shared.hidden or shared.owner in self._silent)
+
     def _alignment_of(self, name: str) -> Pose | None:
         alignment = self._scene.anchor_from_world(name)
         return self._nudges[name].pose @ (alignment or Pose()) if name in self._nudges else alignment
@@ -132,6 +148,7 @@ class Roster:
             self.outgoing.append(Notice(f"Headset {name} connected.", is_warning=False))
         headset = self._by_guid[guid] = self._headsets[name]
         headset.guids.add(guid)
+        self._heard_ns[guid] = t_ns
         headset.health.hear(t_ns)
         headset.responding = True
         self._knocks.pop(address, None)
@@ -153,6 +170,8 @@ class Roster:
     def _leave(self, t_ns: int, guid: str, reason: str) -> None:
         headset = self._by_guid.pop(guid)
         headset.guids.remove(guid)
+        del self._heard_ns[guid]
+        self._silent.discard(guid)
         if not headset.guids:
             del self._headsets[headset.name]
             headset.responding = False
@@ -160,6 +179,8 @@ class Roster:
             self.outgoing.append(Notice(f"Headset {headset.name} left: {reason}.", is_warning=False))
 
     def _hear(self, t_ns: int, guid: str) -> Headset:
+        self._heard_ns[guid] = t_ns
+        self._set_silent(t_ns, guid, False)
         headset = self._by_guid[guid]
         headset.health.hear(t_ns)
         if not headset.responding:
@@ -216,5 +237,5 @@ class Roster:
 
 def _describe(headset: Headset) -> Iterator[Outgoing]:
     connected, alignment = bool(headset.guids), headset.anchor_from_world
-    yield feed.HeadsetChanged(headset.changed_ns, headset.name, connected, headset.responding, alignment)
+    yield feed.HeadsetChanged(headset.changed_ns, headset.name, connected, alignment)
     yield bus.Headset(headset.name, headset.changed_ns, connected, headset.responding, alignment is not None, alignment)

@@ -41,7 +41,7 @@ def run(parent: Parent, settings: Settings, feed_port: int, phone_port: int) -> 
             _run_without_camera(parent, Schedule(settings, feed.stage), feed)
         else:
             source: Source = (
-                PhoneSource(phone_port, warn) if settings.camera == PHONE else LocalSource(settings.camera, size)
+                PhoneSource(phone_port, warn) if settings.camera == PHONE else LocalSource(settings.camera, size, warn)
             )
             stack.callback(source.close)
             microphone = stack.enter_context(closing(Microphone(settings.microphone))) if settings.microphone else None

@@ -1,5 +1,6 @@
 """What the studio needs of a camera, and the kind of camera that the laptop reads by itself."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -38,8 +39,8 @@ class LocalSource(Capture):
     has_sound = False
     max_lateness_ns = 3 * SECOND
 
-    def __init__(self, spec: str, webcam_size: tuple[int, int] | None) -> None:
-        super().__init__(partial(open_camera, spec, webcam_size))
+    def __init__(self, spec: str, webcam_size: tuple[int, int] | None, warn: Callable[[str], None]) -> None:
+        super().__init__(partial(open_camera, spec, webcam_size, warn))
 
     def take_sounds(self) -> list[Sound]:
         return []

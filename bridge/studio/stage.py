@@ -5,9 +5,6 @@ from dataclasses import dataclass, field
 from nreal_observer.bridge import feed
 from nreal_observer.calibration.history import Miss, PoseHistory, Timeline
 from nreal_observer.calibration.pose import Pose
-from nreal_observer.calibration.units import MILLISECOND
-
-LINGER_NS = 1500 * MILLISECOND  # content outlasts a hiccup of the Wi-Fi
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class Stage:
         for life in (*self._removed, *self._living.values()):
             timeline = self._headsets.get(life.added.headset)
             headset = timeline.in_force(t_ns) if timeline else None
-            if headset is None or (not headset.responding and t_ns - headset.t_ns > LINGER_NS):
+            if headset is None:
                 continue
             if life.hidden.in_force(t_ns) or (life.removed_ns is not None and life.removed_ns <= t_ns):
                 continue

@@ -74,9 +74,7 @@ def _glasses(facts: Facts) -> Step:
         )
         firewall, _, vpn = _unreachable(facts, f"TCP {ports.sharing_port}")
         return Step("glasses", "todo", "Discovery heard, but no connection", (advice, firewall, vpn))
-    advice = (
-        "Start the app, with the glasses on the laptop's network. If it is running, restart it: it looks only once."
-    )
+    advice = "Start the app, with the glasses on the laptop's network. Restart it if it has been connected before."
     both = f"UDP {ports.discovery_port} and TCP {ports.sharing_port}"
     return Step("glasses", "todo", "No discovery heard from the glasses", (advice, *_unreachable(facts, both)))
 

@@ -68,6 +68,7 @@ class Detector:
 class _CharucoCorners:
     def __init__(self, anchor: CharucoBoard) -> None:
         board = cv2.aruco.CharucoBoard((anchor.columns, anchor.rows), anchor.square, anchor.marker, anchor.dictionary)
+        board.setLegacyPattern(anchor.legacy)
         self._size = (anchor.columns * anchor.square, anchor.rows * anchor.square)
         self._points = self._in_anchor_frame(board.getChessboardCorners())
         self.marker_corners = dict(enumerate(map(self._in_anchor_frame, board.getObjPoints())))

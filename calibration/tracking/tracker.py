@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nreal_observer.calibration.board import Anchor
+from nreal_observer.calibration.board import Anchor, possible_prints
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.lens import Lens, LensReading, lens_for_picture
 from nreal_observer.calibration.tracking.detection import Detection, Detector, Image, Window
@@ -15,6 +15,7 @@ from nreal_observer.calibration.units import MILLISECOND
 
 MEMORY_NS = 500 * MILLISECOND  # how long the last pose says anything about the next
 DARK_LEVEL = 30
+AGREEING_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Tracker:
         self._reading = reading
         self._note = note
         self._raw = raw
-        self._detector = Detector(anchor)
+        self._detector, *self._other_prints = map(Detector, possible_prints(anchor))
+        self._has_warned = False
         self._lens: Lens | None = None
         self._last: tuple[int, Located] | None = None
 
@@ -53,10 +55,27 @@ class Tracker:
         if last and window and len(detection.markers) < last.markers:
             detection = self._detector.detect(gray, lens)
         located = locate(detection, lens, last.anchor_from_camera if last else None)
+        if (located.markers if located else 0) < AGREEING_SHARE * len(detection.markers):
+            located = self._reconsider(gray, lens, located, len(detection.markers))
         if located is None:
             return NotLocated(_reason(detection, gray))
         if not self._raw:
             self._last = (t_ns, located)
+        return located
+
+    def _reconsider(self, gray: Image, lens: Lens, located: Located | None, seen: int) -> Located | None:
+        """Many markers disagree. Perhaps the board was printed in another layout."""
+        for index, detector in enumerate(self._other_prints):
+            other = locate(detector.detect(gray, lens), lens)
+            if other and other.markers > (located.markers if located else 0):
+                self._other_prints[index], self._detector = self._detector, detector
+                return other
+        if located and not self._has_warned:
+            self._has_warned = True
+            self._note(
+                f"{seen - located.markers} of the {seen} markers in view do not lie as the board says, and are left "
+                "out. If that goes on, check their layout, --board and --lens."
+            )
         return located
 
     def _lens_for(self, width: int, height: int) -> Lens:

@@ -14,6 +14,7 @@ USUAL_RATE = Fraction(30)
 class Picture:
     rgb: NDArray[np.uint8]  # upright, rows first
     t_ns: int  # when it was captured
+    pixel_aspect: Fraction = Fraction(1)  # a pixel's width over its height
 
 
 @dataclass(frozen=True)

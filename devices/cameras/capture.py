@@ -16,11 +16,11 @@ QUEUE_FRAMES = 15
 RETRY_S = 1.0
 
 
-def open_camera(spec: str, webcam_size: tuple[int, int] | None = None) -> Camera:
+def open_camera(spec: str, webcam_size: tuple[int, int] | None = None, warn: Callable[[str], None] = print) -> Camera:
     """Opens a webcam's index, a stream's URL or a file's path."""
     if spec.isascii() and spec.isdigit() and len(spec) < 5:
         return Webcam(int(spec), webcam_size)
-    return StreamCamera(spec) if "://" in spec else FileCamera(Path(spec))
+    return StreamCamera(spec) if "://" in spec else FileCamera(Path(spec), warn)
 
 
 class Capture:

@@ -1,6 +1,7 @@
 """What coded pictures share: choosing the video track, and turning its frames into upright RGB."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 
 import av
 import cv2
@@ -9,6 +10,8 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
+
+from nreal_observer.devices.cameras.camera import Picture
 
 ROTATIONS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
@@ -32,6 +35,7 @@ class RgbConverter:
 
 class Decoder:
     def __init__(self, container: InputContainer, track: av.VideoStream) -> None:
+        self.packets = 0
         self.damaged_packets = 0
         self._container = container
         self._track = track
@@ -39,10 +43,13 @@ class Decoder:
 
     def frames(self) -> Iterator[av.VideoFrame]:
         for packet in self._container.demux(self._track):
+            self.packets += bool(packet.size)
             try:
                 yield from self._track.decode(packet)
             except av.InvalidDataError:
                 self.damaged_packets += 1
 
-    def upright_rgb(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
-        return self._converter.convert(frame, frame.rotation)
+    def picture(self, frame: av.VideoFrame, t_ns: int) -> Picture:
+        aspect = self._track.sample_aspect_ratio or Fraction(1)
+        is_on_its_side = round(frame.rotation / 90) % 2
+        return Picture(self._converter.convert(frame, frame.rotation), t_ns, 1 / aspect if is_on_its_side else aspect)

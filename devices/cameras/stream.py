@@ -26,7 +26,9 @@ class StreamCamera:
     def __init__(self, url: str) -> None:
         self.name = re.sub(r"//[^/]*@", "//", url).partition("?")[0]  # without the password or token
         try:
-            self._container = av.open(url, options=OPTIONS, timeout=(OPEN_TIMEOUT_S, READ_TIMEOUT_S))
+            self._container = av.open(
+                url, options=OPTIONS, metadata_errors="replace", timeout=(OPEN_TIMEOUT_S, READ_TIMEOUT_S)
+            )
         except (av.FFmpegError, OSError) as error:
             reason = "no answer" if isinstance(error, av.ExitError) else os_reason(error)
             raise UserError(
@@ -55,7 +57,7 @@ class StreamCamera:
                 raise CameraLostError("the stream ended")
             return None
         t_ns = self._capture_time(frame)
-        return Picture(self._decoder.upright_rgb(frame), t_ns)
+        return self._decoder.picture(frame, t_ns)
 
     def close(self) -> None:
         self._container.close()

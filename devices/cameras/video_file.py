@@ -1,13 +1,14 @@
 """A video file, read as fast as it decodes or played at its own speed."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import av
 
 from nreal_observer.calibration.errors import UserError, os_reason
-from nreal_observer.calibration.units import SECOND
+from nreal_observer.calibration.units import MILLISECOND, SECOND
 from nreal_observer.devices.cameras.camera import Picture, plausible_rate
 from nreal_observer.devices.cameras.decoding import Decoder, video_track
 
@@ -19,7 +20,7 @@ class VideoFile:
         self.path = path
         try:
             # An absolute path, so that FFmpeg does not take "take 12:30.mp4" for a protocol.
-            self._container = av.open(str(path.absolute()))
+            self._container = av.open(str(path.absolute()), metadata_errors="replace")
         except OSError as error:
             raise UserError(f"{path}: cannot be read ({os_reason(error)}). Check the path.") from None
         except av.FFmpegError:
@@ -30,27 +31,36 @@ class VideoFile:
             raise UserError(f"{path}: has no video track that can be decoded. Check that it plays elsewhere.")
         self.rate = plausible_rate(track.guessed_rate, track.average_rate)
         self.frame_count = track.frames or None
-        self.decoder = Decoder(self._container, track)
+        self.complaint: str | None = None  # once it has been read to the end
+        self._decoder = Decoder(self._container, track)
 
     def pictures(self) -> Iterator[Picture]:
         first_ns: int | None = None
-        t_ns = -1
+        t_ns = 0
         try:
-            for frame in self.decoder.frames():
-                stamp_ns = None if frame.pts is None or not frame.time_base else frame.pts * frame.time_base * SECOND
+            for frame in self._decoder.frames():
+                stamp_ns = self._stamp_of(frame)
                 if first_ns is None:
-                    first_ns, t_ns = round(stamp_ns or 0), 0
-                elif stamp_ns is not None and round(stamp_ns) - first_ns > t_ns:
-                    t_ns = round(stamp_ns) - first_ns
+                    first_ns = stamp_ns or 0
+                elif stamp_ns is not None and stamp_ns - first_ns > t_ns + MILLISECOND:
+                    t_ns = stamp_ns - first_ns
                 else:  # a bare stream has no times, and a joined one may start them again
                     t_ns += round(SECOND / self.rate)
-                yield Picture(self.decoder.upright_rgb(frame), t_ns)
+                yield self._decoder.picture(frame, t_ns)
         except av.FFmpegError as error:
-            raise UserError(
-                f"{self.path}: is damaged after {max(t_ns, 0) / SECOND:.1f} s ({os_reason(error)})."
-            ) from None
+            raise UserError(f"{self.path}: is damaged after {t_ns / SECOND:.1f} s ({os_reason(error)}).") from None
         if first_ns is None:
             raise UserError(f"{self.path}: holds no frame that can be decoded. Check that it plays elsewhere.")
+        packets = self._decoder.packets
+        if self.frame_count and packets < 0.9 * self.frame_count and t_ns * self.rate < 0.9 * self.frame_count * SECOND:
+            self.complaint = f"{self.path} is cut short: it ends after {packets} of its {self.frame_count} frames."
+        elif damaged := self._decoder.damaged_packets:
+            self.complaint = f"{self.path} has {damaged} damaged frames, which were left out."
+
+    def _stamp_of(self, frame: av.VideoFrame) -> int | None:
+        # AVI stores no presentation times, and FFmpeg's guesses are out of order where frames are.
+        ticks = frame.dts if self._container.format.name == "avi" else frame.pts
+        return None if ticks is None or not frame.time_base else round(ticks * frame.time_base * SECOND)
 
     def close(self) -> None:
         self._container.close()
@@ -61,7 +71,8 @@ class FileCamera:
 
     is_live = False
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, warn: Callable[[str], None]) -> None:
+        self._warn = warn
         self._file = VideoFile(path)
         self._pictures = self._file.pictures()
         self._start_ns: int | None = None
@@ -71,12 +82,14 @@ class FileCamera:
     def read(self) -> Picture | None:
         picture = next(self._pictures, None)
         if picture is None:
+            if self._file.complaint:
+                self._warn(self._file.complaint)
             return None
         if self._start_ns is None:
             self._start_ns = time.perf_counter_ns()
         t_ns = self._start_ns + picture.t_ns
         time.sleep(max(t_ns - time.perf_counter_ns(), 0) / SECOND)
-        return Picture(picture.rgb, t_ns)
+        return replace(picture, t_ns=t_ns)
 
     def close(self) -> None:
         self._file.close()

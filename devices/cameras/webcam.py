@@ -16,7 +16,8 @@ class Webcam:
 
     def __init__(self, index: int, size: tuple[int, int] | None = None) -> None:
         self.name = f"webcam {index}"
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # it prints a line for each backend it tries
+        # Or it prints a line for each backend that it tries. OpenCV 5 moved the function.
+        getattr(cv2.utils, "logging", cv2).setLogLevel(0)
         self._capture = cv2.VideoCapture(index)
         if not self._capture.isOpened():
             raise UserError(

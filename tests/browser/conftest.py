@@ -27,9 +27,9 @@ def launch(playwright):
         pytest.skip("Chromium is not on the PATH; set CHROMIUM to its path")
     errors = []
 
-    def launch(clip=None, sound=None):
+    def launch(clip=None, sound=None, devices=1):
         browser = stack.enter_context(
-            playwright.chromium.launch(executable_path=program, args=chromium_arguments(clip, sound))
+            playwright.chromium.launch(executable_path=program, args=chromium_arguments(clip, sound, devices))
         )
 
         def open_page(url, script="", **screen):

@@ -47,7 +47,10 @@ def test_a_file_is_decoded_by_its_colour_tags(tmp_path, matrix, levels, pixels):
     assert read_file(clip)[0].rgb[24, 32].tolist() == pytest.approx((200, 60, 30), abs=4)
 
 
-@pytest.mark.parametrize(("name", "options"), [("12:30 é.mp4", []), ("a.ts", ["-output_ts_offset", 9]), ("a.h264", [])])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("12:30 é.mp4", []), ("a.ts", ["-output_ts_offset", 9]), ("a.h264", []), ("a.avi", ["-c:v", "libx264", "-bf", 3])],
+)
 def test_a_files_pictures_are_timed_from_the_first(tmp_path, name, options):
     assert [picture.t_ns for picture in read_file(make_clip(tmp_path / name, *options))] == [
         40 * MS * n for n in range(10)
@@ -164,3 +167,19 @@ def test_a_lost_camera_is_opened_again():
     capture = Capture(partial(Scripted, iter([1, "unplugged", 2]), is_live=True))
     capture.start()
     assert drain(capture) == [1, 2]
+
+
+def test_a_title_that_is_not_utf8_is_no_obstacle(tmp_path):
+    clip = make_clip(tmp_path / "a.avi", "-metadata", "title=CafX")
+    clip.write_bytes(clip.read_bytes().replace(b"CafX", b"Caf\xe9"))
+    assert len(read_file(clip)) == 10
+
+
+@pytest.mark.parametrize(("share", "complaints"), [(1, 0), (0.6, 1)])
+def test_a_file_that_is_cut_short_is_played_and_named(tmp_path, share, complaints):
+    clip = make_clip(tmp_path / "a.avi", "-c:v", "mjpeg", source="testsrc=s=320x240")
+    clip.write_bytes(clip.read_bytes()[: int(share * clip.stat().st_size)])
+    warnings = []
+    with closing(open_camera(str(clip), warn=warnings.append)) as camera:
+        assert len(list(iter(camera.read, None))) >= 4
+    assert ["of its 10 frames" in warning for warning in warnings] == [True] * complaints

@@ -116,3 +116,17 @@ def test_the_demo_shows_content_over_its_room_and_keeps_an_earlier_one(start, wr
     assert "Warning" not in output
     ocean = (frames[..., 2] > frames[..., 1] + 60) & (frames[..., 2] > frames[..., 0] + 90)
     assert np.sum(ocean, axis=(1, 2)).min() > 3000
+
+
+def test_a_file_that_appears_during_the_wait_is_not_replaced(start, write, long_clip, tmp_path):
+    service = start("serve", "--camera", long_clip, "--record", "out.mp4", "--wait-for-headset", "--duration", 0.1)
+    port, newcomer = service.sharing_port, write("out.mp4", "precious")
+    Glasses(port).keep_sending({"Ball": [(0, 0, 0)]})
+    assert "Recorded out-2.mp4" in service.finish()
+    assert (newcomer.read_text(), len(frames_of(tmp_path / "out-2.mp4"))) == ("precious", 3)
+
+
+def test_pixels_that_are_not_square_stay_so(start, tmp_path):
+    ffmpeg("-f", "lavfi", "-i", "testsrc=s=96x72:d=0.2,setsar=4/3", tmp_path / "in.mp4")
+    start("serve", "--camera", "in.mp4", "--record", "out.mp4").finish()
+    assert probe(tmp_path / "out.mp4")["streams"][0]["display_aspect_ratio"] == "16:9"

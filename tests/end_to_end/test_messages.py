@@ -20,6 +20,7 @@ def clip(tmp_path_factory):
         ("--sharing-port", socket.SOCK_STREAM),
         ("--discovery-port", socket.SOCK_DGRAM),
         ("--bus-port", socket.SOCK_STREAM),
+        ("--web-port", socket.SOCK_STREAM),
     ],
 )
 def test_a_port_in_use(start, option, kind):
@@ -110,6 +111,7 @@ def test_a_full_disk(start, clip, tmp_path):
         (["serve", "--camera", "none", "--bus-port", "70000"], "--bus-port"),
         (["demo", "--seconds", "nan"], "--seconds"),
         (["simulate", "--connect", "host:port"], "HOST:PORT"),
+        (["serve", "--allow", "everyone"], "--allow"),
         (["sevre"], "sevre"),
     ],
 )

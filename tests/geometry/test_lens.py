@@ -54,6 +54,8 @@ def test_reads_each_format_that_opencv_writes(tmp_path, suffix):
         "\ufeff" + ROS.replace("\n", "\r\n"),
         ROS.encode("utf-16"),
         ROS.upper(),
+        ROS.partition("distortion")[0] + "k1: -0.2\nk2: 0.1\np1: 1e-5",
+        ROS.partition("distortion")[0] + "distortion: -0.2 0.1 1e-5 0 0",
         ("# caméra\n" + ROS).encode("cp1252"),
         ROS + "projection_matrix:\n  data: [.nan, .NaN]\n",
         ROS.replace("  ", "\t"),
@@ -124,3 +126,10 @@ def test_unprojecting_is_exact_out_to_the_corners_of_a_strong_lens():
 def test_a_pixel_that_no_ray_reaches_is_nan():
     rays = Lens(640, 480, 400, 400, 320, 240, "pinhole", (-0.5, 0, 0, 0)).unproject(np.array([(0, 0), (320, 240)]))
     assert np.isnan(rays).tolist() == [[True, True], [False, False]]
+
+
+def test_a_lens_is_turned_for_a_camera_on_its_side():
+    reading = LensReading("a.yml", 1280, 720, 930, 925, 652, 349, distortion=BARREL)
+    lens, note = lens_for_picture(reading, 360, 640)
+    assert (*numbers_of(lens), *lens.distortion) == (360, 640, 462.5, 465, 179.5, 319.5, -0.28, 0.09, 0, 0, -0.01)
+    assert "turned" in note

@@ -89,8 +89,10 @@ def test_says_why_it_is_not_located(tracker):
     assert "black" in tracker().track(np.zeros((720, 1280, 3), np.uint8), 0).reason
 
 
-def test_a_charuco_board_has_its_origin_at_its_centre(tracker, write):
+@pytest.mark.parametrize("legacy", [False, True])
+def test_a_charuco_board_has_its_origin_at_its_centre(tracker, write, legacy):
     board = cv2.aruco.CharucoBoard((6, 4), 0.12, 0.084, cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_5X5_100))
+    board.setLegacyPattern(legacy)
     floor = np.full((2000, 2000), 255, np.uint8)
     floor[760:1240, 640:1360] = board.generateImage((720, 480))
     text = 'dictionary = "DICT_5X5_100"\n[charuco]\ncolumns = 6\nrows = 4\nsquare = 0.12\nmarker = 0.084'

@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 from nreal_observer.bridge.outputs.mp4 import Mp4Writer
-from support.video import frames_of, probe
+from nreal_observer.devices.cameras.camera import Picture, Sound
+from support.video import frames_of, onsets, probe, sound_of
 
 MS = 1_000_000
 
 
 def record(path, pictures, rate=25):
     """Takes (time in ms, picture) pairs."""
-    with closing(Mp4Writer(path, Fraction(rate), pictures[0][1], pictures[0][0] * MS)) as writer:
+    with closing(Mp4Writer(path, Fraction(rate), Picture(pictures[0][1], pictures[0][0] * MS))) as writer:
         for t_ms, picture in pictures:
             writer.write(picture, t_ms * MS)
     return path
@@ -48,7 +49,7 @@ def test_the_rate_is_constant_whatever_the_camera_does(tmp_path, times, shown):
 
 
 def test_what_a_kill_would_leave_is_never_a_third_of_a_second_short(tmp_path):
-    with closing(Mp4Writer(tmp_path / "a.mp4", Fraction(30), plain(0), 0)) as writer:
+    with closing(Mp4Writer(tmp_path / "a.mp4", Fraction(30), Picture(plain(0), 0))) as writer:
         for index in range(70):
             writer.write(plain(index), index * 1000 * MS // 30)
             if index >= 60:
@@ -59,3 +60,24 @@ def test_odd_sizes_and_a_change_of_shape_fit_the_file(tmp_path):
     frames = frames_of(record(tmp_path / "take 12:30 é.mp4", [(0, plain(200, (65, 49))), (40, plain(200, (24, 48)))]))
     assert frames.shape == (2, 48, 64, 3)
     assert frames[:, 24, [4, 32, 60], 0].astype(int) == pytest.approx(np.array([[200, 200, 200], [0, 200, 0]]), abs=4)
+
+
+@pytest.mark.parametrize("rate", [48_000, 44_100])
+def test_sound_stays_at_its_time_though_the_microphones_clock_drifts_and_pieces_go_missing(tmp_path, rate):
+    with closing(Mp4Writer(tmp_path / "a.mp4", Fraction(25), Picture(plain(0), 0), has_sound=True)) as writer:
+        for index in range(250):
+            writer.write(plain(0), 40 * index * MS)
+            count = round(rate * 0.0404)  # 1% too many, which would add up to 100 ms
+            beep = 16_000 * np.sin(np.arange(count) * 2 * np.pi * 1000 / rate) * (index % 50 == 25)
+            if not 80 <= index < 110:
+                writer.write_sound(Sound(beep.astype(np.int16), rate, 40 * index * MS))
+    video, audio = probe(tmp_path / "a.mp4")["streams"]
+    assert (audio["codec_name"], video["start_time"], video["avg_frame_rate"]) == ("aac", "0.000000", "25/1")
+    assert onsets(np.abs(sound_of(tmp_path / "a.mp4")) > 0.2, 48_000) == pytest.approx([1, 3, 5, 7, 9], abs=0.014)
+
+
+def test_a_silent_microphone_does_not_keep_pictures_off_the_disk(tmp_path):
+    with closing(Mp4Writer(tmp_path / "a.mp4", Fraction(25), Picture(plain(0), 0), has_sound=True)) as writer:
+        for index in range(75):
+            writer.write(plain(index), 40 * index * MS)
+        assert len(frames_of(shutil.copy(tmp_path / "a.mp4", tmp_path / "left.mp4"))) > 75 - 20

@@ -6,6 +6,7 @@ import struct
 import pytest
 
 from nreal_observer.bridge import bus, feed
+from nreal_observer.bridge.nudges import Nudge
 from nreal_observer.bridge.relay.roster import Roster
 from nreal_observer.bridge.reports import Notice
 from nreal_observer.bridge.scene import ObjectStyle, Scene
@@ -117,3 +118,45 @@ def test_one_address_is_one_headset_except_on_loopback():
         "127.0.0.1",
         "127.0.0.1#2",
     ]
+
+
+def test_a_restarted_app_does_not_bring_back_the_objects_of_its_dead_connection():
+    world = World()
+    world.move(100, 1)
+    world.roster.notice_silence(3000 * MS)
+    world.at(
+        4000, events.Joined("b", "10.0.0.2"), events.Created("b", 6, "Ball"), events.ValuesSent(6, transform((2, 0, 0)))
+    )
+    assert world.drawn_at(4100) == [2]
+
+
+def test_a_streaming_headset_is_delayed_after_half_a_second_and_not_responding_after_one():
+    world = World()
+    for index in range(31):
+        world.move(100 + 40 * index + 3 * (index % 2), 0)
+    assert [world.roster.status((1300 + ms) * MS, {}).headsets[0].link for ms in (499, 500, 1000)] == [
+        "ok",
+        "delayed",
+        "not responding",
+    ]
+    (headset,) = world.roster.status(1300 * MS, {"a": 4.5}).headsets
+    assert (headset.rate_hz, headset.jitter_ms, headset.ping_ms) == pytest.approx((25, 3, 4.5))
+
+
+def test_a_headset_with_nothing_to_send_is_judged_by_its_heartbeat():
+    world = World()
+    world.at(1000, events.Heard("a"))
+    assert [world.roster.status(ms * MS, {}).headsets[0].link for ms in (2100, 2600, 3100)] == [
+        "ok",
+        "delayed",
+        "not responding",
+    ]
+
+
+def test_hiding_and_nudging_apply_from_their_own_time():
+    world = World()
+    world.move(100, 1)
+    world.roster.set_hidden(200 * MS, 5, True)
+    world.roster.set_hidden(300 * MS, 5, False)
+    world.roster.set_nudges(400 * MS, {"10.0.0.2": Nudge(x=0.5).then(Nudge(yaw=180))})
+    assert [world.drawn_at(t_ms) for t_ms in (150, 250, 350, 450)] == [[1], [], [1], [-1.5]]

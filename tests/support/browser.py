@@ -18,8 +18,8 @@ PHONE_SCREEN = {"viewport": {"width": 844, "height": 390}, "is_mobile": True, "h
 BITS = 10
 
 
-def chromium_arguments(clip=None, sound=None):
-    fakes = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+def chromium_arguments(clip=None, sound=None, devices=1):
+    fakes = [f"--use-fake-device-for-media-stream=device-count={devices}", "--use-fake-ui-for-media-stream"]
     files = {"--use-file-for-fake-video-capture": clip, "--use-file-for-fake-audio-capture": sound}
     return [*QUIET, LOOPBACK_ONLY, *fakes, *(f"{flag}={path}" for flag, path in files.items() if path)]
 

@@ -44,6 +44,7 @@ class Running:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
+            errors="replace",
             start_new_session=True,
         )
         self._reader = threading.Thread(target=self._read, daemon=True)
@@ -66,6 +67,10 @@ class Running:
     @property
     def sharing_port(self):
         return int(self.expect(r"Sharing is on [\d.]+:(\d+)")[1])
+
+    @property
+    def discovery_port(self):
+        return int(self.expect(r"discovery on UDP (\d+)")[1])
 
     @property
     def bus_port(self):

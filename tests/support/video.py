@@ -33,3 +33,15 @@ def centre_of(rgb, color):
     strength = rgb[..., full].min(axis=-1).astype(int) - rgb[..., ~full].max(axis=-1)
     rows, columns = np.nonzero(strength > 128)
     return np.array([columns.mean(), rows.mean()]) if len(rows) > 10 else None
+
+
+def sound_of(path):
+    """At 48 kHz, from the file's time zero."""
+    raw = ffmpeg("-i", path, "-vn", "-af", "aresample=48000:async=1:first_pts=0", "-f", "f32le", "-")
+    return np.frombuffer(raw, "<f4")
+
+
+def onsets(is_on, rate):
+    """The times in seconds at which something starts, after a quiet fifth of a second."""
+    times = np.flatnonzero(is_on) / rate
+    return times[np.diff(times, prepend=0) > 0.2]

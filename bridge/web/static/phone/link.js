@@ -57,7 +57,7 @@ export class Link {
     while (!this.#closed) {
       // Once a socket has worked, a failure is more likely the end of a gap than a refusal.
       if (await this.#useSocket()) refusalsLeft = 3;
-      else if ((await this.#post([this.#ping()])) && --refusalsLeft <= 0) await this.#usePosts();
+      else if ((await this.#post(this.#ping())) && --refusalsLeft <= 0) await this.#usePosts();
       await sleep(200);
     }
   }
@@ -97,7 +97,8 @@ export class Link {
         ping();
         this.outbox.rewind();
         this.#flush = () => {
-          if (socket.bufferedAmount < MAX_IN_FLIGHT) this.outbox.take(MAX_IN_FLIGHT).forEach((bytes) => socket.send(bytes));
+          const packets = socket.bufferedAmount < MAX_IN_FLIGHT && this.outbox.take(MAX_IN_FLIGHT);
+          if (packets) socket.send(packets);
         };
       };
       socket.onmessage = ({ data }) => {
@@ -114,13 +115,13 @@ export class Link {
     const pinging = (async () => {
       while (works && !this.#closed) {
         await sleep(PING_EVERY_MS);
-        if (!(await this.#post([this.#ping()]))) works = false;
+        if (!(await this.#post(this.#ping()))) works = false;
       }
     })();
     while (works && !this.#closed) {
       this.outbox.rewind();
       const packets = this.outbox.take(MAX_IN_FLIGHT);
-      if (packets.length && !(await this.#post(packets))) works = false;
+      if (packets && !(await this.#post(packets))) works = false;
       await sleep(10);
     }
     await pinging;
@@ -128,7 +129,7 @@ export class Link {
 
   async #post(packets) {
     try {
-      const options = { method: "POST", body: new Blob(packets), signal: AbortSignal.timeout?.(SILENCE_MS) };
+      const options = { method: "POST", body: packets, signal: AbortSignal.timeout?.(SILENCE_MS) };
       const response = await fetch(`/phone/packets?${this.query}`, options);
       const reply = await response.json();
       if (response.ok) this.#hear(reply);

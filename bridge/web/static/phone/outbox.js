@@ -36,17 +36,21 @@ export class Outbox {
     this.#bytes += bytes.length;
   }
 
-  // The next packets to send: at least one if there is any, and then as many as fit.
+  // The next packet and as many more as fit, or null. They go as one message: sending a backlog one by one keeps the
+  // page busy for so long that the camera runs out of buffers.
   take(maxBytes) {
     const taken = [];
-    for (const packet of this.#packets) {
-      if (packet.seq <= this.#sent) continue;
-      if (taken.length && packet.bytes.length > maxBytes) break;
-      maxBytes -= packet.bytes.length;
-      taken.push(packet.bytes);
-      this.#sent = packet.seq;
+    let size = 0;
+    for (const { seq, bytes } of this.#packets) {
+      if (seq <= this.#sent) continue;
+      if (size && size + bytes.length > maxBytes) break;
+      taken.push([bytes, size]);
+      size += bytes.length;
+      this.#sent = seq;
     }
-    return taken;
+    const message = new Uint8Array(size);
+    for (const [bytes, at] of taken) message.set(bytes, at);
+    return size ? message : null;
   }
 
   acknowledge(seq) {

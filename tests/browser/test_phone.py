@@ -1,0 +1,271 @@
+"""The phone page in real Chromium, against the real service."""
+
+import csv
+import math
+import time
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from support.browser import number_of, numbered, write_wav, write_y4m
+from support.footage import Camera, floor_picture, walk
+from support.service import wait_until
+from support.video import centre_of, frames_of, onsets, probe, sound_of
+from support.wire import Glasses
+
+SCENE = """
+[headset]
+position = [0.5, 0.1, 1]
+yaw = 90
+
+[object.Ball]
+model = "sphere"
+scale = 0.07
+color = "#f0f"
+unlit = true
+"""
+BALL_IN_UNITY, BALL, MAGENTA = (1.0, 0.1, 0.4), (0.1, 0.2, 0), (255, 0, 255)
+
+NO_H264 = """
+    const configure = VideoEncoder.prototype.configure;
+    VideoEncoder.prototype.configure = function (config) {
+        configure.call(this, { ...config, codec: config.codec.replace("avc1", "none") });
+    };"""
+NO_WEBCODECS = "delete window.VideoEncoder; delete window.VideoFrame; delete window.MediaStreamTrackProcessor;"
+NO_SOCKET = "WebSocket = class extends WebSocket { constructor(url) { super(url.replace('socket', 'refused')); } };"
+LIKE_SAFARI = "delete window.MediaStreamTrackProcessor;"
+KEEP_STREAM = """
+    const getUserMedia = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+    navigator.mediaDevices.getUserMedia = async (wanted) => (window.stream = await getUserMedia(wanted));"""
+# Chromium's fake camera cannot be turned, so this marks its frames as a turned Android phone does.
+CAN_TURN = """
+    const read = ReadableStreamDefaultReader.prototype.read;
+    ReadableStreamDefaultReader.prototype.read = async function () {
+        const result = await read.call(this);
+        if (!(window.turned && result.value instanceof VideoFrame)) return result;
+        const value = new VideoFrame(result.value, { rotation: 90 });
+        result.value.close();
+        return { value, done: false };
+    };"""
+# Only every third frame gets through while `slow` is set, as in a dark room.
+CAN_SLOW = """
+    let count = 0;
+    const encode = VideoEncoder.prototype.encode;
+    VideoEncoder.prototype.encode = function (frame, options) {
+        if (!window.slow || options.keyFrame || count++ % 3 === 0) encode.call(this, frame, options);
+    };"""
+
+
+def start_camera(page):
+    page.get_by_role("button", name="Start camera").click()
+    expect(page.locator("#screen")).to_have_class("screen live")
+    return page
+
+
+def wait_for_recording(service, seconds):
+    service.status_when(lambda status: status["recording"] and status["recording"]["seconds"] >= seconds)
+
+
+def stored_numbers(take):
+    return [number_of(frame) for path in sorted(take.glob("*.mkv")) for frame in frames_of(path)]
+
+
+@pytest.fixture(scope="module")
+def walk_in_720p(tmp_path_factory):
+    folder, camera, views, floor = tmp_path_factory.mktemp("walk"), Camera(), walk(20), floor_picture()
+    pictures = [numbered(camera.shoot(view, floor), index) for index, view in enumerate(views)]
+    for picture in pictures:
+        picture[-80:, :80] = (40, 140, 220)
+    return camera, views, write_y4m(folder / "walk.y4m", pictures), camera.write_lens(folder / "lens.yml")
+
+
+@pytest.mark.parametrize(
+    ("script", "codec", "transport"),
+    [
+        ("", "h264", "WebSocket"),
+        (LIKE_SAFARI, "h264", "WebSocket"),
+        (NO_H264, "vp8", "WebSocket"),
+        (NO_WEBCODECS, "mjpeg", "WebSocket"),
+        (NO_SOCKET, "h264", "POST"),
+    ],
+    ids=["h264", "like-safari", "vp8", "jpeg", "posts"],
+)
+def test_the_phones_picture_is_recorded_with_the_overlay_in_place(
+    start, write, launch, tmp_path, walk_in_720p, script, codec, transport
+):
+    camera, views, clip, lens = walk_in_720p
+    options = ["--scene", write("scene.toml", SCENE), "--lens", lens, "--record", "out.mp4", "--wait-for-headset"]
+    service = start("serve", *options, "--duration", 2.5)
+    page = start_camera(launch(clip)(service.phone_url, script))
+    assert service.api("status")["phone"]["transport"] == transport
+    Glasses(service.sharing_port).keep_sending({"Ball": [BALL_IN_UNITY]})
+    service.finish()
+    page.close()
+
+    frames = frames_of(tmp_path / "out.mp4")
+    errors = [
+        math.dist(centre_of(frame, MAGENTA), camera.project(BALL, views[number_of(frame)])[0]) for frame in frames
+    ]
+    print(f"{codec} by {transport}: median {np.median(errors):.2f} px in {len(frames)} frames")
+    assert frames.shape[1:] == (720, 1280, 3)
+    assert len({number_of(frame) for frame in frames}) >= 3
+    assert np.median(errors) < 1
+    assert [stream["codec_name"] for stream in probe(tmp_path / "out.mp4")["streams"]] == ["h264", "aac"]
+    assert probe(tmp_path / "out.take/camera-1.mkv")["streams"][0]["codec_name"] == codec
+    assert frames[-1, -40, 40].tolist() == pytest.approx((220, 140, 40), abs=14)
+
+
+@pytest.mark.parametrize("how", ["cut", "stall"])
+def test_no_frame_is_missing_after_three_seconds_without_wifi(start, launch, wifi, tmp_path, how):
+    clip = write_y4m(
+        tmp_path / "count.y4m", (numbered(np.zeros((180, 320, 3), np.uint8), index) for index in range(1024))
+    )
+    service = start("serve")
+    cable, url = wifi(service)
+    page = start_camera(launch(clip)(url))
+    page.get_by_role("button", name="Record").click()
+    wait_for_recording(service, 1)
+    getattr(cable, how)()
+    gap_began_ns = time.perf_counter_ns()
+    expect(page.get_by_role("status")).to_contain_text("Keep filming")
+    time.sleep(max(3 - (time.perf_counter_ns() - gap_began_ns) / 1e9, 0))
+    dropped = service.api("status")["phone"]["dropped"]
+    cable.mend()
+    recorded = tmp_path / "recordings" / service.api("record/stop", "POST")["name"]  # at once, before they have come
+    dropped = service.api("status")["phone"]["dropped"] - dropped
+
+    with (recorded.with_suffix(".take") / "frames.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    stored = np.array(stored_numbers(recorded.with_suffix(".take")))
+    since_gap = stored[[int(row["t_ns"]) > gap_began_ns - 300_000_000 for row in rows]]
+    shown = {number_of(frame) for frame in frames_of(recorded)}
+    print(
+        f"{how}: {len(since_gap)} stored, {np.sum(np.diff(since_gap) - 1)} missing, {len(shown & set(since_gap))} shown"
+    )
+    assert int(rows[-1]["t_ns"]) > gap_began_ns + 2_900_000_000
+    assert len(since_gap) > 60
+    # The page counts what a starved browser has no time to encode. The gap itself must cost nothing.
+    assert np.diff(since_gap).min() == 1
+    assert np.sum(np.diff(since_gap) - 1) <= dropped
+    assert len(shown & set(since_gap)) > 0.7 * min(len(since_gap), 90)
+
+
+@pytest.mark.parametrize("script", ["", LIKE_SAFARI], ids=["chrome", "like-safari"])
+def test_flashes_and_beeps_stay_together_through_a_slow_camera_and_stalls(start, launch, wifi, tmp_path, script):
+    second = [numbered(np.full((90, 160, 3), 255 * (index < 9), np.uint8), index) for index in range(30)]
+    ticks = np.arange(48_000 * 90)
+    sound = write_wav(tmp_path / "beep.wav", 0.5 * np.sin(ticks * 2 * np.pi / 48) * (ticks % 48_000 < 4800))
+    service = start("serve")
+    cable, url = wifi(service)
+    page = start_camera(launch(write_y4m(tmp_path / "flash.y4m", second * 90), sound)(url, script + CAN_SLOW))
+
+    def spread_ms():
+        service.api("record/start", "POST")
+        wait_for_recording(service, 2)
+        page.evaluate("window.slow = true")
+        wait_for_recording(service, 4)
+        page.evaluate("window.slow = false")
+        cable.stall()
+        time.sleep(2)
+        cable.mend()
+        wait_for_recording(service, 7)
+        page.evaluate("for (const end = performance.now() + 2000; performance.now() < end; );")
+        wait_for_recording(service, 12)
+        recorded = tmp_path / "recordings" / service.api("record/stop", "POST")["name"]
+        frames, beeps = frames_of(recorded), onsets(np.abs(sound_of(recorded)) > 0.1, 48_000)
+        # A slow camera misses a flash's first frames. The number on the first that it caught says how many.
+        flashes = [t - number_of(frames[round(t * 30)]) / 30 for t in onsets(frames[:, 45, 80, 0] > 128, 30)]
+        offsets = [
+            (beeps[np.argmin(np.abs(beeps - flash))] - flash) * 1000
+            for flash in flashes
+            if beeps[0] < flash < beeps[-1]
+        ]
+        print("beep after flash, in ms:", np.round(offsets))
+        assert len(offsets) >= 7
+        assert abs(np.median(offsets)) < 250
+        return np.ptp(offsets)
+
+    # On a starved machine Chromium's fake camera itself falls behind its fake microphone, so there are more tries.
+    assert any(spread_ms() < 33 for _ in range(3))
+
+
+def test_turning_locking_and_reloading_leave_one_upright_registered_file(start, write, launch, tmp_path):
+    # The phone stands on its side, so the sensor's picture is upright once it is turned clockwise.
+    camera, view = (
+        Camera((360, 640), np.array([[500.0, 0, 179.5], [0, 500, 319.5], [0, 0, 1]])),
+        view_from((0.2, 1, 1.3)),
+    )
+    clip = write_y4m(
+        tmp_path / "side.y4m", [cv2.rotate(camera.shoot(view, floor_picture()), cv2.ROTATE_90_COUNTERCLOCKWISE)] * 30
+    )
+    options = ["--scene", write("scene.toml", SCENE), "--lens", small_camera().write_lens(tmp_path / "lens.yml")]
+    service = start("serve", *options)
+    Glasses(service.sharing_port).keep_sending({"Ball": [BALL_IN_UNITY]})
+    page = start_camera(launch(clip)(service.phone_url, KEEP_STREAM + CAN_TURN))
+    page.get_by_role("button", name="Record").click()
+    wait_for_recording(service, 0.5)
+
+    def film_a_little():
+        seconds = service.status_when(lambda status: status["camera"]["size"] == [360, 640])["recording"]["seconds"]
+        wait_for_recording(service, seconds + 0.5)
+
+    page.evaluate("window.turned = true")
+    film_a_little()
+    page.evaluate("window.locked = stream; stream.getTracks().forEach((track) => track.stop())")
+    wait_until(lambda: page.evaluate("stream !== window.locked"))
+    film_a_little()
+    page.reload()
+    page.evaluate("window.turned = true")
+    start_camera(page)
+    film_a_little()
+    page.get_by_role("button", name="Stop").click()
+    expect(page.get_by_role("status")).to_contain_text("Saved on the laptop")
+
+    (recorded,) = (tmp_path / "recordings").glob("*.mp4")
+    frames = frames_of(recorded)
+    (x, y), scale = camera.project(BALL, view)[0], 360 / 640
+    on_its_side, between_bars = (y, 359 - x), (320 + (x - 180) * scale, y * scale)
+    is_turned = frames[:, 180, 20].max(axis=1) < 10
+    assert frames.shape[1:3] == (360, 640)
+    assert not is_turned[0]
+    assert is_turned[-45:].all()
+    for frame, turned in zip(frames, is_turned, strict=True):
+        assert math.dist(centre_of(frame, MAGENTA), between_bars if turned else on_its_side) < 2
+    assert len(list(recorded.with_suffix(".take").glob("*.mkv"))) >= 3
+
+
+def test_the_lens_picker_and_the_locks_work_the_camera(start, launch):
+    service = start("serve")
+    open_page = launch(devices=2)
+    page = start_camera(open_page(service.phone_url, KEEP_STREAM))
+    expect(page.get_by_role("status")).to_have_text("Point at the anchor")
+    page.get_by_label("Lens").select_option(index=1)
+    service.expect("changed its lens to 'fake_device_1")
+    page.get_by_label("Lens").select_option(index=0)
+    service.expect("changed its lens to 'fake_device_0")
+    for name in ("focus", "exposure"):
+        page.get_by_role("button", name=f"Lock {name}").click()
+        wait_until(lambda name=name: page.evaluate(f"stream.getVideoTracks()[0].getSettings().{name}Mode") == "manual")
+    page.get_by_role("button", name="Lock focus").click()
+    wait_until(lambda: page.evaluate("stream.getVideoTracks()[0].getSettings().focusMode") == "continuous")
+
+
+def test_a_refused_camera_and_an_old_link_are_explained(start, launch):
+    service = start("serve")
+    open_page = launch()
+    refusing = "navigator.mediaDevices.getUserMedia = () => Promise.reject(new DOMException('', 'NotAllowedError'))"
+    page = open_page(service.phone_url, refusing)
+    page.get_by_role("button", name="Start camera").click()
+    expect(page.get_by_role("alert")).to_contain_text("Allow the camera")
+    expect(open_page(service.phone_url + "x").locator("body")).to_contain_text("Scan the QR code again")
+
+
+def test_the_pages_clock_follows_the_quickest_ping_and_a_jump(start, launch):
+    offsets = launch()(start("serve").phone_url).evaluate("""async () => {
+        const clock = new (await import("/static/phone/clock.js")).LaptopClock();
+        const after = (pings) => (pings.forEach((ping) => clock.hear(...ping)), clock.toLaptop(0));
+        // The laptop is 5000 ms ahead, and then the phone sleeps for 3000 more.
+        return [after([[0, 5090, 100], [200, 5202, 204], [400, 5405, 470]]), after([[600, 8610, 620]])];
+    }""")
+    assert offsets == [5000, 8000]
