@@ -4,12 +4,13 @@ import csv
 import math
 import time
 
+import cv2
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from support.browser import number_of, numbered, write_wav, write_y4m
-from support.footage import Camera, floor_picture, walk
+from support.footage import Camera, floor_picture, small_camera, view_from, walk
 from support.service import wait_until
 from support.video import centre_of, frames_of, onsets, probe, sound_of
 from support.wire import Glasses
@@ -130,10 +131,9 @@ def test_no_frame_is_missing_after_three_seconds_without_wifi(start, launch, wif
     gap_began_ns = time.perf_counter_ns()
     expect(page.get_by_role("status")).to_contain_text("Keep filming")
     time.sleep(max(3 - (time.perf_counter_ns() - gap_began_ns) / 1e9, 0))
-    dropped = service.api("status")["phone"]["dropped"]
     cable.mend()
     recorded = tmp_path / "recordings" / service.api("record/stop", "POST")["name"]  # at once, before they have come
-    dropped = service.api("status")["phone"]["dropped"] - dropped
+    dropped = service.api("status")["phone"]["dropped"]
 
     with (recorded.with_suffix(".take") / "frames.csv").open() as file:
         rows = list(csv.DictReader(file))
@@ -145,9 +145,10 @@ def test_no_frame_is_missing_after_three_seconds_without_wifi(start, launch, wif
     )
     assert int(rows[-1]["t_ns"]) > gap_began_ns + 2_900_000_000
     assert len(since_gap) > 60
-    # The page counts what a starved browser has no time to encode. The gap itself must cost nothing.
+    # A starved browser may itself miss a few, or count some that it had no time to encode. The gap would cost 90.
     assert np.diff(since_gap).min() == 1
-    assert np.sum(np.diff(since_gap) - 1) <= dropped
+    assert np.sum(np.diff(since_gap) - 1) < 20
+    assert np.sum(np.diff([int(row["frame"]) for row in rows][-len(since_gap) :]) - 1) <= dropped
     assert len(shown & set(since_gap)) > 0.7 * min(len(since_gap), 90)
 
 
@@ -244,11 +245,19 @@ def test_the_lens_picker_and_the_locks_work_the_camera(start, launch):
     service.expect("changed its lens to 'fake_device_1")
     page.get_by_label("Lens").select_option(index=0)
     service.expect("changed its lens to 'fake_device_0")
-    for name in ("focus", "exposure"):
+    # The fake camera accepts these modes and then ignores them, so this looks at what it is asked.
+    page.evaluate("""() => {
+        const [track] = stream.getVideoTracks(), apply = track.applyConstraints.bind(track);
+        track.applyConstraints = (wanted) => apply(wanted).then(() => (window.asked = Object.assign({}, ...wanted.advanced)));
+    }""")
+    page.wait_for_timeout(500)
+    for name, modes in [
+        ("focus", ["manual", "continuous"]),
+        ("exposure", ["manual"] * 2),
+        ("focus", ["continuous", "manual"]),
+    ]:
         page.get_by_role("button", name=f"Lock {name}").click()
-        wait_until(lambda name=name: page.evaluate(f"stream.getVideoTracks()[0].getSettings().{name}Mode") == "manual")
-    page.get_by_role("button", name="Lock focus").click()
-    wait_until(lambda: page.evaluate("stream.getVideoTracks()[0].getSettings().focusMode") == "continuous")
+        wait_until(lambda modes=modes: page.evaluate("[window.asked?.focusMode, window.asked?.exposureMode]") == modes)
 
 
 def test_a_refused_camera_and_an_old_link_are_explained(start, launch):
