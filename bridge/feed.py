@@ -1,37 +1,55 @@
 """The relay's private, lossless channel to the studio.
 
-Poses stay in each headset's own world, apart from its alignment.
-Every entry can be applied twice, as a new subscriber is sent the current state.
+Poses stay in their sender's own world and on its own clock, apart from the alignment and the clock's fit. So the same
+samples make the same history, whenever and in whatever order they come. Every entry can be applied twice, as a new
+subscriber is sent the current state. `t_ns` is always on our clock.
 """
 
 import msgspec
 
-from nreal_observer.calibration.pose import Pose
+from nreal_observer.calibration.history import Sample
+from nreal_observer.calibration.pose import Pose, Vector
+from nreal_observer.devices.shim.batches import Color, Look
 
 
 class Entry(msgspec.Struct, frozen=True, tag=True, array_like=True):
     t_ns: int
 
 
-class HeadsetChanged(Entry, frozen=True):
+class SenderJoined(Entry, frozen=True):
+    """A sender is one connection of a stock app, or one run of an app with the shim."""
+
+    sender: int
     headset: str
-    connected: bool
+    rest_after_ns: int  # an object is at rest if the sender has sampled others this long after it
+
+
+class SenderLeft(Entry, frozen=True):
+    sender: int
+
+
+class Heartbeat(Entry, frozen=True):
+    sender: int
+
+
+class ClockFitted(Entry, frozen=True):
+    sender: int
+    offset_ns: int  # our time less the sender's
+
+
+class WorldAligned(Entry, frozen=True):
+    """A world lasts until its headset's origin jumps."""
+
+    world: int
     anchor_from_world: Pose | None
 
 
 class ObjectAdded(Entry, frozen=True):
+    sender: int
     id: int
-    headset: str
     key: str
-
-
-class ObjectRemoved(Entry, frozen=True):
-    id: int
-
-
-class ObjectMoved(Entry, frozen=True):
-    id: int
-    world_from_object: Pose
+    parent: int | None = None
+    look: Look | None = None
 
 
 class ObjectHidden(Entry, frozen=True):
@@ -39,7 +57,28 @@ class ObjectHidden(Entry, frozen=True):
     hidden: bool
 
 
-FeedEntry = HeadsetChanged | ObjectAdded | ObjectHidden | ObjectRemoved | ObjectMoved
+class Move(msgspec.Struct, frozen=True, array_like=True):
+    id: int
+    sample: Sample
+    scale: Vector | None = None  # only if it changed
+    color: Color | None = None
+
+
+class Sampled(Entry, frozen=True):
+    sender: int
+    sampled_ns: int  # on the sender's clock
+    moves: list[Move]
+    removed: list[int] = []
+
+
+class Asset(Entry, frozen=True):
+    hash: bytes
+    data: bytes | None  # None once it is no longer kept
+
+
+FeedEntry = (
+    SenderJoined | SenderLeft | Heartbeat | ClockFitted | WorldAligned | ObjectAdded | ObjectHidden | Sampled | Asset
+)
 
 encode_entry = msgspec.msgpack.Encoder().encode
 _decoder: msgspec.msgpack.Decoder[FeedEntry] = msgspec.msgpack.Decoder(FeedEntry)

@@ -23,9 +23,16 @@ class SetNudges:
 
 
 @dataclass(frozen=True)
+class Call:
+    headset: str
+    id: int | None  # None for the app itself
+    method: str
+
+
+@dataclass(frozen=True)
 class StartRecording:
     path: Path
-    take: Path  # the folder for a phone's own stream
+    take: Path
     replaces: bool = False
 
 
@@ -41,5 +48,5 @@ class WantPreview:
     size: str
 
 
-RelayOrder = SetLock | SetHidden | SetNudges
+RelayOrder = SetLock | SetHidden | SetNudges | Call
 StudioOrder = StartRecording | StopRecording | WantPreview

@@ -1,6 +1,7 @@
 """What the relay and the studio tell the main process."""
 
 from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -28,6 +29,16 @@ class StudioReady:
 
 
 @dataclass(frozen=True)
+class ShimStatus:
+    needs_sighting: bool = False
+    tracking_lost: bool = False
+    spread_cm: float | None = None
+    spread_degrees: float | None = None
+    sightings: int = 0
+    notes: Sequence[str] = ()  # what it cannot send
+
+
+@dataclass(frozen=True)
 class HeadsetStatus:
     name: str
     aligned: bool
@@ -36,6 +47,7 @@ class HeadsetStatus:
     ping_ms: float | None
     jitter_ms: float | None
     rate_hz: float
+    shim: ShimStatus | None
 
 
 @dataclass(frozen=True)

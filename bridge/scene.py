@@ -71,9 +71,10 @@ class Scene:
     def style_of(self, key: str) -> ObjectStyle | None:
         return self.objects.get(HEAD_KEY if is_head(key) else key)
 
-    def anchor_from_world(self, headset: str) -> Pose | None:
-        """None for a headset that is not aligned."""
-        return self.own_alignments.get(headset, self.common_alignment)
+    def anchor_from_world(self, headset: str, address: str = "") -> Pose | None:
+        """By the headset's name, or a shim's by its address too. None if the scene does not say."""
+        by_address = None if headset.startswith(address) else self.own_alignments.get(address)
+        return self.own_alignments.get(headset) or by_address or self.common_alignment
 
 
 def is_head(key: str) -> bool:

@@ -14,6 +14,10 @@ OPENCV_FROM_CAMERA = Pose(rotation=(1.0, 0.0, 0.0, 0.0))
 OBJECT_FROM_GLTF = Pose(rotation=(0.0, 1.0, 0.0, 0.0))
 
 
+UNITY_MIRROR: Vector = (1.0, 1.0, -1.0)  # for a mesh's positions and normals
+UNITY_UV_SCALE, UNITY_UV_SHIFT = (1.0, -1.0), (0.0, 1.0)  # its UVs start at a texture's bottom left, ours at the top
+
+
 def from_unity(pose: Pose) -> Pose:
     (x, y, z), (qx, qy, qz, qw) = pose.position, pose.rotation
     return Pose((x, y, -z), (-qx, -qy, qz, qw))

@@ -14,3 +14,8 @@ def printable(text: str, limit: int = 80) -> str:
     """Text from the network, made safe to put in a message."""
     shown = "".join(letter if letter.isprintable() else "?" for letter in text[:limit])
     return shown + "…" if len(text) > limit else shown
+
+
+def cell_text(text: str) -> str:
+    """The same for a CSV file. The leading space keeps a spreadsheet from reading it as a formula."""
+    return " " * text.startswith(("=", "+", "-", "@")) + printable(text, 255)

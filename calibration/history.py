@@ -1,7 +1,9 @@
 """Where one object was, at any time."""
 
 from bisect import bisect_right
+from dataclasses import dataclass
 from enum import Enum
+from itertools import pairwise
 from typing import Generic, TypeVar
 
 from nreal_observer.calibration.pose import Pose
@@ -58,18 +60,39 @@ class Miss(Enum):
     TOO_OLD = "before the first sample"
     TOO_NEW = "after the last sample"
     GAP = "between samples too far apart to blend"
+    JUMP = "just before a teleport or a change of origin"
 
 
-class PoseHistory(Timeline[Pose]):
+@dataclass(frozen=True, slots=True)
+class Sample:
+    pose: Pose
+    world: int = 0  # whose frame the pose is in
+    flags: int | None = None  # they hold until the next sample, and are never blended
+    is_cut: bool = False  # it was put here, not moved
+    still_until_ns: int | None = None  # it stayed at the sample before until then
+
+    def follows(self, earlier: "Sample") -> bool:
+        return self.world == earlier.world and not self.is_cut
+
+
+class PoseHistory(Timeline[Sample]):
     def at(self, t_ns: int) -> Pose | Miss:
         before, after = self.around(t_ns)
         if before is None:
             return Miss.TOO_OLD if after else Miss.NO_DATA
         if before[0] == t_ns:
-            return before[1]
+            return before[1].pose
         if after is None:
             return Miss.TOO_NEW
-        span = after[0] - before[0]
-        if span > MAX_BLEND_NS:
+        if not after[1].follows(before[1]):
+            return Miss.JUMP
+        start_ns = max(before[0], after[1].still_until_ns or before[0])
+        if t_ns <= start_ns:
+            return before[1].pose
+        if after[0] - start_ns > MAX_BLEND_NS:
             return Miss.GAP
-        return before[1].towards(after[1], (t_ns - before[0]) / span)
+        return before[1].pose.towards(after[1].pose, (t_ns - start_ns) / (after[0] - start_ns))
+
+    def jumps_within(self, after_ns: int, until_ns: int) -> bool:
+        first, last = max(bisect_right(self._times, after_ns) - 1, 0), bisect_right(self._times, until_ns)
+        return not all(later.follows(earlier) for earlier, later in pairwise(self._values[first:last]))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from nreal_observer.calibration.axes import to_unity
-from nreal_observer.calibration.history import PoseHistory
+from nreal_observer.calibration.history import PoseHistory, Sample
 from nreal_observer.calibration.pose import Pose, from_degrees, looking_at
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.sharing.client import SharingClient
@@ -41,11 +41,11 @@ def traced_motion(trace: Sequence[tuple[int, Pose]]) -> Motion:
     """Follows a trace, and stands still through its gaps and after its end."""
     history = PoseHistory(limit=len(trace))
     for t_ns, pose in trace:
-        history.add(t_ns, pose)
+        history.add(t_ns, Sample(pose))
 
     def motion(t: float) -> Pose:
-        pose = history.at(round(t * SECOND))
-        return pose if isinstance(pose, Pose) else history.in_force(round(t * SECOND)) or trace[0][1]
+        pose, held = history.at(round(t * SECOND)), history.in_force(round(t * SECOND))
+        return pose if isinstance(pose, Pose) else held.pose if held else trace[0][1]
 
     return motion
 

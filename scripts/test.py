@@ -13,6 +13,7 @@ TEST_PACKAGES = (
     "git",
     "iproute2",  # makes network namespaces
     "libasound2-plugins",  # with pulseaudio, stands in for a microphone
+    "mono-mcs",  # compiles the shim, and brings Mono to run it
     "pulseaudio",
 )
 

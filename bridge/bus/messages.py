@@ -36,11 +36,15 @@ class Removed(Message, frozen=True):
     key: str
 
 
-class ObjectPose(msgspec.Struct, frozen=True):
+class ObjectPose(msgspec.Struct, frozen=True, omit_defaults=True):
     id: int
     key: str
     position: Vector
     rotation: Quaternion
+    # Only the shim sends these.
+    scale: Vector | None = None
+    flags: int | None = None
+    color: tuple[int, int, int, int] | None = None
 
 
 class Poses(Message, frozen=True):

@@ -12,7 +12,7 @@ from rich.progress import track as with_progress
 from nreal_observer.bridge.cli import options
 from nreal_observer.bridge.cli.terminal import Terminal
 from nreal_observer.bridge.orders import StartRecording
-from nreal_observer.bridge.outputs.files import check_output, take_beside, unused_path
+from nreal_observer.bridge.outputs.files import check_output, unused_path
 from nreal_observer.bridge.reports import RelayReady, Report
 from nreal_observer.bridge.scene import read_scene
 from nreal_observer.bridge.service import Service
@@ -41,7 +41,7 @@ def demo(seconds: float, out: Path | None, force: bool) -> None:
             list(with_progress(filming, "", frames, console=console, transient=True, disable=quiet))
         footage.write_lens(lens)
         scene = read_scene(app.write_scene(Path(temporary)))
-        record = StartRecording(out, take_beside(out), force)
+        record = StartRecording(out, Path(temporary) / "take", force)
         _serve(Settings(str(clip), Addresses.any_free(), scene, str(lens), record=record, wait_for_headset=True))
 
 
@@ -56,9 +56,8 @@ def _serve(settings: Settings) -> None:
 
 
 def _wear_glasses(port: int) -> None:
-    from nreal_observer.bridge.demo.app import motions
-    from nreal_observer.devices.sharing.client import SharingClient
-    from nreal_observer.devices.simulator import simulate
+    from nreal_observer.bridge.demo.app import STARTED_AT, motions
+    from nreal_observer.devices.shim_simulator import simulate_shim
 
-    with suppress(OSError, UserError), closing(SharingClient(LOOPBACK, port)) as client:  # until the service stops
-        simulate(client, motions(), duration_s=None)
+    with suppress(OSError, UserError):  # until the service stops
+        simulate_shim((LOOPBACK, port), motions(), None, STARTED_AT.inverse(), say=lambda _: None)

@@ -11,13 +11,14 @@ from nreal_observer.bridge.cli.doctor import doctor
 from nreal_observer.bridge.cli.lens import lens
 from nreal_observer.bridge.cli.remote import record, status
 from nreal_observer.bridge.cli.serve import serve
+from nreal_observer.bridge.cli.shim import shim
 from nreal_observer.bridge.cli.simulate import simulate
 from nreal_observer.bridge.cli.track import track
 from nreal_observer.calibration.errors import UserError
 
 
 @click.group(
-    commands=[board, demo, doctor, lens, record, serve, simulate, status, track],
+    commands=[board, demo, doctor, lens, record, serve, shim, simulate, status, track],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True},
 )
 @click.version_option(package_name="nreal-observer")

@@ -44,7 +44,7 @@ def secret(text: str) -> str:
 @click.option("--scene", type=FILE, metavar="FILE", help="A scene file: the models, and where the headsets started.")
 @click.option("--record", type=FILE, metavar="FILE.mp4", help="Record, from the first frame.")
 @click.option(
-    "--take", type=FILE, metavar="DIR", help="Where --record keeps a phone's own stream.  [default: FILE.take]"
+    "--take", type=FILE, metavar="DIR", help="The folder for --record's poses and clean picture.  [default: FILE.take]"
 )
 @force_option
 @click.option("--recordings", type=FILE, default="recordings", metavar="DIR", help="Where the record buttons save.")
@@ -118,16 +118,13 @@ def serve(
 
 
 def _first_recording(camera: str, record: Path | None, take: Path | None, force: bool) -> StartRecording | None:
-    if take and not (record and camera == PHONE):
-        raise UserError(
-            "--take keeps a phone's own stream beside a recording, so it needs --record and --camera phone."
-        )
+    if take and not record:
+        raise UserError("--take names the folder of --record's take. Add --record, or use --recordings.")
     if record is None:
         return None
     if camera == NO_CAMERA:
         raise UserError("--record needs a picture, and --camera is none. Name a camera, or leave --record out.")
     check_output(record, force, ".mp4", inputs=[camera])
     order = StartRecording(record, take or take_beside(record), force)
-    if camera == PHONE:
-        check_take(order.take, force)
+    check_take(order.take, force)
     return order

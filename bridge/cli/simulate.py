@@ -7,6 +7,7 @@ import click
 
 from nreal_observer.bridge.cli.options import FILE, seconds
 from nreal_observer.bridge.settings import Addresses
+from nreal_observer.calibration.pose import Pose
 from nreal_observer.calibration.tum import read_trace
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.network import LOOPBACK
@@ -22,26 +23,30 @@ def endpoint(text: str) -> tuple[str, int]:
 
 @click.command()
 @click.option("--connect", type=endpoint, default=f"{LOOPBACK}:{Addresses.sharing_port}", metavar="HOST:PORT")
-@click.option("--stock", is_flag=True, expose_value=False, help="Send only what an unchanged NRSDK app can.")
+@click.option("--stock", is_flag=True, help="Play an unchanged NRSDK app, not one with the shim.")
 @click.option("--trace", type=FILE, metavar="FILE.tum", help="Move the head along this trace (right-handed, Y up).")
 @click.option(
     "--duration", type=seconds, metavar="S", help="Stop after this long.  [default: the trace's end, or never]"
 )
-def simulate(connect: tuple[str, int], trace: Path | None, duration: float | None) -> None:
+def simulate(connect: tuple[str, int], stock: bool, trace: Path | None, duration: float | None) -> None:
     """Play a pair of glasses, on the real protocol."""
     from nreal_observer.devices import simulator
     from nreal_observer.devices.sharing.client import SharingClient
+    from nreal_observer.devices.shim_simulator import simulate_shim
 
     motions = simulator.tabletop_motions()
     if trace:
         samples = read_trace(trace)
         motions["head"] = simulator.traced_motion(samples)
         duration = duration or samples[-1][0] / SECOND
-    with closing(SharingClient(*connect)) as client:
-        click.echo(f"Connected to {connect[0]}:{connect[1]}, sending {', '.join(motions)}. Ctrl-C stops.")
-        try:
-            simulator.simulate(client, motions, duration)
-        except OSError:
-            click.echo("The server closed the connection.")
-        except KeyboardInterrupt:
-            pass
+    try:
+        if stock:
+            with closing(SharingClient(*connect)) as client:
+                click.echo(f"Connected to {connect[0]}:{connect[1]}, sending {', '.join(motions)}. Ctrl-C stops.")
+                simulator.simulate(client, motions, duration)
+        else:
+            simulate_shim(connect, motions, duration, Pose(), click.echo)
+    except OSError:
+        click.echo("The server closed the connection.")
+    except KeyboardInterrupt:
+        pass

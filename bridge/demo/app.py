@@ -22,10 +22,6 @@ STARTED_AT = Pose((0.5, 0.0, 1.0), from_degrees(y=90))
 SCENE = f"""
 floor = {FLOOR}
 
-[headset]
-position = {list(STARTED_AT.position)}
-yaw = 90
-
 [object.Projector]
 model = "projector.gltf"
 

@@ -1,7 +1,6 @@
 """Keeps a phone's own stream in the take's folder, as it came and without encoding it again."""
 
 import csv
-import json
 from contextlib import ExitStack, suppress
 from fractions import Fraction
 from pathlib import Path
@@ -10,11 +9,10 @@ import av
 from av.container import OutputContainer
 from av.stream import Stream
 
-from nreal_observer.calibration.errors import printable
+from nreal_observer.calibration.errors import cell_text
 from nreal_observer.devices.phone.decoder import FFMPEG_CODECS
 from nreal_observer.devices.phone.packets import Video
 
-FORMAT_VERSION = 1
 COLUMNS = ("file", "frame", "t_ns", "width", "height", "rotation", "lens")
 OPTIONS = {"cluster_time_limit": "200", "flush_packets": "1"}  # so that a kill loses little
 
@@ -23,10 +21,6 @@ class CameraStore:
     """Starts a new file whenever the stream starts afresh or changes its codec, size or orientation."""
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        for earlier in folder.glob("camera-*.mkv"):  # of a take that --force is replacing
-            earlier.unlink()
-        (folder / "take.json").write_text(json.dumps({"format_version": FORMAT_VERSION}) + "\n")
         self._folder = folder
         self._index_file = (folder / "frames.csv").open("w", buffering=1, encoding="utf-8", newline="")
         self._index = csv.writer(self._index_file)
@@ -49,9 +43,7 @@ class CameraStore:
         packet.pts = packet.dts = pts = max(round(header.t_ms - first.t_ms), self._last[1] + 1)
         container.mux(packet)
         self._last = (header.seq, pts)
-        # The leading space keeps a spreadsheet from reading a lens's name as a formula.
-        lens = printable(header.lens, 200)
-        lens = f" {lens}" if lens.startswith(("=", "+", "-", "@")) else lens
+        lens = cell_text(header.lens)
         self._index.writerow(
             (self._name, header.frame, header.t_ns, header.width, header.height, header.rotation, lens)
         )

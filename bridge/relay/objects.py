@@ -1,4 +1,4 @@
-"""One shared object, and what its bytes say about where it is."""
+"""One stock net object, and what its bytes say about where it is."""
 
 import math
 from collections import deque
@@ -9,9 +9,11 @@ from nreal_observer.bridge.scene import ObjectStyle, is_head
 from nreal_observer.calibration.axes import from_unity
 from nreal_observer.calibration.errors import printable
 from nreal_observer.calibration.pose import Pose, checked_pose
+from nreal_observer.calibration.send_times import SendTimes
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.sharing.values import Value, decode_fields
 
+LEAP_METRES = 1.0  # a stock app cannot flag a teleport
 RPCS_KEPT = 5
 BAD_SAMPLES_ALLOWED = 15  # Nreal's own sample starts with a few zero quaternions
 
@@ -20,13 +22,14 @@ BAD_SAMPLES_ALLOWED = 15  # Nreal's own sample starts with a few zero quaternion
 class SharedObject:
     id: int
     key: str
-    owner: str  # a GUID
     style: ObjectStyle | None
     created_ns: int
     pose: tuple[int, Pose] | None = None  # the latest, in its headset's world
     values: tuple[int, list[Value]] | None = None
     hidden: bool = False  # by the user
     rpcs: deque[tuple[int, str]] = field(default_factory=lambda: deque(maxlen=RPCS_KEPT))
+    leapt: bool = False  # to its latest pose
+    send_times: SendTimes[bytes] = field(default_factory=SendTimes)
     _bad_in_a_row: int = 0
 
     @property
@@ -65,6 +68,7 @@ class SharedObject:
             pose = None  # we only guessed that a transform comes first, and these bytes are something else
         if pose:
             pose = from_unity(pose)
+            self.leapt = self.pose is not None and math.dist(self.pose[1].position, pose.position) > LEAP_METRES
             self.pose = (t_ns, pose)
         self._bad_in_a_row = 0 if pose or "transform" not in fields else self._bad_in_a_row + 1
 

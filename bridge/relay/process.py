@@ -9,8 +9,9 @@ import zmq
 from nreal_observer.bridge.broadcast import Broadcaster
 from nreal_observer.bridge.bus.messages import Message, encode
 from nreal_observer.bridge.feed import Entry, encode_entry
-from nreal_observer.bridge.orders import RelayOrder, SetHidden, SetLock, SetNudges
+from nreal_observer.bridge.orders import Call, RelayOrder, SetHidden, SetLock, SetNudges
 from nreal_observer.bridge.processes import Parent
+from nreal_observer.bridge.relay.outlet import StockCall, ToShim
 from nreal_observer.bridge.relay.roster import Roster
 from nreal_observer.bridge.reports import STATUS_EVERY_S, RelayReady
 from nreal_observer.bridge.settings import Settings
@@ -56,6 +57,8 @@ class Relay:
             if (now_ns := time.perf_counter_ns()) >= chores_due_ns:
                 chores_due_ns = now_ns + CHORES_EVERY_NS
                 self._do_chores(now_ns)
+                self._roster.tick(time.perf_counter_ns())  # last, as it stamps the pings
+                self._publish()
 
     def _publish(self) -> None:
         for item in self._roster.outgoing:
@@ -63,6 +66,10 @@ class Relay:
                 self._feed.send(encode_entry(item))
             elif isinstance(item, Message):
                 self._bus.send(*encode(item))
+            elif isinstance(item, ToShim):
+                self._server.hub.send_to_shim(item.guid, item.kind, item.body)
+            elif isinstance(item, StockCall):
+                self._server.hub.call(item.id, item.name)
             else:
                 self._parent.report(item)
         self._roster.outgoing.clear()
@@ -72,7 +79,6 @@ class Relay:
             self._obey(order, now_ns)
             self._status_due_ns = 0
         self._greet_subscribers()
-        self._roster.notice_silence(now_ns)
         if now_ns >= self._status_due_ns:
             self._status_due_ns = now_ns + round(STATUS_EVERY_S * SECOND)
             self._parent.report(
@@ -90,6 +96,8 @@ class Relay:
                 self._server.set_lock(locked)
             case SetHidden(object_id, hidden):
                 self._roster.set_hidden(now_ns, object_id, hidden)
+            case Call(headset, object_id, method):
+                self._roster.call(headset, object_id, method)
             case SetNudges(nudges):
                 self._roster.set_nudges(now_ns, nudges)
 

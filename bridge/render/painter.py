@@ -33,7 +33,7 @@ class Painter:
         linear = item.anchor_from_model[:3, :3]
         uniforms = {
             "anchor_from_model": item.anchor_from_model.T,
-            "normal_matrix": np.linalg.inv(linear),  # OpenGL reads columns first, which transposes it
+            "normal_matrix": np.linalg.pinv(linear),  # OpenGL reads columns first, which transposes it
             "clip_from_anchor": clip_from_anchor.T,
             "base_color": np.multiply(material.color, (*item.tint[:3], 1)),
             "emissive": material.emissive,

@@ -21,7 +21,7 @@ class Pipeline:
         location = self.tracker.track(picture.rgb, picture.t_ns)
         if isinstance(location, Located):
             lens, anchor_from_camera = location.lens, location.anchor_from_camera
-            items = list(self.content.items(stage.placements_at(picture.t_ns), lens, anchor_from_camera))
+            items = list(self.content.items(stage.placements_at(picture.t_ns), stage.assets, lens, anchor_from_camera))
             if layer := self.renderer.draw(items, lens, anchor_from_camera):
                 layer.blend_onto(picture.rgb)
         return location

@@ -28,9 +28,9 @@ def run(parent: Parent, settings: Settings, feed_port: int, phone_port: int) -> 
 
     anchor = read_anchor(settings.board)
     lens = read_lens(settings.lens) if settings.lens else None
-    content = Content(settings.scene)
-    for warning in [*content.warnings, *([lens.note] if lens and lens.note else [])]:
-        warn(warning)
+    content = Content(settings.scene, warn)
+    if lens and lens.note:
+        warn(lens.note)
     size = (lens.width, lens.height) if lens and lens.width and lens.height else None
     ready = StudioReady(Detector(anchor).outline.reshape(-1, 4, 3).tolist(), size)
 
@@ -59,4 +59,4 @@ def _run_without_camera(parent: Parent, schedule: Schedule, feed: FeedReader) ->
         list(parent.orders())
         schedule.begins_at(now_ns)
         feed.read_until(now_ns + IDLE_NS)
-        feed.stage.forget_before(now_ns)
+        feed.forget_before(now_ns)

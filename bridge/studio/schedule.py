@@ -6,6 +6,7 @@ from nreal_observer.calibration.units import MILLISECOND, SECOND
 
 # A headset is ready a moment after its first pose, by when its other objects have theirs; or without one.
 AFTER_FIRST_POSE_NS, AFTER_LOGIN_NS = 200 * MILLISECOND, 2 * SECOND
+MAX_UPLOAD_WAIT_NS = 20 * SECOND
 
 
 class Schedule:
@@ -13,11 +14,18 @@ class Schedule:
         self._settings = settings
         self._stage = stage
         self._began_ns: int | None = None
+        self._has_waited = False
 
     def is_waiting(self, t_ns: int) -> bool:
-        waits = ((self._stage.first_pose_ns, AFTER_FIRST_POSE_NS), (self._stage.first_headset_ns, AFTER_LOGIN_NS))
-        is_ready = any(since_ns is not None and t_ns >= since_ns + wait_ns for since_ns, wait_ns in waits)
-        return self._settings.wait_for_headset and not is_ready
+        if not self._settings.wait_for_headset or self._has_waited:
+            return False
+        stage = self._stage
+        after_pose_ns = MAX_UPLOAD_WAIT_NS if stage.is_uploading() else AFTER_FIRST_POSE_NS
+        since_ns, wait_ns = (
+            (stage.first_pose_ns, after_pose_ns) if stage.first_pose_ns else (stage.first_headset_ns, AFTER_LOGIN_NS)
+        )
+        self._has_waited = since_ns is not None and t_ns >= since_ns + wait_ns
+        return not self._has_waited
 
     def begins_at(self, t_ns: int) -> bool:
         """True once: the first time that there is nothing to wait for."""

@@ -1,75 +1,168 @@
 """The studio's copy of the shared world, at any recent time."""
 
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 from nreal_observer.bridge import feed
-from nreal_observer.calibration.history import Miss, PoseHistory, Timeline
-from nreal_observer.calibration.pose import Pose
+from nreal_observer.bridge.studio.senders import Sender
+from nreal_observer.calibration.follower import Follower
+from nreal_observer.calibration.history import PoseHistory, Timeline
+from nreal_observer.calibration.pose import Pose, Vector
+from nreal_observer.calibration.units import SECOND
+from nreal_observer.devices.shim.batches import VISIBLE, Color, Look
+
+HINDSIGHT_NS = 2 * SECOND  # a guess and its correction look back
+UNIT_SCALE: Vector = (1.0, 1.0, 1.0)
 
 
 @dataclass(frozen=True)
 class Placement:
     key: str
-    anchor_from_object: Pose
+    pose: Pose  # anchor_from_object; for a part, object_from_part
+    scale: Vector = UNIT_SCALE
+    color: Color | None = None
+    flags: int | None = None
+    opacity: float = 1.0
+    look: Look | None = None
+    parts: tuple["Placement", ...] | None = None  # the visible ones; None if it has none at all
 
 
 @dataclass
-class _Life:
-    """One object from creation to removal. Each has its own history, so nothing is blended across a reconnect."""
+class Life:
+    """One object from creation to removal, on its sender's clock. Samples may come before `added` does."""
 
-    added: feed.ObjectAdded
-    history: PoseHistory = field(default_factory=PoseHistory)
-    hidden: Timeline[bool] = field(default_factory=Timeline)
+    sender: int
+    added: feed.ObjectAdded | None = None
     removed_ns: int | None = None
+    history: PoseHistory = field(default_factory=PoseHistory)
+    scales: Timeline[Vector] = field(default_factory=Timeline)
+    colors: Timeline[Color] = field(default_factory=Timeline)
+    hidden: Timeline[bool] = field(default_factory=Timeline)  # on our clock
+
+    def __post_init__(self) -> None:
+        self.follower = Follower(self.history)
 
 
 class Stage:
     def __init__(self) -> None:
         self.first_headset_ns: int | None = None
         self.first_pose_ns: int | None = None
-        self._headsets: dict[str, Timeline[feed.HeadsetChanged]] = {}
-        self._living: dict[int, _Life] = {}
-        self._removed: list[_Life] = []
+        self.assets: dict[bytes, bytes] = {}
+        self.senders: dict[int, Sender] = {}
+        self.lives: dict[int, Life] = {}
+        self._alignments: dict[int, Timeline[Pose]] = defaultdict(Timeline)
 
     def apply(self, entry: feed.FeedEntry) -> None:
         match entry:
-            case feed.ObjectMoved() if entry.id in self._living:
-                self._living[entry.id].history.add(entry.t_ns, entry.world_from_object)
-                self.first_pose_ns = self.first_pose_ns or entry.t_ns
-            case feed.HeadsetChanged():
-                self._headsets.setdefault(entry.headset, Timeline()).add(entry.t_ns, entry)
+            case feed.Sampled() if entry.sender in self.senders:
+                self._take_samples(entry)
+            case feed.SenderJoined():
+                self.senders.setdefault(entry.sender, Sender(entry))
                 self.first_headset_ns = self.first_headset_ns or entry.t_ns
-            case feed.ObjectAdded():
-                self._living.setdefault(entry.id, _Life(entry))
-            case feed.ObjectHidden() if entry.id in self._living:
-                self._living[entry.id].hidden.add(entry.t_ns, entry.hidden)
-            case feed.ObjectRemoved() if entry.id in self._living:
-                life = self._living.pop(entry.id)
-                life.removed_ns = entry.t_ns
-                self._removed.append(life)
+            case feed.SenderLeft() if entry.sender in self.senders:
+                self.senders[entry.sender].left_ns = entry.t_ns
+            case feed.Heartbeat() if entry.sender in self.senders:
+                self.senders[entry.sender].hear_heartbeat(entry.t_ns)
+            case feed.ClockFitted() if entry.sender in self.senders:
+                self.senders[entry.sender].offsets.add(entry.t_ns, entry.offset_ns)
+            case feed.WorldAligned():
+                self._alignments[entry.world].add(entry.t_ns, entry.anchor_from_world or Pose())
+            case feed.ObjectAdded() if entry.sender in self.senders:
+                self._life(entry.sender, entry.id).added = entry
+            case feed.ObjectHidden() if entry.id in self.lives:
+                self.lives[entry.id].hidden.add(entry.t_ns, entry.hidden)
+            case feed.Asset(_, name, None):
+                self.assets.pop(name, None)
+            case feed.Asset(_, name, bytes() as data):
+                self.assets[name] = data
+
+    def delay_for(self, t_ns: int) -> int:
+        return max((sender.delay_for(t_ns) for sender in self.senders.values()), default=0)
+
+    def is_uploading(self) -> bool:
+        looks = (life.added.look for life in self.lives.values() if life.added and life.removed_ns is None)
+        return any(not look.assets <= self.assets.keys() for look in looks if look)
+
+    def anchor_from_world(self, world: int, t_ns: int) -> Pose:
+        before, after = self._alignments[world].around(t_ns)
+        return (before or after or (0, Pose()))[1]
 
     def placements_at(self, t_ns: int) -> list[Placement]:
-        placements = []
-        for life in (*self._removed, *self._living.values()):
-            timeline = self._headsets.get(life.added.headset)
-            headset = timeline.in_force(t_ns) if timeline else None
-            if headset is None:
-                continue
-            if life.hidden.in_force(t_ns) or (life.removed_ns is not None and life.removed_ns <= t_ns):
-                continue
-            found = life.history.at(t_ns)
-            # An app may send an object only when it moves. It stays put, as it does in the other headsets.
-            pose = life.history.in_force(t_ns) if isinstance(found, Miss) else found
-            if pose:
-                placements.append(Placement(life.added.key, (headset.anchor_from_world or Pose()) @ pose))
-        return placements
+        """Call it for rising times: what it guessed for one picture, it corrects smoothly in the next."""
+        objects: dict[int, Placement] = {}
+        parts: dict[int, list[Placement]] = defaultdict(list)
+        for object_id, life in self.lives.items():
+            placement = self._place(life, t_ns)
+            if life.added and life.added.parent is not None:
+                parts[life.added.parent] += [placement] if placement else []
+            elif placement:
+                objects[object_id] = placement
+        return [replace(placed, parts=tuple(parts[id])) if id in parts else placed for id, placed in objects.items()]
+
+    def rows_of(self, entry: feed.Sampled) -> Iterator[tuple[int, str, int, str, Pose, Vector, int | None]]:
+        """Its objects, for the take: time, headset, id, key, pose in the anchor frame, scale and flags."""
+        for move in entry.moves:
+            life = self.lives.get(move.id)
+            if life and life.added and life.added.parent is None:
+                sender = self.senders[life.sender]
+                t_ns = entry.sampled_ns + sender.offset_at(entry.t_ns)
+                pose = self.anchor_from_world(move.sample.world, t_ns) @ move.sample.pose
+                scale = life.scales.in_force(entry.sampled_ns) or UNIT_SCALE
+                yield t_ns, sender.headset, move.id, life.added.key, pose, scale, move.sample.flags
 
     def forget_before(self, t_ns: int) -> None:
-        self._removed = [life for life in self._removed if life.removed_ns is not None and life.removed_ns > t_ns]
-        for life in self._living.values():
-            life.history.forget_before(t_ns)
-        for name, timeline in list(self._headsets.items()):
-            timeline.forget_before(t_ns)
-            last = timeline.in_force(t_ns)
-            if len(timeline) == 1 and last and not last.connected:
-                del self._headsets[name]
+        t_ns -= HINDSIGHT_NS
+        gone = {
+            number for number, sender in self.senders.items() if sender.left_ns is not None and sender.left_ns < t_ns
+        }
+        for object_id, life in list(self.lives.items()):
+            own_ns = t_ns - self.senders[life.sender].offset_at(t_ns)
+            if life.sender in gone or (life.removed_ns is not None and life.removed_ns < own_ns):
+                del self.lives[object_id]
+            for timeline in (life.history, life.scales, life.colors):
+                timeline.forget_before(own_ns)
+        self.senders = {number: sender for number, sender in self.senders.items() if number not in gone}
+        for sender in self.senders.values():
+            sender.offsets.forget_before(t_ns)
+        for alignments in self._alignments.values():
+            alignments.forget_before(t_ns)
+
+    def _life(self, sender: int, object_id: int) -> Life:
+        if object_id not in self.lives or self.lives[object_id].sender != sender:
+            self.lives[object_id] = Life(sender)  # a stock id that a new connection took over starts afresh
+        return self.lives[object_id]
+
+    def _take_samples(self, entry: feed.Sampled) -> None:
+        self.senders[entry.sender].hear_samples(entry.t_ns, entry.sampled_ns)
+        for move in entry.moves:
+            life = self._life(entry.sender, move.id)
+            life.history.add(entry.sampled_ns, move.sample)
+            if move.scale:
+                life.scales.add(entry.sampled_ns, move.scale)
+            if move.color:
+                life.colors.add(entry.sampled_ns, move.color)
+            self.first_pose_ns = self.first_pose_ns or entry.t_ns
+        for object_id in entry.removed:
+            life = self._life(entry.sender, object_id)
+            life.removed_ns = entry.sampled_ns if life.removed_ns is None else min(life.removed_ns, entry.sampled_ns)
+
+    def _place(self, life: Life, t_ns: int) -> Placement | None:
+        sender = self.senders[life.sender]
+        own_ns = t_ns - sender.offset_at(t_ns)
+        last, _ = life.history.around(own_ns)
+        if last is None or life.added is None or (life.removed_ns is not None and life.removed_ns <= own_ns):
+            return None
+        sample, opacity = last[1], sender.opacity_at(t_ns)
+        pose = life.follower.pose_at(own_ns, sender.is_moving(last[0]))
+        if (
+            pose is None
+            or not opacity
+            or life.hidden.in_force(t_ns)
+            or not (sample.flags is None or sample.flags & VISIBLE)
+        ):
+            return None
+        if life.added.parent is None:
+            pose = self.anchor_from_world(sample.world, t_ns) @ pose
+        scale, color = life.scales.in_force(own_ns) or UNIT_SCALE, life.colors.in_force(own_ns)
+        return Placement(life.added.key, pose, scale, color, sample.flags, opacity, life.added.look)

@@ -20,7 +20,6 @@ from nreal_observer.calibration.units import MILLISECOND, SECOND
 from nreal_observer.devices.cameras.camera import Picture
 from nreal_observer.devices.microphone import Microphone
 
-POSE_DELAY_NS = 70 * MILLISECOND  # two of a stock app's samples, so that one has come from after the picture
 IDLE_NS = 20 * MILLISECOND
 # How long the end of a recording waits for a camera that has gone quiet, whose last pictures may yet come.
 END_PATIENCE_NS, EXIT_PATIENCE_NS = 10 * SECOND, 500 * MILLISECOND
@@ -87,21 +86,23 @@ class Studio:
             raise EOFError
         if self._recording and self._recording.is_over_by(picture.t_ns):
             self._finish_recording()
-        self._feed.read_until(picture.t_ns + POSE_DELAY_NS)
+        self._feed.wait_for_poses(picture.t_ns)
         location = self._pipeline.compose(picture, self._feed.stage)
-        self._feed.stage.forget_before(picture.t_ns)
         if complaint := self._tally.count(location, picture, time.perf_counter_ns()):
-            self._parent.report(Notice(complaint))
+            self._warn(complaint)
         if self._schedule.begins_at(picture.t_ns) and self._settings.record:
             self._start_recording(self._settings.record, picture.t_ns)
         self._previewer.offer(picture.rgb)
         self._record(Recording.add, picture)
+        self._record(Recording.log_poses, self._feed)
+        self._feed.forget_before(picture.t_ns)
 
     def _pass_time(self, patience_ns: int) -> None:
         """Does what is due while a live camera gives nothing."""
         now_ns = time.perf_counter_ns()
         settled_ns = now_ns - self._source.max_lateness_ns
-        self._feed.stage.forget_before(settled_ns)
+        self._record(Recording.log_poses, self._feed)
+        self._feed.forget_before(settled_ns)
         self._record(Recording.hold_until, settled_ns)
         if self._settings.camera == PHONE and not self._settings.record:
             self._schedule.begins_at(now_ns)  # with nothing to record, --duration does not wait for a phone
@@ -114,7 +115,7 @@ class Studio:
     def _start_recording(self, order: StartRecording, from_ns: int) -> None:
         if self._recording is None:
             has_sound = self._source.has_sound or self._microphone is not None
-            self._recording = Recording(order, self._source, has_sound, from_ns)
+            self._recording = Recording(order, self._source, has_sound, from_ns, self._warn)
             self._report_status()
 
     def _stop_recording(self) -> None:
@@ -154,11 +155,14 @@ class Studio:
                     self._previewer.want(size)
         lost_because = self._source.lost_because
         if lost_because and not self._was_lost:
-            self._parent.report(Notice(f"The camera {self._source.name} was lost ({lost_because}). Trying again."))
+            self._warn(f"The camera {self._source.name} was lost ({lost_because}). Trying again.")
         self._was_lost = lost_because is not None
         if time.monotonic() >= self._status_due:
             self._report_status()
         return not self._parent.stopping
+
+    def _warn(self, text: str) -> None:
+        self._parent.report(Notice(text))
 
     def _report_status(self) -> None:
         self._status_due = time.monotonic() + STATUS_EVERY_S

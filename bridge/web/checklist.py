@@ -82,6 +82,18 @@ def _glasses(facts: Facts) -> Step:
 def _alignment(relay: RelayStatus) -> Step:
     if not relay.headsets:
         return Step("alignment", "later", "Align the glasses")
+    shims = {headset.name: headset.shim for headset in relay.headsets if headset.shim}
+    if lost := [name for name, shim in shims.items() if shim.tracking_lost]:
+        return Step(
+            "alignment", "todo", f"{', '.join(lost)} has lost tracking", ("Add light, and look slowly round the room.",)
+        )
+    # Even if the scene file places it: after a recentre, that place is wrong.
+    if blind := [name for name, shim in shims.items() if shim.needs_sighting]:
+        is_placed = all(headset.aligned for headset in relay.headsets)
+        title = "Aligned only by the scene file or a nudge" if is_placed else "Connected, but not aligned"
+        return Step(
+            "alignment", "todo", title, (f"Wearing {', '.join(blind)}, look at the anchor picture from nearby.",)
+        )
     if loose := [headset.name for headset in relay.headsets if not headset.aligned]:
         advice = (
             f"Say where {', '.join(loose)} started, under [headset] in the scene file.",
@@ -121,10 +133,13 @@ def _anchor(studio: StudioStatus) -> Step:
 def _models(relay: RelayStatus) -> Step:
     if not relay.objects:
         return Step("models", "later", "Give each object a model")
+    notes = tuple(note for headset in relay.headsets if headset.shim for note in headset.shim.notes)
     if bare := list(dict.fromkeys(printable(shared.key) for shared in relay.objects if not shared.has_model)):
         advice = (
             f"Add [object.{bare[0]}] with a model to the scene file, and start again. Until then it is a placeholder."
         )
         more = f" and {len(bare) - 3} more" if len(bare) > 3 else ""
-        return Step("models", "todo", f"No model for {', '.join(bare[:3])}{more}", (advice,))
+        return Step("models", "todo", f"No model for {', '.join(bare[:3])}{more}", (advice, *notes))
+    if notes:
+        return Step("models", "todo", "Some things in the app cannot be shown", notes)
     return Step("models", "ok", "Every object has a model")

@@ -100,6 +100,18 @@ class Control:
         self.order(orders.SetHidden(object_id, hidden))
         await self._until(lambda: all(matching()), CONFIRM_S)
 
+    def call(self, headset: str | None, object_id: int | None, method: str) -> None:
+        """Sends an RPC to an object, or to the app of a headset with the shim."""
+        headset = headset or next((shared.headset for shared in self.relay.objects if shared.id == object_id), None)
+        known = next((known for known in self.relay.headsets if known.name == headset), None)
+        if known is None:
+            raise RefusalError(404, "There is no such object or headset.")
+        if object_id is None and known.shim is None:
+            raise RefusalError(409, "A stock app takes RPCs only on its objects.")
+        if known.link == "not responding":
+            raise RefusalError(409, "That headset is not responding.")
+        self.order(orders.Call(known.name, object_id, method))
+
     def nudge(self, headset: str, step: Nudge | None) -> Nudge:
         """Adds the step and saves the sum. None forgets the headset's nudges."""
         if headset not in self.nudges and all(known.name != headset for known in self.relay.headsets):

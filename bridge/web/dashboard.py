@@ -4,13 +4,15 @@ import io
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, replace
+from typing import Annotated
 from urllib.parse import quote
 
 import segno
 from aiohttp import web
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from nreal_observer.bridge.nudges import Nudge
+from nreal_observer.bridge.reports import HeadsetStatus, ShimStatus
 from nreal_observer.bridge.settings import PHONE
 from nreal_observer.bridge.web.access import remember_token
 from nreal_observer.bridge.web.checklist import Facts, checklist
@@ -33,6 +35,10 @@ class ObjectBody(Struct, forbid_unknown_fields=True):
     hidden: bool
 
 
+class CallBody(Struct, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(min_length=1, max_length=60)]
+
+
 class Dashboard:
     def __init__(self, control: Control, phone: PhoneLink, links: Links) -> None:
         self._control = control
@@ -51,7 +57,9 @@ class Dashboard:
             web.get("/api/recordings", self._recordings),
             web.get("/api/recordings/{name}", self._recording),
             web.post("/api/lock", self._lock),
-            web.post(r"/api/objects/{id:[0-9]{1,10}}", self._object),
+            web.post(r"/api/objects/{id:[0-9]{1,16}}", self._object),
+            web.post(r"/api/objects/{id:[0-9]{1,16}}/call", self._call),
+            web.post("/api/headsets/{name}/call", self._call),
             web.post("/api/headsets/{name}/nudge", self._nudge),
             web.delete("/api/headsets/{name}/nudge", self._nudge),
             web.post(r"/api/phones/{number:[0-9]{1,10}}/{verdict:approve|refuse}", self._decide),
@@ -94,13 +102,22 @@ class Dashboard:
                     {"number": waiting.number, "description": waiting.description}
                     for waiting in pairing.waiting(time.perf_counter_ns())
                 ],
-                "headsets": [asdict(one) | {"nudge": control.nudges.get(one.name)} for one in relay.headsets],
+                "headsets": [self._describe(headset) for headset in relay.headsets],
                 "objects": relay.objects,
                 "locked": relay.locked,
                 "markers": control.setup.markers if control.setup else [],
                 "warnings": list(control.warnings),
             }
         )
+
+    def _describe(self, headset: HeadsetStatus) -> dict[str, object]:
+        added = {"shim": headset.shim is not None, "nudge": self._control.nudges.get(headset.name)}
+        return asdict(headset) | asdict(headset.shim or ShimStatus()) | added
+
+    async def _call(self, request: web.Request) -> web.Response:
+        body, target = await read_body(request, CallBody), request.match_info
+        self._control.call(target.get("name"), int(target["id"]) if "id" in target else None, body.name)
+        return json_reply(body)
 
     async def _preview(self, request: web.Request) -> web.Response:
         size = request.query.get("size", "full")

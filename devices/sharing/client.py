@@ -19,16 +19,18 @@ PATIENCE_S = 5.0
 class SharingClient:
     """Logs in on creation. Its methods raise OSError once the server has gone."""
 
-    def __init__(self, host: str, port: int) -> None:
+    def __init__(self, host: str, port: int, greeting: Frame | None = None, patience_s: float = PATIENCE_S) -> None:
         self.guid = str(uuid.uuid4())
         self._server = f"{host}:{port}"
-        self._socket = _connect(host, port)
+        self._socket = _connect(host, port, patience_s)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._reader = FrameReader()
-        self._send(Kind.LOGIN, SERVER, bodies.Login(guid=self.guid).SerializeToString())
+        if greeting:
+            self.send(*greeting)
+        self.send(Kind.LOGIN, SERVER, bodies.Login(guid=self.guid).SerializeToString())
 
     def create(self, key: str) -> int:
-        self._send(Kind.CREATE, SERVER, bodies.CreateRequest(key=key).SerializeToString())
+        self.send(Kind.CREATE, SERVER, bodies.CreateRequest(key=key).SerializeToString())
         deadline = time.perf_counter() + PATIENCE_S
         try:
             while (remaining := deadline - time.perf_counter()) > 0:
@@ -43,13 +45,13 @@ class SharingClient:
         raise UserError(f"{self._server} does not answer as a Sharing server. Check the port.")
 
     def heartbeat(self) -> None:
-        self._send(Kind.CONTEXT, SERVER, bodies.ContextRequest(wanted=True).SerializeToString())
+        self.send(Kind.CONTEXT, SERVER, bodies.ContextRequest(wanted=True).SerializeToString())
 
     def send_values(self, object_id: int, data: bytes) -> None:
-        self._send(Kind.DATA, EVERYONE, PREFIX.pack(VALUES, object_id) + data)
+        self.send(Kind.DATA, EVERYONE, PREFIX.pack(VALUES, object_id) + data)
 
     def call(self, object_id: int, method: str) -> None:
-        self._send(Kind.DATA, EVERYONE, PREFIX.pack(RPC, object_id) + method.encode())
+        self.send(Kind.DATA, EVERYONE, PREFIX.pack(RPC, object_id) + method.encode())
 
     def receive(self, timeout_s: float) -> list[Frame]:
         if not select.select([self._socket], [], [], timeout_s)[0]:
@@ -65,12 +67,12 @@ class SharingClient:
     def close(self) -> None:
         self._socket.close()
 
-    def _send(self, kind: Kind, target: str, body: bytes) -> None:
+    def send(self, kind: int, target: str, body: bytes) -> None:
         self._socket.sendall(Frame(kind, target, body).encode())
 
 
-def _connect(host: str, port: int) -> socket.socket:
-    deadline = time.perf_counter() + PATIENCE_S
+def _connect(host: str, port: int, patience_s: float) -> socket.socket:
+    deadline = time.perf_counter() + patience_s
     while True:
         try:
             return socket.create_connection((host, port), timeout=PATIENCE_S)

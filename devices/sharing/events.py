@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from nreal_observer.devices.shim.frames import Hello
+
 
 @dataclass(frozen=True, slots=True)
 class Joined:
@@ -9,6 +11,14 @@ class Joined:
 
     guid: str
     address: str
+    hello: Hello | None = None  # from a shim
+
+
+@dataclass(frozen=True, slots=True)
+class ShimFrame:
+    guid: str
+    kind: int
+    body: bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,4 +74,4 @@ class Trouble:
     text: str
 
 
-Event = Joined | Left | Heard | Created | Destroyed | ValuesSent | RpcSent | Knocked | Trouble
+Event = Joined | ShimFrame | Left | Heard | Created | Destroyed | ValuesSent | RpcSent | Knocked | Trouble

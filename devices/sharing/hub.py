@@ -23,6 +23,7 @@ from nreal_observer.devices.sharing.framing import (
 from nreal_observer.devices.sharing.outbox import MAX_WAITING, Outbox
 from nreal_observer.devices.sharing.rooms import MAX_COMMAND_LISTS, MAX_ROOMS, Rooms
 from nreal_observer.devices.sharing.values import PREFIX, RPC, VALUES
+from nreal_observer.devices.shim.frames import FROM_SHIM, Hello, MalformedError, ShimKind
 
 TCP_SEGMENT = 1448  # of Ethernet and Wi-Fi, with timestamps
 REFUSED_ID = -1
@@ -34,6 +35,7 @@ OBJECT_IDS = range(1 << 28, 1 << 31)
 class Peer:
     address: str
     guid: str = ""  # empty until it logs in
+    hello: Hello | None = None  # from a shim
     closed: bool = False
     outbox: Outbox = field(default_factory=Outbox)
     reader: FrameReader = field(default_factory=FrameReader)
@@ -58,6 +60,8 @@ class Hub:
             Kind.DOWNLOAD: self._download,
             Kind.UPLOAD: self._upload,
             Kind.DATA: self._data,
+            ShimKind.HELLO: self._hello,
+            **dict.fromkeys(FROM_SHIM, self._shim_frame),
         }
 
     def take_events(self) -> list[events.Event]:
@@ -73,6 +77,16 @@ class Hub:
         except FramingError as error:
             self._warn(peer, f"was disconnected: {error}.")
             self.disconnect(peer, "it sent a broken frame")
+
+    def send_to_shim(self, guid: str, kind: int, body: bytes) -> None:
+        if (peer := self._peers.get(guid)) and peer.hello:
+            self._send([peer], Frame(kind, SERVER, body))
+            self._drop_overflowed()
+
+    def call(self, object_id: int, method: str) -> None:
+        """An RPC from us, as if another client had sent it."""
+        self._broadcast(Kind.DATA_RELAYED, PREFIX.pack(RPC, object_id) + method.encode())
+        self._drop_overflowed()
 
     def disconnect(self, peer: Peer, reason: str) -> None:
         peer.closed = True
@@ -100,13 +114,27 @@ class Hub:
         handler = self._handlers.get(frame.kind)
         if handler is None:
             self._warn(peer, f"sent the unknown message {frame.kind}, which was skipped.")
-        elif not peer.guid and frame.kind != Kind.LOGIN:
+        elif not peer.guid and frame.kind not in (Kind.LOGIN, ShimKind.HELLO):
             self._warn(peer, "sent a request before logging in, which was skipped.")
         else:
             try:
                 handler(peer, frame)
             except (DecodeError, UnicodeDecodeError):
                 self._warn(peer, f"sent a message {frame.kind} that cannot be decoded, which was skipped.")
+
+    def _hello(self, peer: Peer, frame: Frame) -> None:
+        try:
+            if peer.guid:
+                raise MalformedError("it should come before the login")
+            peer.hello = Hello.decode(frame.body)
+        except MalformedError as error:
+            self._warn(peer, f"sent a Hello that was skipped: {error}.")
+        else:
+            peer.outbox.gap_ns = 0  # the shim reads properly, and its pings must not wait
+
+    def _shim_frame(self, peer: Peer, frame: Frame) -> None:
+        if peer.hello:
+            self._events.append(events.ShimFrame(peer.guid, frame.kind, frame.body))
 
     def _login(self, peer: Peer, frame: Frame) -> None:
         guid = _text(bodies.Login.FromString(frame.body).guid)
@@ -121,7 +149,7 @@ class Hub:
             earlier.closed = True  # its objects and rooms pass to the new connection
         peer.guid = guid
         self._peers[guid] = peer
-        self._events.append(events.Joined(guid, peer.address))
+        self._events.append(events.Joined(guid, peer.address, peer.hello))
 
     def _context(self, peer: Peer, _: Frame) -> None:
         self._events.append(events.Heard(peer.guid))

@@ -18,6 +18,7 @@ class Outbox:
     """
 
     def __init__(self) -> None:
+        self.gap_ns = FRAME_GAP_NS
         self.replaced = 0
         self.overflowed = False
         self._waiting: OrderedDict[Hashable, bytes] = OrderedDict()
@@ -45,4 +46,4 @@ class Outbox:
 
     def written(self, now_ns: int) -> None:
         """The gap runs from the end of the write, so a late write never brings the next one closer."""
-        self._clear_at_ns = now_ns + FRAME_GAP_NS
+        self._clear_at_ns = now_ns + self.gap_ns

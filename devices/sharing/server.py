@@ -41,7 +41,7 @@ class SharingServer:
     ) -> None:
         self.admission = admission
         self._wait_tick_ns = wait_tick_ns
-        self._hub = Hub(random.choice(OBJECT_IDS))  # so that ids differ from an earlier run's
+        self.hub = Hub(random.choice(OBJECT_IDS))  # so that ids differ from an earlier run's
         self._links: list[_Link] = []
         self._events: list[TimedEvent] = []
         self._replaced_for_gone = 0
@@ -125,13 +125,13 @@ class SharingServer:
         except BlockingIOError:
             return
         except OSError as error:
-            self._hub.disconnect(link.peer, os_reason(error).lower())
+            self.hub.disconnect(link.peer, os_reason(error).lower())
             return
         arrived_ns = time.perf_counter_ns()
         if data:
-            self._hub.receive(link.peer, data)
+            self.hub.receive(link.peer, data)
         else:
-            self._hub.disconnect(link.peer, "it closed the connection")
+            self.hub.disconnect(link.peer, "it closed the connection")
         self._collect(arrived_ns)
 
     def _write(self, link: _Link) -> None:
@@ -143,7 +143,7 @@ class SharingServer:
         except BlockingIOError:
             link.unsent = data
         except OSError as error:
-            self._hub.disconnect(link.peer, os_reason(error).lower())
+            self.hub.disconnect(link.peer, os_reason(error).lower())
         link.peer.outbox.written(time.perf_counter_ns())
 
     def _close_finished(self) -> None:
@@ -156,7 +156,7 @@ class SharingServer:
                 link.socket.close()
 
     def _collect(self, t_ns: int) -> None:
-        self._events += [(t_ns, event) for event in self._hub.take_events()]
+        self._events += [(t_ns, event) for event in self.hub.take_events()]
 
 
 def _configure(connection: socket.socket) -> None:

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from nreal_observer.calibration.clock import ArrivalClock
 from nreal_observer.calibration.errors import UserError
-from nreal_observer.calibration.history import Miss, PoseHistory
+from nreal_observer.calibration.history import Miss, PoseHistory, Sample
 from nreal_observer.calibration.pose import Pose, from_degrees
 from nreal_observer.calibration.tum import read_trace
 
@@ -14,7 +14,7 @@ MS = 1_000_000
 def history_of(times_ms, **options):
     history = PoseHistory(**options)
     for t in times_ms:
-        history.add(t * MS, Pose((t, 0, 0), from_degrees(y=t)))
+        history.add(t * MS, Sample(Pose((t, 0, 0), from_degrees(y=t))))
     return history
 
 

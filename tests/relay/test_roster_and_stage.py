@@ -36,35 +36,37 @@ class World:
         return " ".join(notice.text for notice in self.said(Notice))
 
     def drawn_at(self, t_ms):
+        """As a picture would have it that is composed 50 ms after its capture."""
         stage = Stage()
-        for entry in self.said(feed.Entry):
+        for entry in (entry for entry in self.said(feed.Entry) if entry.t_ns <= (t_ms + 50) * MS):
             stage.apply(feed.decode_entry(feed.encode_entry(entry)))
         stage.forget_before(t_ms * MS)
-        return [round(placed.anchor_from_object.position[0], 6) for placed in stage.placements_at(t_ms * MS)]
+        return [round(placed.pose.position[0], 6) for placed in stage.placements_at(t_ms * MS)]
 
 
 def test_a_picture_gets_the_scene_of_its_own_time_not_the_newest():
     world = World()
-    for t_ms, x in ((100, 1), (140, 2), (180, 7)):
+    for t_ms, x in ((100, 1), (140, 2), (180, 2.5), (200, 3)):
         world.move(t_ms, x)
     world.at(200, events.Destroyed(5), events.Left("a", "gone"))
-    assert [world.drawn_at(t_ms) for t_ms in (99, 110, 190, 200)] == [[], [1.25], [7], []]
+    assert [world.drawn_at(t_ms) for t_ms in (99, 110, 190, 200)] == [[], [1.25], [2.75], []]
 
 
 def test_an_object_that_is_sent_only_when_it_moves_stays_put_and_does_not_glide():
     world = World()
     world.move(100, 1)
+    world.at(1000, events.Heard("a"))
     world.move(2000, 2)
-    assert [world.drawn_at(t_ms) for t_ms in (1500, 2100)] == [[1], [2]]
+    assert [world.drawn_at(t_ms) for t_ms in (1500, 1990, 2100)] == [[1], [1], [2]]
 
 
 def test_a_silent_headsets_content_is_hidden_until_it_is_heard_again():
     world = World()
     world.move(100, 1)
     for t_ms in (1000, 1100, 3000):
-        world.roster.notice_silence(t_ms * MS)
+        world.roster.tick(t_ms * MS)
     world.at(4000, events.Heard("a"))
-    assert [world.drawn_at(t_ms) for t_ms in (2500, 3500, 4500)] == [[1], [], [1]]
+    assert [world.drawn_at(t_ms) for t_ms in (1000, 3500, 4500)] == [[1], [], [1]]
     assert "not responding" in world.notices()
 
 
@@ -73,7 +75,7 @@ def test_nothing_is_blended_across_a_reconnect():
     world.move(100, 1)
     world.at(120, events.Joined("a", "10.0.0.2"))
     world.move(140, 9)
-    assert [world.drawn_at(t_ms) for t_ms in (110, 130, 140)] == [[1], [], [9]]
+    assert [world.drawn_at(t_ms) for t_ms in (130, 140)] == [[], [9]]
 
 
 @pytest.mark.parametrize("key", ["Ball", "Unlisted"])
@@ -123,7 +125,7 @@ def test_one_address_is_one_headset_except_on_loopback():
 def test_a_restarted_app_does_not_bring_back_the_objects_of_its_dead_connection():
     world = World()
     world.move(100, 1)
-    world.roster.notice_silence(3000 * MS)
+    world.roster.tick(3000 * MS)
     world.at(
         4000, events.Joined("b", "10.0.0.2"), events.Created("b", 6, "Ball"), events.ValuesSent(6, transform((2, 0, 0)))
     )

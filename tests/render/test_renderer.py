@@ -24,7 +24,7 @@ def centroid(picture):
 
 
 def staged(renderer, scene, key, pose):
-    return draw(renderer, Content(scene).items([Placement(key, pose)], SMALL_LENS, TWO_METRES_BACK))
+    return draw(renderer, Content(scene, print).items([Placement(key, pose)], {}, SMALL_LENS, TWO_METRES_BACK))
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,15 @@
 """A glTF file's materials and textures."""
 
-import io
 from collections.abc import Callable
 
 import numpy as np
-from PIL import Image
 
 from nreal_observer.bridge.render.gltf.document import Document, Json
+from nreal_observer.bridge.render.images import UNREADABLE, decode_image
 from nreal_observer.bridge.render.model import Material, Texture
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.lens import Floats
 
-MAX_TEXTURE_SIDE = 4096  # larger ones are scaled down
 CLAMP_TO_EDGE, NEAREST = 33071, 9728
 
 
@@ -50,7 +48,7 @@ class Materials:
         if index not in self._textures:
             try:
                 self._textures[index] = self._read_texture(self._document.entry("textures", index))
-            except (UserError, OSError, KeyError, ValueError, Image.DecompressionBombError) as error:
+            except (UserError, KeyError, *UNREADABLE) as error:
                 reason = str(error) if isinstance(error, UserError) else "it is not a PNG or JPEG that can be read."
                 self._warn(f"is drawn without texture {index}: {reason}")
                 self._textures[index] = None
@@ -59,11 +57,9 @@ class Materials:
     def _read_texture(self, entry: Json) -> Texture:
         source = self._document.entry("images", entry["source"])
         data = self._document.resource(source["uri"]) if "uri" in source else self._document.view(source["bufferView"])
-        image = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "WEBP")).convert("RGBA")
-        image.thumbnail((MAX_TEXTURE_SIDE, MAX_TEXTURE_SIDE))
         sampler = self._document.entry("samplers", entry["sampler"]) if "sampler" in entry else {}
         repeats = (sampler.get("wrapS") != CLAMP_TO_EDGE, sampler.get("wrapT") != CLAMP_TO_EDGE)
-        return Texture(np.asarray(image), repeats, smooth=sampler.get("magFilter") != NEAREST)
+        return Texture(decode_image(data), repeats, smooth=sampler.get("magFilter") != NEAREST)
 
 
 def transformed_uvs(uvs: Floats, reference: Json) -> Floats:

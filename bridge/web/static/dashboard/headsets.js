@@ -23,17 +23,28 @@ function describeValue(value) {
   return typeof value === "number" && !Number.isInteger(value) ? value.toFixed(3) : JSON.stringify(value);
 }
 
+let lastMethod = "";
+
+function askAndCall(url, target) {
+  const name = prompt(`Method to call on ${target}`, lastMethod)?.trim();
+  if (name) act("POST", url, { name: (lastMethod = name) });
+}
+
 export function showHeadsets({ headsets, locked }) {
   byId("lock").setAttribute("aria-pressed", String(locked));
   byId("lock").onclick = () => act("POST", "/api/lock", { locked: !locked });
   showList(byId("headsets"), headsets, {
     template: "headset",
     keyOf: ({ name }) => name,
-    fill(part, { name, link, aligned, ping_ms, jitter_ms, rate_hz, nudge }) {
+    fill(part, { name, link, aligned, ping_ms, jitter_ms, rate_hz, nudge, shim, sightings, spread_cm, spread_degrees }) {
       setText(part("name"), name);
       showTag(part("link"), link, LINK_TONES[link]);
       showTag(part("aligned"), aligned ? "aligned" : "not aligned", aligned ? "good" : "warn");
-      setText(part("facts"), `Ping ${milliseconds(ping_ms)} · jitter ${milliseconds(jitter_ms)} · ${rate_hz.toFixed(0)} Hz`);
+      const facts = [`Ping ${milliseconds(ping_ms)}`, `jitter ${milliseconds(jitter_ms)}`, `${rate_hz.toFixed(0)} Hz`];
+      if (sightings) facts.push(`anchor seen ${sightings}×, spread ${spread_cm.toFixed(1)} cm and ${spread_degrees.toFixed(1)}°`);
+      setText(part("facts"), facts.join(" · "));
+      part("call").hidden = !shim;
+      part("call").onclick = () => askAndCall(`/api/headsets/${encodeURIComponent(name)}/call`, name);
       setText(part("nudge"), describeNudge(nudge));
       const url = `/api/headsets/${encodeURIComponent(name)}/nudge`;
       Object.assign(part("reset"), { disabled: !nudge, onclick: () => act("DELETE", url) });
@@ -58,6 +69,7 @@ export function showObjects({ objects }) {
       setText(part("values"), [...place, ...values.map((value, at) => `${fields[at]} ${describeValue(value)}`)].join("\n"));
       const calls = rpcs.map(({ name, seconds_ago }) => `${name} (${seconds_ago.toFixed(0)} s ago)`);
       setText(part("rpcs"), calls.length ? `RPCs: ${calls.join(", ")}` : "");
+      part("call").onclick = () => askAndCall(`/api/objects/${id}/call`, key);
       setText(part("toggle"), hidden ? "Show" : "Hide");
       part("toggle").onclick = () => act("POST", `/api/objects/${id}`, { hidden: !hidden });
     },

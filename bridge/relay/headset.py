@@ -1,0 +1,100 @@
+"""One pair of glasses: its link, and where its world lies."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from nreal_observer.bridge import feed
+from nreal_observer.bridge.bus import messages as bus
+from nreal_observer.bridge.nudges import Nudge
+from nreal_observer.bridge.relay.link_health import LinkHealth
+from nreal_observer.bridge.relay.outlet import Outgoing, Outlet
+from nreal_observer.calibration.alignment import Sightings
+from nreal_observer.calibration.pose import Pose
+
+
+@dataclass
+class World:
+    """A headset's own frame, from one jump of its origin to the next."""
+
+    number: int
+    sightings: Sightings = field(default_factory=Sightings)
+    anchor_from_world: Pose | None = None
+    aligned_ns: int = 0
+
+    def place(self, pose: Pose) -> Pose:
+        """In the anchor frame; if it is not aligned, as if its origin were the anchor's."""
+        return self.anchor_from_world @ pose if self.anchor_from_world else pose
+
+
+class Headset:
+    def __init__(
+        self, name: str, address: str, given: Pose | None, nudge: Nudge | None, t_ns: int, outlet: Outlet
+    ) -> None:
+        self.name = name
+        self.address = address
+        self.nudge = nudge
+        self.health = LinkHealth(t_ns)
+        self.world = World(outlet.new_number())
+        self._given = given  # by the scene file
+        self._outlet = outlet
+        self._connections = 0
+        self._responding = False
+        self._changed_ns = t_ns
+        self._announced: tuple[bool, bool, Pose | None] = (False, False, None)
+        self.align(t_ns, self.world)
+
+    @property
+    def is_connected(self) -> bool:
+        return self._connections > 0
+
+    def connect(self, t_ns: int) -> None:
+        self._connections += 1
+        if self._connections == 1:
+            self._outlet.tell(f"Headset {self.name} connected.")
+        self.hear(t_ns)
+
+    def disconnect(self, t_ns: int, reason: str) -> None:
+        self._connections -= 1
+        if not self.is_connected:
+            self._responding = False
+            self._outlet.tell(f"Headset {self.name} left: {reason}.")
+            self._announce(t_ns)
+
+    def hear(self, t_ns: int, heartbeat: bool = False) -> None:
+        self.health.hear(t_ns, heartbeat)
+        if not self._responding:
+            self._responding = True
+            self._announce(t_ns)
+
+    def notice_silence(self, now_ns: int) -> None:
+        if self._responding and self.health.state(now_ns) == "not responding":
+            self._responding = False
+            self._announce(now_ns)
+            self._outlet.warn(f"Headset {self.name} is not responding. Its content fades out while that lasts.")
+
+    def enter(self, t_ns: int, world: World) -> None:
+        self.world = world
+        self._announce(t_ns)
+
+    def align(self, t_ns: int, world: World) -> None:
+        """Works the alignment out again. What the glasses have seen for themselves comes before the scene file."""
+        sighted = world.sightings.alignment
+        base = sighted.anchor_from_world if sighted else self._given
+        world.anchor_from_world = self.nudge.pose @ (base or Pose()) if self.nudge else base
+        world.aligned_ns = t_ns
+        self._outlet.append(feed.WorldAligned(t_ns, world.number, world.anchor_from_world))
+        self._announce(t_ns)
+
+    def current_state(self) -> Iterator[Outgoing]:
+        yield feed.WorldAligned(self.world.aligned_ns, self.world.number, self.world.anchor_from_world)
+        yield self._message()
+
+    def _announce(self, t_ns: int) -> None:
+        state = (self.is_connected, self._responding, self.world.anchor_from_world)
+        if state != self._announced and (self.is_connected or self._announced[0]):
+            self._announced, self._changed_ns = state, t_ns
+            self._outlet.append(self._message())
+
+    def _message(self) -> bus.Headset:
+        connected, responding, alignment = self._announced
+        return bus.Headset(self.name, self._changed_ns, connected, responding, alignment is not None, alignment)

@@ -1,0 +1,99 @@
+"""One connection's stock net objects."""
+
+from collections.abc import Iterator
+
+from nreal_observer.bridge import feed
+from nreal_observer.bridge.bus import messages as bus
+from nreal_observer.bridge.relay.headset import Headset
+from nreal_observer.bridge.relay.objects import SharedObject
+from nreal_observer.bridge.relay.outlet import Outgoing, Outlet
+from nreal_observer.bridge.reports import ObjectStatus
+from nreal_observer.bridge.scene import Scene
+from nreal_observer.calibration.history import Sample
+from nreal_observer.calibration.units import MILLISECOND
+
+REST_AFTER_NS = 100 * MILLISECOND  # three samples
+
+
+class StockApp:
+    def __init__(self, headset: Headset, has_shim: bool, scene: Scene, t_ns: int, outlet: Outlet) -> None:
+        self.headset = headset
+        self.has_shim = has_shim
+        self.objects: dict[int, SharedObject] = {}
+        self._scene = scene
+        self._outlet = outlet
+        self._joined = feed.SenderJoined(t_ns, outlet.new_number(), headset.name, REST_AFTER_NS)
+        self._sender = self._joined.sender
+        outlet.append(self._joined)
+
+    def hear_heartbeat(self, t_ns: int) -> None:
+        self._outlet.append(feed.Heartbeat(t_ns, self._sender))
+        if not self.has_shim:  # whose own thread beats on while the app hangs
+            self.headset.hear(t_ns, heartbeat=True)
+
+    def add(self, t_ns: int, object_id: int, key: str) -> None:
+        shared = self.objects[object_id] = SharedObject(object_id, key, self._scene.style_of(key), t_ns)
+        self.headset.hear(t_ns)
+        self._outlet += self._describe_creation(shared)
+        self._outlet.warn(shared.complaint_at_creation())
+
+    def remove(self, t_ns: int, object_id: int) -> None:
+        shared = self.objects.pop(object_id)
+        self._read(t_ns, shared, shared.send_times.flush())
+        self._outlet.append(feed.Sampled(t_ns, self._sender, t_ns, [], [object_id]))
+        self._outlet.append(bus.Removed(self.headset.name, t_ns, object_id, shared.key))
+
+    def hear_values(self, t_ns: int, object_id: int, data: bytes) -> None:
+        self.headset.hear(t_ns)
+        self.headset.health.hear_sample(t_ns, object_id)
+        shared = self.objects[object_id]
+        self._read(t_ns, shared, shared.send_times.add(t_ns, data))
+
+    def tick(self, now_ns: int) -> None:
+        for shared in self.objects.values():
+            self._read(now_ns, shared, shared.send_times.settle(now_ns))
+
+    def close(self, t_ns: int) -> None:
+        for object_id in list(self.objects):
+            self.remove(t_ns, object_id)
+        self._outlet.append(feed.SenderLeft(t_ns, self._sender))
+
+    def current_state(self) -> Iterator[Outgoing]:
+        yield self._joined
+        for shared in self.objects.values():
+            yield from self._describe_creation(shared)
+            if shared.hidden:
+                yield feed.ObjectHidden(shared.created_ns, shared.id, True)
+            yield from self._describe_pose(shared.pose[0] if shared.pose else 0, shared)
+            yield from self._describe_values(shared)
+
+    def statuses(self, now_ns: int) -> list[ObjectStatus]:
+        name, alignment = self.headset.name, self.headset.world.anchor_from_world
+        return [shared.status(name, alignment, now_ns) for shared in self.objects.values()]
+
+    def _read(self, now_ns: int, shared: SharedObject, timed: list[tuple[int, bytes]]) -> None:
+        for sent_ns, data in timed:
+            pose, complaint = shared.read(sent_ns, data)
+            if pose:
+                self._outlet += self._describe_pose(now_ns, shared)
+            self._outlet += self._describe_values(shared)
+            self._outlet.warn(complaint)
+
+    def _describe_creation(self, shared: SharedObject) -> Iterator[Outgoing]:
+        yield feed.ObjectAdded(shared.created_ns, self._sender, shared.id, shared.key)
+        yield bus.Created(self.headset.name, shared.created_ns, shared.id, shared.key)
+
+    def _describe_pose(self, now_ns: int, shared: SharedObject) -> Iterator[Outgoing]:
+        if shared.pose:
+            (sent_ns, pose), world = shared.pose, self.headset.world
+            yield feed.Sampled(
+                now_ns, self._sender, sent_ns, [feed.Move(shared.id, Sample(pose, world.number, is_cut=shared.leapt))]
+            )
+            placed = world.place(pose)
+            yield bus.Poses(
+                self.headset.name, sent_ns, [bus.ObjectPose(shared.id, shared.key, placed.position, placed.rotation)]
+            )
+
+    def _describe_values(self, shared: SharedObject) -> Iterator[Outgoing]:
+        if shared.values:
+            yield bus.Values(self.headset.name, shared.values[0], shared.id, shared.key, shared.values[1])

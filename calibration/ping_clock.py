@@ -1,0 +1,58 @@
+"""A device's clock against ours, from pings."""
+
+import statistics
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nreal_observer.calibration.clock import MAX_DRIFT
+from nreal_observer.calibration.units import MILLISECOND, SECOND
+
+KEPT = 600  # a minute
+DRIFT_NEEDS_NS = 10 * SECOND
+JUMP_NS = 20 * MILLISECOND
+
+
+class _Ping(NamedTuple):
+    """The offset (our time less the device's) was at least `low` and at most `high`."""
+
+    t_ns: int
+    low: int
+    high: int
+
+
+class PingClock:
+    """The quickest trip out and the quickest trip back, which need not be one ping's, close in on the offset."""
+
+    def __init__(self) -> None:
+        self.drift = 0.0  # how fast the offset grows
+        self._pings: deque[_Ping] = deque(maxlen=KEPT)
+        self._fit: tuple[int, int] | None = None  # a time of ours, and the offset then
+
+    def add(self, sent_ns: int, device_ns: int, received_ns: int) -> None:
+        ping = _Ping(received_ns, sent_ns - device_ns, received_ns - device_ns)
+        offset_ns = self.offset_at(received_ns)
+        if offset_ns is not None and not ping.low - JUMP_NS <= offset_ns <= ping.high + JUMP_NS:
+            self._pings.clear()  # Android's steady clock stands still in deep sleep
+        self._pings.append(ping)
+        pings = list(self._pings)
+        if received_ns - pings[0].t_ns > DRIFT_NEEDS_NS:
+            halves = (pings[: len(pings) // 2], pings[len(pings) // 2 :])
+            early, late = (half[len(half) // 2].t_ns for half in halves)
+            slope = (self._offset(halves[1], late) - self._offset(halves[0], early)) / max(late - early, 1)
+            self.drift = min(max(slope, -MAX_DRIFT), MAX_DRIFT)
+        self._fit = (received_ns, self._offset(pings, received_ns))
+
+    def offset_at(self, t_ns: int) -> int | None:
+        """What to add to the device's time to get ours; None before the first ping."""
+        return self._fit[1] + round(self.drift * (t_ns - self._fit[0])) if self._fit else None
+
+    @property
+    def round_trip_ms(self) -> float | None:
+        recent = list(self._pings)[-20:]
+        return statistics.median(ping.high - ping.low for ping in recent) / MILLISECOND if recent else None
+
+    def _offset(self, pings: Sequence[_Ping], t_ns: int) -> int:
+        low = max(ping.low + round(self.drift * (t_ns - ping.t_ns)) for ping in pings)
+        high = min(ping.high + round(self.drift * (t_ns - ping.t_ns)) for ping in pings)
+        return (low + high) // 2

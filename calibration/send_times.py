@@ -1,0 +1,86 @@
+"""Recovers when a stock app sent each sample. They carry no time, but are sent at a steady rate and only ever delayed.
+
+So on a plot of arrival time against count, the send times are the line that runs just under all the points.
+"""
+
+from collections import deque
+from itertools import pairwise
+from typing import Generic, TypeVar
+
+from nreal_observer.calibration.units import MILLISECOND, SECOND
+
+WINDOW, ENOUGH, REFIT_EVERY = 90, 8, 4
+SHORTEST_PERIOD_NS, LONGEST_PERIOD_NS = 4 * MILLISECOND, 110 * MILLISECOND  # anything else is no steady stream
+MAX_STALL_NS = 3 * SECOND
+BURST_GAP = 0.6  # in periods: samples closer than this were held up together
+
+Item = TypeVar("Item")
+
+
+class SendTimes(Generic[Item]):
+    """A sample over a period late is held for a moment. If a burst follows and catches up, the network stalled, and
+    the burst is spread out again. If none does, the app itself paused, and the line starts afresh."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._arrivals: deque[tuple[int, int]] = deque(maxlen=WINDOW)
+        self._period_ns: float | None = None
+        self._origin: tuple[int, int] = (0, 0)  # a count on the line, and its time
+        self._held: list[tuple[int, int, Item]] = []  # count, arrival and item
+        self._last_ns: int | None = None
+
+    def add(self, arrived_ns: int, item: Item) -> list[tuple[int, Item]]:
+        """The items whose times are now settled, in order."""
+        settled = self.settle(arrived_ns)
+        self._count += 1
+        self._held.append((self._count, arrived_ns, item))
+        lateness_ns = arrived_ns - self._on_line(self._count) if self._period_ns else 0
+        if self._period_ns is None or lateness_ns <= self._period_ns:
+            return settled + self._release()
+        return settled + (self.flush() if lateness_ns > MAX_STALL_NS or len(self._held) > 4 * WINDOW else [])
+
+    def settle(self, now_ns: int) -> list[tuple[int, Item]]:
+        """Gives up on a burst that has ended without catching up."""
+        is_over = self._held and self._period_ns and now_ns - self._held[-1][1] > BURST_GAP * self._period_ns
+        return self.flush() if is_over else []
+
+    def flush(self) -> list[tuple[int, Item]]:
+        if self._held:
+            self._arrivals.clear()
+            self._origin = self._held[-1][:2]
+        return self._release()
+
+    def _on_line(self, count: int) -> int:
+        assert self._period_ns
+        return self._origin[1] + round((count - self._origin[0]) * self._period_ns)
+
+    def _release(self) -> list[tuple[int, Item]]:
+        held, self._held = self._held, []
+        released = []
+        for count, arrived_ns, item in held:
+            self._arrivals.append((count, arrived_ns))
+            if self._period_ns and arrived_ns < self._on_line(count):
+                self._origin = (count, arrived_ns)
+            t_ns = self._on_line(count) if self._period_ns else arrived_ns
+            self._last_ns = t_ns if self._last_ns is None else max(t_ns, self._last_ns + 1)
+            released.append((self._last_ns, item))
+        if held and len(self._arrivals) >= ENOUGH and self._count % REFIT_EVERY == 0:
+            self._refit()
+        return released
+
+    def _refit(self) -> None:
+        """Of all lines under the points, the nearest to them is the edge of their lower hull below their middle."""
+        hull: list[tuple[int, int]] = []
+        for point in self._arrivals:
+            while len(hull) > 1 and _slope(hull[-2], hull[-1]) >= _slope(hull[-1], point):
+                hull.pop()
+            hull.append(point)
+        middle = (hull[0][0] + hull[-1][0]) / 2
+        start, end = next(edge for edge in pairwise(hull) if edge[1][0] >= middle)
+        period_ns = _slope(start, end)
+        self._period_ns = period_ns if SHORTEST_PERIOD_NS <= period_ns <= LONGEST_PERIOD_NS else None
+        self._origin = end
+
+
+def _slope(a: tuple[int, int], b: tuple[int, int]) -> float:
+    return (b[1] - a[1]) / (b[0] - a[0])

@@ -1,0 +1,1 @@
+"""The shim's extension to Sharing, which docs/extension.md specifies."""

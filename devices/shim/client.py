@@ -1,0 +1,127 @@
+"""The extension's sending side in Python, for the simulator."""
+
+import secrets
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.pose import Pose
+from nreal_observer.devices.sharing.client import PATIENCE_S, SharingClient
+from nreal_observer.devices.sharing.framing import SERVER, Frame
+from nreal_observer.devices.shim import frames
+from nreal_observer.devices.shim.batcher import Batcher, Thing
+from nreal_observer.devices.shim.batches import encode_batch
+from nreal_observer.devices.shim.downloads import hash_of
+from nreal_observer.devices.shim.frames import Hello, ShimKind
+
+KEPT_BATCHES = 3600
+RETRY_S = 0.25
+
+
+def encode_sighting(time_us: int, epoch: int, picture: Pose) -> bytes:
+    return frames.SIGHTING.pack(time_us, epoch, *picture.position, *picture.rotation)
+
+
+class ShimClient:
+    """Reconnects by itself. Its methods raise OSError once the server has been gone for a few seconds."""
+
+    def __init__(self, host: str, port: int, assets: list[bytes], on_call: Callable[[int, str], None]) -> None:
+        self.hello = Hello(frames.VERSION, secrets.randbits(64), f"simulator-{secrets.token_hex(2)}")
+        self.wants_sighting = False
+        self._address = (host, port)
+        self._assets = {hash_of(asset): asset for asset in assets}
+        self._on_call = on_call
+        self._batcher = Batcher()
+        self._unacknowledged: deque[tuple[int, bytes]] = deque(maxlen=KEPT_BATCHES)
+        self._start_ns = time.perf_counter_ns()
+        self._is_synced = False
+        self._link: SharingClient | None = None
+        self._heard = self._tried = time.perf_counter()
+        self._connect(PATIENCE_S)
+        while not self._is_synced:
+            if time.perf_counter() - self._tried > PATIENCE_S or self._link is None:
+                self.close()
+                raise UserError(f"{host}:{port} does not speak the shim's extension. Check the port, or add --stock.")
+            self.serve(0.05)
+
+    def now_us(self) -> int:
+        return (time.perf_counter_ns() - self._start_ns) // 1000
+
+    def sample(self, time_us: int, things: Mapping[int, Thing]) -> None:
+        if batch := self._batcher.sample(time_us, 0, things):
+            self._unacknowledged.append((batch.seq, encode_batch(batch)))
+            if self._is_synced:
+                self._send(ShimKind.BATCH, self._unacknowledged[-1][1])
+
+    def sight(self, picture: Pose) -> None:
+        self.wants_sighting = False
+        self._send(ShimKind.SIGHTING, encode_sighting(self.now_us(), 0, picture))
+
+    def serve(self, seconds: float) -> None:
+        """Answers the server for this long. Pings are answered at once, or the clock would be out."""
+        deadline = time.perf_counter() + seconds
+        while True:
+            remaining = max(deadline - time.perf_counter(), 0)
+            if self._link is None:
+                self._retry(remaining)
+            else:
+                try:
+                    for frame in self._link.receive(remaining):
+                        self._handle(frame)
+                except OSError:
+                    self._drop_link()
+            if time.perf_counter() >= deadline:
+                return
+
+    def close(self) -> None:
+        self._send(ShimKind.GOODBYE, b"")
+        self._drop_link()
+
+    def _connect(self, patience_s: float) -> None:
+        greeting = Frame(ShimKind.HELLO, SERVER, self.hello.encode())
+        self._link = SharingClient(*self._address, greeting, patience_s)
+        self._tried = time.perf_counter()
+
+    def _retry(self, remaining_s: float) -> None:
+        if time.perf_counter() - self._heard > PATIENCE_S:
+            raise ConnectionError("the server has gone")
+        time.sleep(remaining_s)
+        if time.perf_counter() - self._tried > RETRY_S:
+            self._tried = time.perf_counter()
+            with suppress(UserError, OSError):
+                self._connect(patience_s=0)
+
+    def _drop_link(self) -> None:
+        if self._link:
+            self._link.close()
+        self._link, self._is_synced = None, False
+
+    def _send(self, kind: ShimKind, body: bytes) -> None:
+        try:
+            if self._link:
+                self._link.send(kind, SERVER, body)
+        except OSError:
+            self._drop_link()
+
+    def _handle(self, frame: Frame) -> None:
+        self._heard = time.perf_counter()
+        if frame.kind == ShimKind.PING:
+            self._send(ShimKind.PONG, frames.PONG.pack(*frames.PING.unpack(frame.body), self.now_us()))
+            if not self._is_synced and self._link:
+                self._is_synced = self._batcher.wants_key = True
+                for _, body in self._unacknowledged:
+                    self._send(ShimKind.BATCH, body)
+        elif frame.kind == ShimKind.ACK:
+            received, self.wants_sighting = frames.ACK.unpack(frame.body)
+            while self._unacknowledged and self._unacknowledged[0][0] <= received:
+                self._unacknowledged.popleft()
+        elif frame.kind == ShimKind.WANT:
+            name, offset = frames.WANT.unpack(frame.body)
+            asset = self._assets.get(name, b"")
+            self._send(
+                ShimKind.CHUNK, frames.CHUNK.pack(name, len(asset), offset) + asset[offset:][: frames.CHUNK_BYTES]
+            )
+        elif frame.kind == ShimKind.CALL:
+            self._on_call(int.from_bytes(frame.body[:3], "little"), frames.read_str8(frame.body, 3)[0])

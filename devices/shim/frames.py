@@ -1,0 +1,81 @@
+"""The extension's frame ids, and every body but the batch."""
+
+import re
+import struct
+from enum import IntEnum
+from typing import NamedTuple
+
+VERSION = 1
+CHUNK_BYTES = 16384
+
+HELLO = struct.Struct("<HQ")  # version, run
+WELCOME = struct.Struct("<H")
+PING = struct.Struct("<Q")
+PONG = struct.Struct("<QQ")  # the ping, the device's time
+ACK = struct.Struct("<I?")  # highest batch, whether a sighting is wanted
+SIGHTING = struct.Struct("<QH7f")  # time, epoch, pose
+WANT = struct.Struct("<16sI")  # hash, offset
+CHUNK = struct.Struct("<16sII")  # hash, total, offset
+
+
+class ShimKind(IntEnum):
+    HELLO = 20000
+    WELCOME = 20001
+    PING = 20002
+    PONG = 20003
+    BATCH = 20004
+    ACK = 20005
+    SIGHTING = 20006
+    WANT = 20007
+    CHUNK = 20008
+    NOTES = 20009
+    CALL = 20010
+    GOODBYE = 20011
+
+
+FROM_SHIM = (ShimKind.PONG, ShimKind.BATCH, ShimKind.SIGHTING, ShimKind.CHUNK, ShimKind.NOTES, ShimKind.GOODBYE)
+
+
+class MalformedError(Exception):
+    """A body does not follow the specification."""
+
+
+class Hello(NamedTuple):
+    version: int
+    run: int
+    device: str
+
+    def encode(self) -> bytes:
+        return HELLO.pack(self.version, self.run) + str8(self.device)
+
+    @staticmethod
+    def decode(body: bytes) -> "Hello":
+        """A later version may add to it."""
+        try:
+            device, _ = read_str8(body, HELLO.size)
+        except IndexError:
+            raise MalformedError("it is cut short") from None
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,36}", device):
+            raise MalformedError("its device id should be 1 to 36 letters, digits, - and _")
+        version, run = HELLO.unpack_from(body)
+        return Hello(version, run, device)
+
+
+def encode_call(object_id: int, method: str) -> bytes:
+    return u24(object_id) + str8(method)
+
+
+def u24(number: int) -> bytes:
+    return number.to_bytes(3, "little")
+
+
+def str8(text: str) -> bytes:
+    data = text.encode()[:255].decode(errors="ignore").encode()  # cut between letters
+    return bytes([len(data)]) + data
+
+
+def read_str8(data: bytes, at: int) -> tuple[str, int]:
+    end = at + 1 + data[at]
+    if end > len(data):
+        raise IndexError
+    return data[at + 1 : end].decode(errors="replace"), end
