@@ -1,0 +1,77 @@
+namespace NrealObserver
+{
+    using System.Collections.Generic;
+    using NrealObserver.Core;
+    using NRKernal;
+    using UnityEngine;
+
+    /// <summary>Reports where the glasses see the anchor picture, at up to 5 Hz.</summary>
+    internal sealed class AnchorSighter
+    {
+        const long Period = Clock.Second / 5;
+        const long SettlingTime = Clock.Second / 2; // for the SDK to carry a jump of the origin over to its images
+
+        readonly Observer observer;
+        readonly Client client;
+        readonly List<NRTrackableImage> images = new List<NRTrackableImage>();
+        long due;
+        int epoch;
+        RigidPose? lastReported;
+        bool isLastFromEarlierEpoch;
+
+        public AnchorSighter(Observer observer, Client client)
+        {
+            this.observer = observer;
+            this.client = client;
+        }
+
+        public void Look(long now)
+        {
+            if (epoch != client.Entities.Epoch)
+            {
+                epoch = client.Entities.Epoch;
+                isLastFromEarlierEpoch = true;
+                due = now + SettlingTime;
+            }
+            // Any GetTrackables call hides New images from the app, so none is made while nobody is watching.
+            if (now < due || (observer.FindAnchorPicture && !client.IsConnected)) return;
+            due = now + Period;
+            if (Glasses.Head == null || !Glasses.IsTracking) return;
+
+            if (observer.FindAnchorPicture) FindPicture();
+            NRTrackableImage picture = observer.AnchorPicture;
+            if (picture == null || picture.GetTrackingState() != TrackingState.Tracking) return;
+            Pose seen = picture.GetCenterPose();
+            bool isPlaceholder = Conversions.ToPose(seen.position, seen.rotation).IsWithin(RigidPose.Identity, 0, 0);
+            if (!isPlaceholder) Report(now, InWorld(seen));
+        }
+
+        void FindPicture()
+        {
+            images.Clear();
+            NRFrame.GetTrackables(images, NRTrackableQueryFilter.All);
+            foreach (NRTrackableImage image in images)
+            {
+                bool isAnchor = image.GetDataBaseIndex() == observer.AnchorPictureIndex;
+                if (isAnchor && image.GetTrackingState() == TrackingState.Tracking) observer.AnchorPicture = image;
+            }
+        }
+
+        void Report(long now, RigidPose pose)
+        {
+            // The very same pose again is the SDK's memory, not a measurement, and after a jump it is wrong.
+            bool isRemembered = lastReported.HasValue && pose.IsWithin(lastReported.Value, 0, 1e-4);
+            if (isRemembered && (isLastFromEarlierEpoch || !client.IsSightingWanted)) return;
+            lastReported = pose;
+            isLastFromEarlierEpoch = false;
+            client.ReportSighting(now, pose);
+        }
+
+        static RigidPose InWorld(Pose seen)
+        {
+            Transform rig = Glasses.Rig;
+            if (rig == null) return Conversions.ToPose(seen.position, seen.rotation);
+            return Conversions.ToPose(rig.TransformPoint(seen.position), rig.rotation * seen.rotation);
+        }
+    }
+}

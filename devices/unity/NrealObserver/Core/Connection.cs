@@ -1,0 +1,193 @@
+namespace NrealObserver.Core
+{
+    using System;
+    using System.IO;
+    using System.Net.Sockets;
+    using System.Threading;
+
+    /// <summary>
+    /// One TCP connection. Its caller's thread reads, and answers pings the moment they come;
+    /// a second thread sends what the main thread leaves in the mailroom.
+    /// </summary>
+    internal sealed class Connection
+    {
+        const int SilenceTimeoutMs = 3000, IdleWakeMs = 100;
+        const int MaxIncomingFrame = 64 << 10;
+        const int BytesPerWrite = 16 << 10; // so that a Pong can get in between the batches of a long backlog
+
+        readonly Socket socket;
+        readonly int number;
+        readonly Mailroom mailroom;
+        readonly object sendGate = new object();
+        readonly ByteWriter reply = new ByteWriter(2 * BytesPerWrite), mail = new ByteWriter(2 * BytesPerWrite);
+        volatile bool isStreaming, hasEnded;
+        long heartbeatDue;
+
+        public Connection(Socket socket, int number, Mailroom mailroom)
+        {
+            this.socket = socket;
+            this.number = number;
+            this.mailroom = mailroom;
+            socket.NoDelay = true;
+            socket.SendTimeout = socket.ReceiveTimeout = SilenceTimeoutMs;
+        }
+
+        /// <summary>Returns when the app closes, and throws when the connection fails.</summary>
+        public void Run(Identity identity)
+        {
+            mailroom.Incoming.Open(number);
+            mailroom.Outgoing.Open(number);
+            identity.WriteHelloAndLogin(reply);
+            Send(reply);
+            var sender = new Thread(KeepSending) { IsBackground = true, Name = "NrealObserver sender" };
+            sender.Start();
+            try
+            {
+                KeepReceiving();
+            }
+            finally
+            {
+                mailroom.IsConnected = mailroom.IsSightingWanted = false;
+                hasEnded = true;
+                ShutDown(SocketShutdown.Both);
+                mailroom.SomethingToSend.Set();
+                sender.Join();
+            }
+        }
+
+        void KeepReceiving()
+        {
+            var buffer = new byte[MaxIncomingFrame];
+            for (int filled = 0; filled < buffer.Length;)
+            {
+                int count = socket.Receive(buffer, filled, buffer.Length - filled, SocketFlags.None);
+                if (count == 0 && mailroom.IsClosing) return;
+                if (count == 0) throw new IOException("The connection was closed.");
+                var stream = new ByteReader(buffer, 0, filled + count);
+                MessageId id;
+                ByteReader body;
+                while (Framing.TryRead(ref stream, out id, out body)) Handle(id, body);
+                filled = stream.Remaining;
+                Buffer.BlockCopy(buffer, stream.Rest.Offset, buffer, 0, filled);
+            }
+            throw new InvalidDataException("The other end is not a Sharing server.");
+        }
+
+        void Handle(MessageId id, ByteReader body)
+        {
+            mailroom.Problem = null;
+            mailroom.IsConnected = true;
+            switch (id)
+            {
+                case MessageId.Ping:
+                    SendPong(body.U64());
+                    if (!isStreaming) BeginStream();
+                    break;
+                case MessageId.Ack:
+                    mailroom.Batches.Acknowledge(body.U32());
+                    mailroom.IsSightingWanted = body.U8() == 1;
+                    break;
+                case MessageId.Want:
+                    var hash = new AssetHash(body.Slice(AssetHash.Size));
+                    mailroom.Assets.WriteChunk(reply, hash, body.U32());
+                    Send(reply);
+                    break;
+                default:
+                    ArraySegment<byte> bytes = body.Rest;
+                    int header = Framing.HeaderSize;
+                    mailroom.Incoming.Put(number, bytes.Array, bytes.Offset - header, bytes.Count + header);
+                    break;
+            }
+        }
+
+        void SendPong(long echo)
+        {
+            int frame = reply.BeginFrame(MessageId.Pong);
+            reply.U64(echo);
+            reply.U64(Clock.Now);
+            reply.EndFrame(frame);
+            Send(reply);
+        }
+
+        // Not before the first Pong, as the service cannot place a sample in time without one.
+        void BeginStream()
+        {
+            mailroom.Notes.Rewind();
+            mailroom.Sightings.Rewind();
+            mailroom.Batches.Rewind();
+            mailroom.StreamsBegun++;
+            isStreaming = true;
+            mailroom.SomethingToSend.Set();
+        }
+
+        void KeepSending()
+        {
+            try
+            {
+                while (!hasEnded)
+                {
+                    bool isClosing = mailroom.IsClosing;
+                    CollectMail();
+                    if (mail.Length > 0) Send(mail);
+                    else if (isClosing) break;
+                    else mailroom.SomethingToSend.WaitOne(IdleWakeMs);
+                }
+                if (!hasEnded) SayGoodbye();
+            }
+            catch (Exception)
+            {
+                ShutDown(SocketShutdown.Both); // which wakes the reader, to connect again
+            }
+        }
+
+        void CollectMail()
+        {
+            if (Clock.Now >= heartbeatDue)
+            {
+                heartbeatDue = Clock.Now + Clock.Second;
+                int frame = mail.BeginFrame(MessageId.ListObjects);
+                Protobuf.WriteField(mail, 1, 1);
+                mail.EndFrame(frame);
+            }
+            int connection;
+            ByteWriter stockFrames = mailroom.Outgoing.Take(out connection);
+            mail.Raw(stockFrames.Bytes, 0, stockFrames.Length);
+            if (!isStreaming) return;
+            mailroom.Notes.WriteUnsent(mail);
+            mailroom.Sightings.WriteUnsent(mail);
+            bool isMoreWaiting = true;
+            while (isMoreWaiting && mail.Length < BytesPerWrite) isMoreWaiting = mailroom.Batches.WriteNext(mail);
+        }
+
+        void SayGoodbye()
+        {
+            mail.EndFrame(mail.BeginFrame(MessageId.Goodbye));
+            Send(mail);
+            ShutDown(SocketShutdown.Send); // closing with unread pings would reset it, and could lose the Goodbye
+        }
+
+        void Send(ByteWriter frames)
+        {
+            lock (sendGate)
+            {
+                for (int sent = 0; sent < frames.Length;)
+                {
+                    sent += socket.Send(frames.Bytes, sent, frames.Length - sent, SocketFlags.None);
+                }
+            }
+            frames.Clear();
+        }
+
+        void ShutDown(SocketShutdown how)
+        {
+            try
+            {
+                socket.Shutdown(how);
+            }
+            catch (SocketException)
+            {
+                // It is down already.
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+namespace NrealObserver.Core
+{
+    using System;
+    using System.IO;
+    using System.Net;
+    using System.Net.Sockets;
+    using System.Threading;
+
+    /// <summary>The thread that finds the service and connects to it, again and again until the app closes.</summary>
+    internal sealed class Link
+    {
+        const int ConnectTimeoutMs = 2000, RetryPauseMs = 250;
+
+        readonly ServiceFinder finder;
+        readonly Identity identity;
+        readonly Mailroom mailroom;
+        readonly Thread thread;
+
+        public Link(ServiceFinder finder, Identity identity, Mailroom mailroom)
+        {
+            this.finder = finder;
+            this.identity = identity;
+            this.mailroom = mailroom;
+            thread = new Thread(Run) { IsBackground = true, Name = "NrealObserver link" };
+            thread.Start();
+        }
+
+        public void WaitForEnd(int timeoutMs) => thread.Join(timeoutMs);
+
+        void Run()
+        {
+            IPEndPoint lastGood = null;
+            for (int attempt = 1; !mailroom.IsClosing; attempt++)
+            {
+                try
+                {
+                    // The same laptop is tried first: another booth's might answer a discovery sooner.
+                    IPEndPoint service = lastGood ?? finder.Find();
+                    lastGood = null;
+                    using (var socket = new Socket(service.AddressFamily, SocketType.Stream, ProtocolType.Tcp))
+                    {
+                        Connect(socket, service);
+                        lastGood = service;
+                        new Connection(socket, attempt, mailroom).Run(identity);
+                    }
+                }
+                catch (Exception error) // one that left the thread could end the app
+                {
+                    mailroom.Problem = error.Message;
+                    Thread.Sleep(RetryPauseMs);
+                }
+            }
+        }
+
+        static void Connect(Socket socket, IPEndPoint service)
+        {
+            IAsyncResult connecting = socket.BeginConnect(service, null, null);
+            if (!connecting.AsyncWaitHandle.WaitOne(ConnectTimeoutMs))
+            {
+                throw new IOException($"{service} did not answer.");
+            }
+            socket.EndConnect(connecting);
+        }
+    }
+}

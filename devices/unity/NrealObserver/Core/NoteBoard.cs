@@ -1,0 +1,59 @@
+namespace NrealObserver.Core
+{
+    using System;
+    using System.Collections.Generic;
+    using System.Linq;
+
+    /// <summary>What cannot be sent, for the dashboard. A note stays up until all who pinned it unpin it.</summary>
+    internal sealed class NoteBoard
+    {
+        const int MaxLines = 50;
+
+        readonly Dictionary<string, int> pins = new Dictionary<string, int>();
+        bool isUnsent;
+
+        /// <summary>Moves a holder's pin to another note. Either may be null.</summary>
+        public void Replace(ref string held, string note)
+        {
+            if (held == note) return;
+            lock (pins)
+            {
+                if (held != null) Count(held, -1);
+                if (note != null) Count(note, +1);
+            }
+            held = note;
+        }
+
+        /// <summary>Counts the list as unsent again, for a new connection.</summary>
+        public void Rewind()
+        {
+            lock (pins) isUnsent = true;
+        }
+
+        public void WriteUnsent(ByteWriter writer)
+        {
+            string[] notes;
+            lock (pins)
+            {
+                if (!isUnsent) return;
+                isUnsent = false;
+                notes = pins.Keys.ToArray();
+            }
+            Array.Sort(notes, StringComparer.Ordinal);
+            List<string> lines = notes.Take(MaxLines).Select(note => note.Replace('\n', ' ')).ToList();
+            if (notes.Length > MaxLines) lines[MaxLines - 1] = $"And {notes.Length - MaxLines + 1} more.";
+            int frame = writer.BeginFrame(MessageId.Notes);
+            writer.Utf8(string.Join("\n", lines));
+            writer.EndFrame(frame);
+        }
+
+        void Count(string note, int change)
+        {
+            int before;
+            pins.TryGetValue(note, out before);
+            if (before + change == 0) pins.Remove(note);
+            else pins[note] = before + change;
+            isUnsent |= before == 0 || before + change == 0;
+        }
+    }
+}

@@ -1,0 +1,26 @@
+namespace NrealObserver
+{
+    using NrealObserver.Core;
+    using UnityEngine;
+
+    internal sealed class HeadSampler
+    {
+        public const string Key = "head";
+
+        readonly Entity entity;
+
+        public HeadSampler(BatchEncoder entities)
+        {
+            entity = entities.AddObject(Key);
+        }
+
+        public void Sample(long now)
+        {
+            entity.Lose(); // unless the SDK says otherwise
+            Transform head = Glasses.Head;
+            if (head == null) return;
+            SampleFlags lost = Glasses.IsTracking ? SampleFlags.None : SampleFlags.TrackingLost;
+            entity.Set(Conversions.WorldPose(head), SampleFlags.Visible | lost);
+        }
+    }
+}

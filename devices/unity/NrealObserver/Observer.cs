@@ -1,0 +1,116 @@
+namespace NrealObserver
+{
+    using System;
+    using NrealObserver.Core;
+    using NRKernal;
+    using UnityEngine;
+
+    /// <summary>Add one to the first scene. It sends the wearer and every ObservedObject to nreal-observer.</summary>
+    [AddComponentMenu("Nreal Observer/Observer")]
+    [DisallowMultipleComponent]
+    [DefaultExecutionOrder(32000)] // after the app's own LateUpdate, so that it samples what is drawn
+    public sealed class Observer : MonoBehaviour
+    {
+        const string DeviceIdKey = "NrealObserver.DeviceId";
+        const int GoodbyeWaitMs = 100;
+
+        [Tooltip("The laptop, as HOST or HOST:PORT. Leave it empty to find the laptop by discovery.")]
+        public string Address = "";
+
+        [Tooltip("Where the discovery datagram goes, as HOST or HOST:PORT.")]
+        public string DiscoveryAddress = "255.255.255.255:1989";
+
+        [Tooltip("The anchor picture's place in the TrackingImageDatabase, from 0.")]
+        public int AnchorPictureIndex;
+
+        [Tooltip("Turn this off if the app asks GetTrackables for New images, and set AnchorPicture instead.")]
+        public bool FindAnchorPicture = true;
+
+        Client client;
+        Sampler sampler;
+        bool isPaused;
+
+        /// <summary>Null before its Awake and after it is destroyed.</summary>
+        public static Observer Instance { get; private set; }
+
+        /// <summary>The dashboard called this method on the headset.</summary>
+        public event Action<string> Called;
+
+        /// <summary>The tracked anchor picture. The app sets it if FindAnchorPicture is off.</summary>
+        public NRTrackableImage AnchorPicture { get; set; }
+
+        public Sharing Sharing => client.Sharing;
+        public string DeviceId => client.Identity.DeviceId;
+        public bool IsConnected => client.IsConnected;
+
+        /// <summary>Why it is not connected, or null.</summary>
+        public string ConnectionProblem => client.Problem;
+
+        /// <summary>The service cannot place this headset until the wearer looks at the anchor picture.</summary>
+        public bool IsSightingWanted => client.IsSightingWanted;
+
+        /// <summary>Batches of poses given up after more than a minute without the service.</summary>
+        public long DroppedBatches => client.DroppedBatches;
+
+        /// <summary>Sharing messages and calls that found their queue full.</summary>
+        public long DroppedMessages => client.DroppedMessages;
+
+        /// <summary>Call it whenever the app moves the world's origin, as with NRSessionManager.Recenter.</summary>
+        public void ReportRecenter() => sampler.Origin.ReportJump();
+
+        void Awake()
+        {
+            if (Instance != null) // its scene was loaded again
+            {
+                enabled = false;
+                Destroy(this);
+                return;
+            }
+            client = new Client(new Identity(StoredDeviceId()), Faults.Report);
+            client.Called += DeliverCall;
+            sampler = new Sampler(this, client);
+            Instance = this;
+            // Keeping an object that has other duties across scenes would change the app.
+            bool isOnlyComponent = GetComponents<Component>().Length == 2; // beside the transform
+            if (isOnlyComponent && transform.parent == null && transform.childCount == 0) DontDestroyOnLoad(gameObject);
+        }
+
+        void Start() => client.Connect(new ServiceFinder(Address, DiscoveryAddress));
+
+        void Update() => client.DeliverReceived();
+
+        void LateUpdate() => sampler.OnFrame(Clock.Now);
+
+        void OnApplicationPause(bool paused)
+        {
+            if (isPaused && !paused) ReportRecenter(); // tracking starts afresh
+            isPaused = paused;
+        }
+
+        void OnApplicationQuit() => client?.Close(GoodbyeWaitMs);
+
+        void OnDestroy()
+        {
+            if (client == null) return;
+            Instance = null;
+            client.Close(0);
+            sampler.Dispose();
+        }
+
+        void DeliverCall(int id, string method)
+        {
+            if (id == 0) Called?.Invoke(method);
+            else sampler.Objects.DeliverCall(id, method);
+        }
+
+        static string StoredDeviceId()
+        {
+            string id = PlayerPrefs.GetString(DeviceIdKey, "");
+            if (Identity.IsDeviceId(id)) return id;
+            id = Identity.NewDeviceId();
+            PlayerPrefs.SetString(DeviceIdKey, id);
+            PlayerPrefs.Save(); // Android often ends an app without letting it save
+            return id;
+        }
+    }
+}
