@@ -136,6 +136,7 @@ class Recorded:
     # What keeping the rate constant took.
     repeated: int = 0
     skipped: int = 0
+    missing_s: float = 0.0  # at the end, from a camera that had gone quiet
 
 
 @dataclass(frozen=True)

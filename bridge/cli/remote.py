@@ -28,6 +28,8 @@ def record(action: str, local_port: int | None) -> None:
         click.echo(f"Recording {reply['name']}.")
     else:
         click.echo(f"Recorded {reply['name']}: {reply['frames']} frames, {reply['seconds']:.1f} s.")
+        if reply["missing_s"]:
+            click.echo(f"Its last {reply['missing_s']:.0f} s never came from the camera.", err=True)
 
 
 @click.command()

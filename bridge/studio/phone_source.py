@@ -21,15 +21,17 @@ MAX_PACKETS = 8000  # over a minute of picture and sound
 MAX_BYTES = 128 << 20
 # How long a frame may wait for a busy studio before it is passed over.
 WAIT_WHILE_WATCHING_NS, WAIT_WHILE_RECORDING_NS = 150 * MILLISECOND, SECOND
-# Frames sent late, after a gap, may wait this many times their lateness. That grace then wears off at this rate.
+# Frames sent late may wait this many times their lateness, and those after a pause as long as the pause, which the
+# recorder must first fill. That grace then wears off at this rate.
 CATCH_UP_FACTOR, GRACE_DECAY = 3, 0.25
+MAX_GRACE_NS = 120 * SECOND
 
 
 class PhoneSource:
     name = "phone"
     is_live = True
     has_sound = True
-    max_lateness_ns = 65 * SECOND  # the page queues for a minute
+    max_lateness_ns = 300 * SECOND  # the page keeps the first minute of a gap, however long that is
 
     def __init__(self, port: int, warn: Callable[[str], None]) -> None:
         self.rate = USUAL_RATE
@@ -44,7 +46,7 @@ class PhoneSource:
         self._sounds: list[Sound] = []
         self._is_recording = False
         self._grace = (0, 0)  # how much, and as of when
-        self._last_ns = 0
+        self._last_ns = self._newest_ns = 0  # the capture times last shown, and last received
         self._lens: str | None = None
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._receive, name="phone", daemon=True)
@@ -70,7 +72,7 @@ class PhoneSource:
         return taken
 
     def keep_stream(self, take: Path | None) -> None:
-        self._is_recording = take is not None
+        self._is_recording, self._grace = take is not None, (0, 0)
         self._keeper.keep_in(take)
 
     def close(self) -> None:
@@ -116,7 +118,10 @@ class PhoneSource:
             self._keeper.add(packet.header, packet.payload)
         if isinstance(packet.header, Video) and self._is_recording:
             grace_ns = self._grace[0] - round(GRACE_DECAY * (now_ns - self._grace[1]))
-            self._grace = (max(grace_ns, CATCH_UP_FACTOR * (now_ns - packet.header.t_ns)), now_ns)
+            lateness_ns, pause_ns = now_ns - packet.header.t_ns, packet.header.t_ns - self._newest_ns
+            self._grace = (min(max(grace_ns, CATCH_UP_FACTOR * lateness_ns, pause_ns), MAX_GRACE_NS), now_ns)
             wait_ns = max(WAIT_WHILE_RECORDING_NS, self._grace[0])
+        if isinstance(packet.header, Video):
+            self._newest_ns = packet.header.t_ns
         self._bytes_in += len(packet.payload)
         self._packets.put((now_ns + wait_ns, packet))

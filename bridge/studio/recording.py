@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from nreal_observer.bridge.orders import StartRecording
@@ -12,7 +13,10 @@ from nreal_observer.bridge.reports import Recorded, RecordingStatus
 from nreal_observer.bridge.studio.feed_reader import FeedReader
 from nreal_observer.bridge.studio.source import Source
 from nreal_observer.calibration.errors import UserError, os_reason
+from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Picture, Sound
+
+WORTH_SAYING_S = 1.0
 
 
 class Recording:
@@ -27,7 +31,7 @@ class Recording:
         self._failure: UserError | None = None
         self._source = source
         self._has_sound = has_sound
-        self._from_ns = from_ns
+        self._from_ns = from_ns  # then the time of the last picture
         self._recorder: Recorder | None = None
 
     @property
@@ -52,6 +56,7 @@ class Recording:
             )
             self._recorder = Recorder(self._path, self._source.rate, self._has_sound)
         self._recorder.add(picture)
+        self._from_ns = picture.t_ns
 
     def add_sound(self, sound: Sound) -> None:
         if self._recorder and not self.is_over_by(sound.t_ns):
@@ -78,7 +83,10 @@ class Recording:
             raise self._failure
         self._source.keep_stream(None)
         self._close_poses()
-        return self._recorder.finish() if self._recorder else Recorded(self._path)
+        if self._recorder is None:
+            return Recorded(self._path)
+        missing_s = ((self.until_ns or self._from_ns) - self._from_ns) / SECOND
+        return replace(self._recorder.finish(), missing_s=missing_s if missing_s >= WORTH_SAYING_S else 0.0)
 
     def _start_take(self, folder: Path, start_ns: int) -> None:
         """A failure here costs the video nothing."""

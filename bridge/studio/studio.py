@@ -22,8 +22,8 @@ from nreal_observer.devices.microphone import Microphone
 
 IDLE_NS = 20 * MILLISECOND
 # How long the end of a recording waits for a camera that has gone quiet, whose last pictures may yet come.
-END_PATIENCE_NS, EXIT_PATIENCE_NS = 10 * SECOND, 500 * MILLISECOND
-MAX_EXIT_NS = 10 * SECOND
+END_PATIENCE_NS, EXIT_PATIENCE_NS = 10 * SECOND, 5 * SECOND
+MAX_EXIT_NS = 15 * SECOND
 
 Value = TypeVar("Value")
 
@@ -49,6 +49,7 @@ class Studio:
         self._schedule = Schedule(settings, feed.stage)
         self._tally = Tally()
         self._recording: Recording | None = None
+        self._first_order = settings.record  # until it starts
         self._status_due = 0.0
         self._was_lost = False
 
@@ -63,6 +64,7 @@ class Studio:
             self._stop_recording()
             deadline_ns = time.perf_counter_ns() + MAX_EXIT_NS
             while self._recording and time.perf_counter_ns() < deadline_ns:
+                self._keep_house()
                 self._step(EXIT_PATIENCE_NS)
         except EOFError:
             pass
@@ -90,8 +92,8 @@ class Studio:
         location = self._pipeline.compose(picture, self._feed.stage)
         if complaint := self._tally.count(location, picture, time.perf_counter_ns()):
             self._warn(complaint)
-        if self._schedule.begins_at(picture.t_ns) and self._settings.record:
-            self._start_recording(self._settings.record, picture.t_ns)
+        if self._schedule.begins_at(picture.t_ns) and self._first_order:
+            self._start_recording(self._first_order, picture.t_ns)
         self._previewer.offer(picture.rgb)
         self._record(Recording.add, picture)
         self._record(Recording.log_poses, self._feed)
@@ -114,6 +116,7 @@ class Studio:
 
     def _start_recording(self, order: StartRecording, from_ns: int) -> None:
         if self._recording is None:
+            order, self._first_order = self._first_order or order, None  # the button may come before the headset
             has_sound = self._source.has_sound or self._microphone is not None
             self._recording = Recording(order, self._source, has_sound, from_ns, self._warn)
             self._report_status()
@@ -137,7 +140,10 @@ class Studio:
             return
         self._report_status()
         try:
-            self._parent.report(recording.finish())
+            recorded = recording.finish()
+            if recorded.missing_s:
+                self._warn(f"The last {recorded.missing_s:.0f} s of {recorded.path} never came from the camera.")
+            self._parent.report(recorded)
         except UserError as error:
             if recording.order == self._settings.record:
                 raise

@@ -24,6 +24,7 @@ from nreal_observer.bridge.web.shared_routes import preview_reply, record_reply
 from nreal_observer.devices.network import vpn_names
 
 NETWORK_CHECK_EVERY_S = 5.0
+PHONE_FIELDS = ("description", "transport", "dropped", "overflowed")
 CAMERA_FIELDS = ("has_picture", "problem", "size", "pose", "horizontal_fov", "markers", "error_px", "fps", "dropped")
 
 
@@ -96,8 +97,7 @@ class Dashboard:
                 "recording": recording
                 and {"name": recording.path.name, "seconds": recording.seconds, "finishing": recording.finishing},
                 "phone_urls": [self._links.phone(host) for host in addresses if control.settings.camera == PHONE],
-                "phone": phone
-                and {"description": phone.description, "transport": phone.transport, "dropped": phone.dropped},
+                "phone": phone and {name: getattr(phone, name) for name in PHONE_FIELDS},
                 "waiting_phones": [
                     {"number": waiting.number, "description": waiting.description}
                     for waiting in pairing.waiting(time.perf_counter_ns())

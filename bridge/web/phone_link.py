@@ -14,7 +14,7 @@ from nreal_observer.bridge.web.checklist import PhoneProgress
 from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.replies import RefusalError, json_reply, page, to_json
 from nreal_observer.bridge.web.shared_routes import preview_reply, record_reply
-from nreal_observer.calibration.units import MILLISECOND, SECOND
+from nreal_observer.calibration.units import MILLISECOND
 from nreal_observer.devices.network import LOOPBACK
 from nreal_observer.devices.phone.packets import (
     MAX_MESSAGE_BYTES,
@@ -26,7 +26,6 @@ from nreal_observer.devices.phone.packets import (
 )
 from nreal_observer.devices.phone.pairing import Pairing, Phone
 
-MAX_AGE_NS = 90 * SECOND
 DEVICES = ("iPhone", "iPad", "Android", "Macintosh", "Windows", "Linux")
 
 
@@ -36,6 +35,7 @@ class PhoneLink:
         self._page_was_opened = False
         self._control = control
         self._notify = notify
+        self._started_ns = time.perf_counter_ns()
         self._announced: set[str] = set()
         self._to_studio: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PUSH)
         self._to_studio.setsockopt(zmq.SNDHWM, 500)
@@ -118,7 +118,9 @@ class PhoneLink:
         phone = self.pairing.paired
         if standing != "paired" or phone is None:
             return reply
-        phone.transport, phone.dropped = transport, ping.dropped if ping else phone.dropped
+        phone.transport = transport
+        if ping:
+            phone.dropped, phone.overflowed = ping.dropped, ping.overflowed
         is_busy = not all(self._pass_on(phone, packet, now_ns) for packet in packets)
         if is_busy and transport != "POST":
             raise RefusalError(503, "The studio is busy.")  # so that the phone starts again from our acknowledgement
@@ -129,8 +131,11 @@ class PhoneLink:
         header = packet.header
         if isinstance(header, Ping) or header.seq <= phone.received:
             return True
-        if not now_ns - MAX_AGE_NS < header.t_ns <= now_ns:
-            header = structs.replace(header, t_ms=now_ns / MILLISECOND)  # its clock is out
+        if header.t_ns < self._started_ns:  # left over from an earlier run with the same token
+            phone.received = header.seq
+            return True
+        if header.t_ns > now_ns:  # its clock is out
+            header = structs.replace(header, t_ms=now_ns / MILLISECOND)
         try:
             self._to_studio.send(join_packet(Packet(header, packet.payload)), zmq.NOBLOCK)
         except zmq.Again:

@@ -19,4 +19,11 @@ async def record_reply(control: Control, action: str) -> web.Response:
     if action == "start":
         return json_reply({"name": (await control.start_recording()).path.name})
     recorded = await control.stop_recording()
-    return json_reply({"name": recorded.path.name, "frames": recorded.frames, "seconds": recorded.seconds})
+    return json_reply(
+        {
+            "name": recorded.path.name,
+            "frames": recorded.frames,
+            "seconds": recorded.seconds,
+            "missing_s": recorded.missing_s,
+        }
+    )

@@ -22,7 +22,8 @@ class Ping(Struct, frozen=True, tag="ping", tag_field="kind"):
     """Asks for our clock."""
 
     sent_ms: float  # on the page's clock
-    dropped: Count = 0  # frames that the phone has had no room or time for
+    dropped: Count = 0  # frames that the phone has had no time to encode
+    overflowed: Count = 0  # and no room to queue
 
 
 class Media(Struct, frozen=True, tag_field="kind"):

@@ -22,6 +22,7 @@ class Phone:
     session: str = ""  # one load of the page
     received: int = 0  # the last seq that was passed on
     dropped: int = 0
+    overflowed: int = 0
     transport: str = ""
 
 

@@ -3,6 +3,7 @@
 import csv
 import math
 import time
+from urllib.parse import urlsplit
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from playwright.sync_api import expect
 
 from support.browser import number_of, numbered, write_wav, write_y4m
 from support.footage import Camera, floor_picture, small_camera, view_from, walk
+from support.phone import Phone, ping
 from support.service import wait_until
 from support.video import centre_of, frames_of, onsets, probe, sound_of
 from support.wire import Glasses
@@ -38,7 +40,12 @@ NO_SOCKET = "WebSocket = class extends WebSocket { constructor(url) { super(url.
 LIKE_SAFARI = "delete window.MediaStreamTrackProcessor;"
 KEEP_STREAM = """
     const getUserMedia = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
-    navigator.mediaDevices.getUserMedia = async (wanted) => (window.stream = await getUserMedia(wanted));"""
+    window.streams = [];
+    navigator.mediaDevices.getUserMedia = async (wanted) => {
+        await new Promise((resolve) => setTimeout(resolve, 300));
+        streams.push((window.stream = await getUserMedia(wanted)));
+        return stream;
+    };"""
 # Chromium's fake camera cannot be turned, so this marks its frames as a turned Android phone does.
 CAN_TURN = """
     const read = ReadableStreamDefaultReader.prototype.read;
@@ -125,20 +132,26 @@ def test_no_frame_is_missing_after_three_seconds_without_wifi(start, launch, wif
     service = start("serve")
     cable, url = wifi(service)
     page = start_camera(launch(clip)(url))
-    page.get_by_role("button", name="Record").click()
-    wait_for_recording(service, 1)
-    getattr(cable, how)()
-    gap_began_ns = time.perf_counter_ns()
-    expect(page.get_by_role("status")).to_contain_text("Keep filming")
+    if how == "cut":
+        page.get_by_role("button", name="Record").click()
+        wait_for_recording(service, 1)
+        cable.cut()
+        gap_began_ns = time.perf_counter_ns()
+        expect(page.get_by_role("status")).to_contain_text("Keep filming")
+    else:  # and the phone does not even hear that the recording has begun
+        service.status_when(lambda status: status["camera"]["has_picture"])
+        cable.stall()
+        service.api("record/start", "POST")
+        gap_began_ns = time.perf_counter_ns()
     time.sleep(max(3 - (time.perf_counter_ns() - gap_began_ns) / 1e9, 0))
     cable.mend()
     recorded = tmp_path / "recordings" / service.api("record/stop", "POST")["name"]  # at once, before they have come
-    dropped = service.api("status")["phone"]["dropped"]
+    phone = service.api("status")["phone"]
 
     with (recorded.with_suffix(".take") / "frames.csv").open() as file:
         rows = list(csv.DictReader(file))
     stored = np.array(stored_numbers(recorded.with_suffix(".take")))
-    since_gap = stored[[int(row["t_ns"]) > gap_began_ns - 300_000_000 for row in rows]]
+    since_gap = stored[[int(row["t_ns"]) > gap_began_ns for row in rows]]
     shown = {number_of(frame) for frame in frames_of(recorded)}
     print(
         f"{how}: {len(since_gap)} stored, {np.sum(np.diff(since_gap) - 1)} missing, {len(shown & set(since_gap))} shown"
@@ -148,7 +161,8 @@ def test_no_frame_is_missing_after_three_seconds_without_wifi(start, launch, wif
     # A starved browser may itself miss a few, or count some that it had no time to encode. The gap would cost 90.
     assert np.diff(since_gap).min() == 1
     assert np.sum(np.diff(since_gap) - 1) < 20
-    assert np.sum(np.diff([int(row["frame"]) for row in rows][-len(since_gap) :]) - 1) <= dropped
+    assert np.sum(np.diff([int(row["frame"]) for row in rows][-len(since_gap) :]) - 1) <= phone["dropped"]
+    assert phone["overflowed"] == 0
     assert len(shown & set(since_gap)) > 0.7 * min(len(since_gap), 90)
 
 
@@ -243,12 +257,15 @@ def test_the_lens_picker_and_the_locks_work_the_camera(start, launch):
     expect(page.get_by_role("status")).to_have_text("Point at the anchor")
     page.get_by_label("Lens").select_option(index=1)
     service.expect("changed its lens to 'fake_device_1")
-    page.get_by_label("Lens").select_option(index=0)
+    for index in (0, 1, 0):  # faster than a camera opens
+        page.get_by_label("Lens").select_option(index=index)
     service.expect("changed its lens to 'fake_device_0")
+    wait_until(lambda: page.evaluate("streams.map((each) => each.active)") == [False] * 4 + [True])
     # The fake camera accepts these modes and then ignores them, so this looks at what it is asked.
     page.evaluate("""() => {
         const [track] = stream.getVideoTracks(), apply = track.applyConstraints.bind(track);
-        track.applyConstraints = (wanted) => apply(wanted).then(() => (window.asked = Object.assign({}, ...wanted.advanced)));
+        const note = ({ advanced }) => (window.asked = Object.assign({}, ...advanced));
+        track.applyConstraints = (wanted) => apply(wanted).then(() => note(wanted));
     }""")
     page.wait_for_timeout(500)
     for name, modes in [
@@ -258,6 +275,20 @@ def test_the_lens_picker_and_the_locks_work_the_camera(start, launch):
     ]:
         page.get_by_role("button", name=f"Lock {name}").click()
         wait_until(lambda modes=modes: page.evaluate("[window.asked?.focusMode, window.asked?.exposureMode]") == modes)
+
+
+def test_a_phone_that_was_filming_before_a_restart_can_be_approved_again(start, launch):
+    first = start("serve", "--token", "t")
+    page = start_camera(launch()(first.phone_url))
+    first.end()
+    page.context.set_offline(True)
+    again = start("serve", "--token", "t", "--web-port", urlsplit(first.phone_url).port)
+    Phone(again, "somebody-else").send(ping())
+    page.context.set_offline(False)
+    (waiting,) = again.status_when(lambda status: status["waiting_phones"])["waiting_phones"]
+    page.wait_for_timeout(1500)
+    again.api(f"phones/{waiting['number']}/approve", "POST")
+    again.status_when(lambda status: status["camera"]["fps"] > 3)
 
 
 def test_a_refused_camera_and_an_old_link_are_explained(start, launch):

@@ -4,17 +4,14 @@ import datetime
 import json
 import socket
 import ssl
-import struct
-import time
 from urllib.parse import urlsplit
 
-import cv2
-import numpy as np
 import pytest
 from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from support.http import request
+from support.phone import packet, ping, video
 from support.service import Running
 from support.wire import Glasses
 
@@ -45,11 +42,6 @@ def service(tmp_path_factory):
 
 def secure(service):
     return service.phone_url.partition("/phone")[0]
-
-
-def packet(header, payload=b""):
-    text = json.dumps(header).encode()
-    return struct.pack("<II", len(text), len(payload)) + text + payload
 
 
 def send(service, phone, body, session="first-load", path="packets"):
@@ -98,27 +90,24 @@ def test_the_dashboards_token_opens_it_on_the_network_and_the_phones_does_not(st
 
 
 def test_a_second_phone_waits_and_can_neither_see_nor_record(start):
-    service, ping = start("serve", "--token", "t"), packet({"kind": "ping", "sent_ms": 1})
-    assert [send(service, phone, ping).json["standing"] for phone in ("aaaaaaaa", "bbbbbbbb")] == ["paired", "waiting"]
+    service = start("serve", "--token", "t")
+    assert [send(service, phone, ping()).json["standing"] for phone in ("aaaaaaaa", "bbbbbbbb")] == [
+        "paired",
+        "waiting",
+    ]
     assert send(service, "bbbbbbbb", b"", path="record/start").status == 403
     assert request(f"{secure(service)}/phone/preview?token=t&phone=bbbbbbbb").status == 403
     status = service.api("status")
     assert "aaaaaaaa" not in json.dumps(status)
 
     service.api(f"phones/{status['waiting_phones'][0]['number']}/refuse", "POST")
-    assert send(service, "bbbbbbbb", ping).json["standing"] == "refused"
-    assert send(service, "aaaaaaaa", ping, session="reloaded").json["standing"] == "paired"
-    assert send(service, "aaaaaaaa", ping).json["standing"] == "replaced"
+    assert send(service, "bbbbbbbb", ping()).json["standing"] == "refused"
+    assert send(service, "aaaaaaaa", ping(), session="reloaded").json["standing"] == "paired"
+    assert send(service, "aaaaaaaa", ping()).json["standing"] == "replaced"
 
 
 def test_bad_and_repeated_packets_cost_the_good_ones_nothing(start):
     service = start("serve", "--token", "t")
-    jpeg = cv2.imencode(".jpg", np.full((48, 64, 3), 90, np.uint8))[1].tobytes()
-
-    def video(seq, payload=jpeg, **changes):
-        header = {"kind": "video", "seq": seq, "frame": seq, "codec": "jpeg", "key": True, "width": 64, "height": 48}
-        return packet(header | {"t_ms": time.perf_counter() * 1000} | changes, payload)
-
     service.expect("Ready")
     half_a_sample = packet({"kind": "audio", "seq": 1, "t_ms": 1, "rate": 48000}, b"x")
     for bad in (

@@ -9,7 +9,7 @@ import { showChecklist, showPhone } from "./setup.js";
 
 function showCamera({ camera, phone }) {
   const tracking = camera.pose ? `${camera.markers} markers, to ${camera.error_px.toFixed(1)} px` : "not located";
-  const dropped = `${camera.dropped} dropped${phone ? ` here, ${phone.dropped} on the phone` : ""}`;
+  const dropped = `${camera.dropped} dropped${phone ? ` here, ${phone.dropped + phone.overflowed} on the phone` : ""}`;
   const facts = [camera.name, camera.size?.join("×"), `${camera.fps.toFixed(0)} fps`, tracking, dropped];
   setText(byId("camera-facts"), camera.has_picture ? facts.join(" · ") : "The picture appears here once a camera is sending.");
 }

@@ -1,14 +1,17 @@
 // The record button, and the finished files.
 
 import { byId, clockText, setText, showList } from "../dom.js";
-import { act } from "./actions.js";
+import { act, toast } from "./actions.js";
 
 export function showRecorder({ recording, camera }) {
   const button = byId("record");
   setText(button, recording?.finishing ? "Finishing…" : recording ? "Stop" : "Record");
   button.classList.toggle("recording", Boolean(recording));
   button.disabled = recording ? recording.finishing : !camera.has_picture;
-  button.onclick = () => act("POST", `/api/record/${recording ? "stop" : "start"}`);
+  button.onclick = async () => {
+    const reply = await act("POST", `/api/record/${recording ? "stop" : "start"}`);
+    if (reply?.missing_s) toast(`The last ${reply.missing_s.toFixed(0)} s never came from the camera.`);
+  };
   byId("timer").hidden = !recording;
   setText(byId("timer"), `● ${clockText(recording?.seconds ?? 0)}`);
 }

@@ -17,6 +17,7 @@ export class Camera {
   #lastPicture = 0;
   #isOpening = false;
   #isClosed = false;
+  #opening = Promise.resolve();
   #deviceId;
 
   constructor(link, video, soundReader) {
@@ -31,7 +32,13 @@ export class Camera {
     return this.track.readyState === "ended" || performance.now() - this.#lastPicture > STALL_MS;
   }
 
-  async open(deviceId = this.#deviceId) {
+  // One at a time, or two cameras could end up streaming.
+  open(deviceId) {
+    const open = () => this.#open(deviceId ?? this.#deviceId);
+    return (this.#opening = this.#opening.then(open, open));
+  }
+
+  async #open(deviceId) {
     this.#isOpening = true;
     try {
       this.#stopTracks(); // many phones cannot open two cameras at once
@@ -83,7 +90,8 @@ export class Camera {
     this.#lastPicture = performance.now();
     if (this.#isClosed) return;
     const header = { kind: "video", frame: ++this.#frames, t_ms: this.link.clock.toLaptop(picture.pageTime), ...identity };
-    if (!(this.link.hasRoom && this.encoder.encode({ ...picture, header }))) this.link.dropped++;
+    if (!this.link.hasRoom) this.link.overflowed++;
+    else if (!this.encoder.encode({ ...picture, header })) this.link.dropped++;
   }
 
   #sendSound({ samples, rate, pageTime }) {

@@ -24,7 +24,9 @@ export class Link {
   outbox = new Outbox();
   news = {}; // the reply to the latest ping
   dropped = 0;
+  overflowed = 0;
   #heard = -Infinity;
+  #newsAt = -Infinity;
   #closed = false;
   #flush = () => {};
 
@@ -40,7 +42,8 @@ export class Link {
   }
 
   get hasRoom() {
-    return this.outbox.hasRoom(Boolean(this.news.recording));
+    // With no fresh news, someone may have pressed Record on the laptop.
+    return this.outbox.hasRoom(Boolean(this.news.recording) || performance.now() - this.#newsAt > 3 * PING_EVERY_MS);
   }
 
   send(header, payload) {
@@ -63,7 +66,7 @@ export class Link {
   }
 
   #ping() {
-    return pack({ kind: "ping", sent_ms: performance.now(), dropped: this.dropped });
+    return pack({ kind: "ping", sent_ms: performance.now(), dropped: this.dropped, overflowed: this.overflowed });
   }
 
   #hear(reply) {
@@ -72,7 +75,9 @@ export class Link {
     if (reply.ack) this.outbox.acknowledge(reply.ack);
     if (reply.ping === null) return;
     this.clock.hear(reply.ping, reply.now_ms, this.#heard);
-    this.news = reply;
+    [this.news, this.#newsAt] = [reply, this.#heard];
+    // A slow reply may be older than the recording.
+    if (!reply.recording && this.#heard - reply.ping < 1000) this.outbox.dropIfStale();
     this.onNews(reply);
   }
 

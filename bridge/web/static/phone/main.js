@@ -80,7 +80,7 @@ function say(text) {
 
 function hint({ isConnected, news, outbox }) {
   if (!news.standing) return "Connecting to the laptop…";
-  if (!isConnected) return news.recording ? "No Wi-Fi. Keep filming: the take is kept for a minute" : "No connection. Check the Wi-Fi";
+  if (!isConnected) return news.recording && shoot.link.hasRoom ? "No Wi-Fi. Keep filming: the take is kept for a minute" : "No connection. Check the Wi-Fi";
   if (news.standing === "waiting") return "Approve this phone on the laptop's dashboard";
   if (performance.now() < passing.until) return passing.text;
   if (news.recording?.finishing) return "Finishing the recording…";

@@ -20,17 +20,25 @@ export class Outbox {
   #bytes = 0;
   #seq = 0;
   #sent = 0;
+  #needsKey = false;
 
   // An encoded frame is never dropped, as the next ones build on it. With no room, new ones are not encoded.
-  hasRoom(isRecording) {
-    return this.#bytes < MAX_BYTES && this.backlogMs < (isRecording ? WHILE_RECORDING_MS : WHILE_WATCHING_MS);
+  hasRoom(mayBeRecording) {
+    return this.#bytes < MAX_BYTES && this.backlogMs < (mayBeRecording ? WHILE_RECORDING_MS : WHILE_WATCHING_MS);
   }
 
   get backlogMs() {
     return this.#packets.length ? performance.now() - this.#packets[0].queued : 0;
   }
 
+  // For a backlog that nobody is recording, so that the live picture comes first.
+  dropIfStale() {
+    if (this.backlogMs > 2 * WHILE_WATCHING_MS) [this.#packets, this.#bytes, this.#needsKey] = [[], 0, true];
+  }
+
   add(header, payload) {
+    if (header.key) this.#needsKey = false;
+    if (header.kind === "video" && this.#needsKey) return;
     const bytes = pack({ ...header, seq: ++this.#seq }, payload);
     this.#packets.push({ seq: this.#seq, bytes, queued: performance.now() });
     this.#bytes += bytes.length;
