@@ -45,10 +45,15 @@ class SendTimes(Generic[Item]):
         return self.flush() if is_over else []
 
     def flush(self) -> list[tuple[int, Item]]:
-        if self._held:
-            self._arrivals.clear()
-            self._origin = self._held[-1][:2]
-        return self._release()
+        if not self._held:
+            return []
+        has_slowed = len(self._arrivals) < ENOUGH  # it paused only just now, so its rate has changed
+        self._arrivals.clear()
+        self._origin = self._held[-1][:2]
+        released = self._release()
+        if has_slowed:
+            self._period_ns = None
+        return released
 
     def _on_line(self, count: int) -> int:
         assert self._period_ns

@@ -1,0 +1,84 @@
+"""`simulate` speaking the extension to the real service."""
+
+import csv
+import json
+import signal
+import time
+from contextlib import closing
+
+import numpy as np
+
+from nreal_observer.bridge.bus import BusClient
+from support.cable import Cable
+from support.footage import small_camera, walk
+from support.video import ffmpeg, frames_of
+from support.wire import Glasses, net_objects, rpc
+
+
+def test_it_aligns_uploads_takes_calls_and_is_invisible_to_a_stock_client(start):
+    service = start("serve", "--camera", "none")
+    stock = Glasses(service.sharing_port)
+    cube = stock.create("Cube")
+    simulator = start("simulate", "--connect", f"127.0.0.1:{service.sharing_port}")
+    name = simulator.expect(r" as (\S+),")[1]
+    status = service.status_when(lambda status: sum(one["has_model"] for one in status["objects"]) == 4)
+    (shim,) = [headset for headset in status["headsets"] if headset["shim"]]
+    assert (shim["name"], shim["aligned"], shim["needs_sighting"], shim["spread_cm"]) == (name, True, False, 0)
+
+    ids = {one["key"]: one["id"] for one in status["objects"]}
+    service.status_when(
+        lambda status: stock.send(1100, rpc(cube, "Awake")) or all(one["link"] == "ok" for one in status["headsets"])
+    )
+    service.api(f"objects/{cube}/call", "POST", {"name": "Hello"})
+    assert stock.receive() == (1101, "Everyone", rpc(cube, "Hello"))
+    service.api(f"objects/{ids['Orbiter']}/call", "POST", {"name": "Spin"})
+    service.api(f"headsets/{name}/call", "POST", {"name": "Reset"})
+    simulator.expect("(?s)'Spin' on Orbiter.*'Reset' on the app")
+    stock.send(111)
+    kind, _, body = stock.receive()
+    assert (kind, [key for key, *_ in net_objects(body)]) == (112, ["Cube"])
+
+    with BusClient(service.bus_port, "poses") as late:
+        assert (late.receive(30).objects[0].scale, late.receive(30).objects[0].flags) == ((1, 1, 1), 1)
+    simulator.process.send_signal(signal.SIGINT)
+    service.status_when(lambda status: len(status["objects"]) == len(status["headsets"]) == 1)
+
+
+def test_samples_from_a_gap_fill_the_take_at_their_true_times(start, write, tmp_path):
+    camera = small_camera()
+    ffmpeg("-stream_loop", 3000, "-i", camera.film(tmp_path / "one.avi", walk(1)), "-c", "copy", tmp_path / "in.avi")
+    trace = write("head.tum", "".join(f"{step / 10} {step / 10} 5 0 0 0 0 1\n" for step in range(900)))  # 1 m/s
+    service = start("serve", "--camera", "in.avi", "--record", "out.mp4", "--take", "kept", "--wait-for-headset")
+    with closing(Cable(service.sharing_port)) as cable:
+        start("simulate", "--connect", f"127.0.0.1:{cable.port}", "--trace", trace)
+        service.status_when(lambda status: status["recording"] and status["recording"]["seconds"] > 0.3)
+        cable.cut()
+        cut_ns = time.perf_counter_ns()
+        time.sleep(1.5)
+        cable.mend()
+        service.status_when(lambda status: status["headsets"][0]["link"] == "ok")
+        time.sleep(0.5)
+        service.api("record/stop", "POST")
+
+    with (tmp_path / "kept/poses.csv").open() as file:
+        heads = [row for row in csv.DictReader(file) if row["key"] == "head"]
+    times, xs = (np.array([float(row[name]) for row in heads]) for name in ("t_ns", "x"))
+    assert json.loads((tmp_path / "kept/take.json").read_text())["format_version"] == 1
+    assert times[0] < cut_ns < cut_ns + 1.5e9 < times[-1]
+    assert 0 < np.diff(xs).min() <= np.diff(xs).max() < 0.5
+    assert np.ptp(times / 1e9 - xs) < 0.015
+    assert {(row["y"], row["flags"]) for row in heads} == {("5.0", "1")}
+    first = frames_of(tmp_path / "out.mp4")[0].astype(int)
+    assert np.sum(first[..., 0] - first[..., 2] > 60) > 50  # the uploaded orange gem
+    assert np.sum(first[..., 2] - first[..., 0] > 60) > 50  # and the blue one, which no placeholder is
+
+
+def test_shim_copies_the_folder_and_keeps_the_users_changes(start, tmp_path):
+    start("shim", "--out", "Assets/NrealObserver").finish()
+    copied = sorted((tmp_path / "Assets/NrealObserver").rglob("*.cs"))
+    assert {"Core", "Editor"} <= {path.parent.name for path in copied}
+    copied[0].write_text("// mine")
+    assert "--force" in start("shim", "--out", "Assets/NrealObserver").error()
+    assert copied[0].read_text() == "// mine"
+    start("shim", "--out", "Assets/NrealObserver", "--force").finish()
+    assert "namespace" in copied[0].read_text("utf-8")

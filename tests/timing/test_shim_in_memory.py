@@ -1,0 +1,208 @@
+"""A shim's frames through the relay's logic and onto the stage. Its clock is 7 s ahead of ours."""
+
+import random
+import struct
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from nreal_observer.bridge import bus, feed
+from nreal_observer.bridge.relay.outlet import ToShim
+from nreal_observer.bridge.relay.roster import Roster
+from nreal_observer.bridge.reports import Notice
+from nreal_observer.bridge.scene import Scene
+from nreal_observer.bridge.studio.stage import Stage
+from nreal_observer.calibration.pose import Pose
+from nreal_observer.devices.sharing import events
+from nreal_observer.devices.shim.batcher import Batcher, Thing
+from nreal_observer.devices.shim.batches import Declaration, encode_batch
+from nreal_observer.devices.shim.frames import Hello
+from support.wire import transform
+
+MS, AHEAD_MS = 1_000_000, 7000
+PONG, BATCH, ACK, SIGHTING, GOODBYE = 20003, 20004, 20005, 20006, 20011
+
+
+def ball(x, **changes):
+    return replace(Thing(Declaration("Ball"), Pose((x, 0, 0))), **changes)
+
+
+class Rig:
+    def __init__(self):
+        self.roster, self.stage, self.batcher, self.said = Roster(Scene()), Stage(), Batcher(), []
+
+    def at(self, t_ms, *happenings):
+        for event in happenings:
+            self.roster.handle(round(t_ms * MS), event)
+        self.roster.tick(round(t_ms * MS))
+        for entry in (item for item in self.roster.outgoing if isinstance(item, feed.Entry)):
+            self.stage.apply(feed.decode_entry(feed.encode_entry(entry)))
+        self.said += self.roster.outgoing
+        self.roster.outgoing.clear()
+
+    def send(self, t_ms, kind, body=b""):
+        self.at(t_ms, events.ShimFrame("shim", kind, body))
+
+    def connect(self, t_ms=10, run=1):
+        self.at(t_ms, events.Joined("shim", "10.0.0.2", Hello(1, run, "light")))
+        self.send(t_ms + 4, PONG, struct.pack("<QQ", t_ms * MS, (t_ms + 2 + AHEAD_MS) * 1000))
+        return self
+
+    def batch(self, t_ms, *things, epoch=0):
+        batch = self.batcher.sample((t_ms + AHEAD_MS) * 1000, epoch, dict(enumerate(things, 1)))
+        return batch and encode_batch(batch)
+
+    def frame(self, t_ms, *things, epoch=0):
+        if body := self.batch(t_ms, *things, epoch=epoch):
+            self.send(t_ms + 5, BATCH, body)
+
+    def sight(self, t_ms, x, epoch=0):
+        self.send(t_ms, SIGHTING, struct.pack("<QH7f", (t_ms + AHEAD_MS) * 1000, epoch, x, 0, 0, 0, 0, 0, 1))
+
+    def placed(self, t_ms):
+        return self.stage.placements_at(round(t_ms * MS))
+
+    def xs(self, *times_ms):
+        return [[round(one.pose.position[0], 4) for one in self.placed(t_ms)] for t_ms in times_ms]
+
+    def of(self, kind):
+        return [item for item in self.said if isinstance(item, kind)]
+
+
+@pytest.fixture
+def rig():
+    return Rig().connect()
+
+
+def test_poses_blend_but_flags_scale_and_colour_change_at_their_own_instant(rig):
+    rig.frame(100, ball(0))
+    rig.frame(120, ball(0.02, flags=0x8000_0003, scale=(2, 2, 2), color=(1, 2, 3, 4)))
+    rig.frame(140, ball(0.04, flags=0))
+    (before,), (after,) = rig.placed(119), rig.placed(120)
+    assert (before.pose.position[0], before.flags, before.scale) == (pytest.approx(0.019), 1, (1, 1, 1))
+    assert (after.flags, after.scale, after.color) == (0x8000_0003, (2, 2, 2), (1, 2, 3, 4))
+    assert rig.placed(140) == []
+    assert [(poses.t_ns / MS, poses.objects[0].flags) for poses in rig.of(bus.Poses)] == [
+        (100, 1),
+        (120, 0x8000_0003),
+        (140, 0),
+    ]
+
+
+def test_an_object_that_rested_does_not_creep_and_one_that_teleports_does_not_glide(rig):
+    for t_ms in range(100, 1000, 20):
+        rig.frame(t_ms, ball(0))
+    rig.frame(1000, ball(0.02))
+    rig.frame(1020, ball(0.5, flags=9))
+    assert rig.xs(500, 980, 990, 1019, 1020) == [[0], [0], [0.01], [0.02], [0.5]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_order_of_arrival_with_duplicates_gives_the_same_history(seed):
+    def played(arrange):
+        rig = Rig().connect()
+        bodies = []
+        for step in range(60):
+            things = [
+                ball(
+                    min(step, 20) / 100 + max(step - 40, 0) / 50, flags=1 | step // 7 << 16, scale=(1 + step // 25,) * 3
+                )
+            ]
+            bodies.append(
+                rig.batch(100 + 20 * step, *things, *[ball(-step / 100)] * (10 < step < 30), epoch=step // 50)
+            )
+        rig.sight(50, 1)
+        for index, body in enumerate(arrange([body for body in bodies if body])):
+            rig.send(1400 + index, BATCH, body)
+        for object_id in {one.id for poses in rig.of(bus.Poses) for one in poses.objects}:
+            times = [poses.t_ns for poses in rig.of(bus.Poses) if any(one.id == object_id for one in poses.objects)]
+            assert times == sorted(set(times))
+        return [sorted(rig.placed(t_ms), key=lambda one: one.pose.position) for t_ms in range(90, 1280, 7)]
+
+    in_order = played(list)
+    assert {len(placed) for placed in in_order} == {0, 1, 2}
+    assert played(lambda bodies: random.Random(seed).sample(bodies * 2, 2 * len(bodies))) == in_order
+
+
+def test_late_samples_are_guessed_with_damping_and_then_the_object_fades(rig):
+    for t_ms in range(100, 520, 20):
+        rig.frame(t_ms, ball(t_ms / 1000))  # 1 m/s
+    assert rig.xs(520)[0][0] == pytest.approx(0.52, abs=0.002)
+    assert 0.6 < rig.xs(1490)[0][0] < 0.75
+    assert [one.opacity for t_ms in (1500, 1650, 1800) for one in rig.placed(t_ms)] == pytest.approx([1, 0.5])
+    rig.at(1600)
+    assert "fades out" in rig.of(Notice)[-1].text
+
+
+def test_a_wrong_guess_is_corrected_smoothly_and_completely(rig):
+    def x_at(t_ms):
+        return min(t_ms, 1000 - t_ms) / 1000  # it turns round just as the link stalls
+
+    shown, held = [], []
+    for t_ms in range(100, 1400, 20):
+        held.append(rig.batch(t_ms, ball(x_at(t_ms))))
+        while held and not 500 < t_ms < 660:
+            rig.send(t_ms + 5, BATCH, held.pop(0))
+        shown += rig.xs(t_ms - 10)[0]
+    assert max(shown) > 0.58  # the guess was 25 cm out
+    assert np.abs(np.diff(shown)).max() < 0.1
+    assert shown[-1] == pytest.approx(x_at(1370), abs=2e-4)
+
+
+def test_the_wait_for_poses_follows_the_link_and_ends_when_they_come():
+    def delay_ms(lateness_ms):
+        rig = Rig().connect()
+        for t_ms in range(100, 1000, 20):
+            rig.send(t_ms + lateness_ms, BATCH, rig.batch(t_ms, ball(t_ms / 1000)))
+        assert rig.stage.delay_for(979 * MS) == rig.stage.delay_for(3000 * MS) == 0
+        return rig.stage.delay_for(990 * MS) / MS
+
+    assert [delay_ms(lateness_ms) for lateness_ms in (5, 60, 400)] == [30, 85, 150]
+
+
+def test_a_recentre_cuts_and_asks_for_a_new_sighting(rig):
+    rig.sight(50, 1)
+    rig.frame(100, ball(1.5))
+    rig.frame(120, ball(0.1), epoch=1)
+    rig.at(300)
+    assert rig.xs(110, 119, 120) == [[0.5], [0.5], [0.1]]
+    assert struct.unpack("<I?", [sent for sent in rig.of(ToShim) if sent.kind == ACK][-1].body) == (2, True)
+    rig.sight(310, -0.4, epoch=1)
+    assert rig.xs(320) == [[0.5]]
+    assert [state.aligned for state in rig.of(bus.Headset)] == [False, True, False, True]
+
+
+@pytest.mark.parametrize("stock_comes_first", [False, True])
+def test_stock_objects_of_the_same_device_share_its_name_and_alignment(stock_comes_first):
+    rig, stock = Rig(), [events.Joined("stock", "10.0.0.2"), events.Created("stock", 5, "Cube")]
+    rig.at(1, *stock * stock_comes_first)
+    rig.connect().sight(50, 1)
+    rig.at(60, *stock * (not stock_comes_first))
+    rig.at(100, events.ValuesSent(5, transform((1.25, 0, 0))))
+    assert rig.xs(100) == [[0.25]]
+    assert [headset.name for headset in rig.roster.status(100 * MS, {}).headsets] == ["light"]
+    assert rig.of(bus.Poses)[-1].headset == "light"
+
+
+@pytest.mark.parametrize(("how", "removed"), [("returns", 0), ("restarts", 1), ("says goodbye", 1), ("stays away", 1)])
+def test_objects_and_alignment_outlast_a_connection_but_not_a_run(rig, how, removed):
+    rig.sight(50, 1)
+    rig.frame(100, ball(1.5))
+    if how == "says goodbye":
+        rig.send(150, GOODBYE)
+    rig.at(200, events.Left("shim", "gone"))
+    if how == "stays away":
+        rig.at(61_000)
+    elif how != "says goodbye":
+        rig.connect(300, run=1 + removed)
+    assert len(rig.of(bus.Removed)) == removed
+    assert any(headset.aligned for headset in rig.roster.status(400 * MS, {}).headsets) == (not removed)
+
+
+@pytest.mark.parametrize("kind", range(20003, 20010))
+@pytest.mark.parametrize("body", [b"", b"\xff" * 7, b"\xff" * 38, b"\x01" * 60], ids=len)
+def test_a_bad_frame_costs_only_itself(rig, kind, body):
+    rig.send(50, kind, body)
+    rig.frame(100, ball(1))
+    assert rig.xs(100) == [[1]]
