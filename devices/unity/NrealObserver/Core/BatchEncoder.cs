@@ -8,6 +8,7 @@ namespace NrealObserver.Core
     {
         public const int MaxEntities = 4096;
         const int MaxId = (1 << 24) - 1;
+        const int MaxKeyBytes = 128; // so that the largest key batch is within the service's 1 MB for a frame
         const long LongestSilence = 80 * Clock.Millisecond;
 
         static readonly Predicate<Entity> isRemoved = entity => entity.IsRemoved;
@@ -70,7 +71,7 @@ namespace NrealObserver.Core
         {
             var declaration = new ByteWriter(64);
             declaration.U24(parentId);
-            declaration.Str8(key);
+            declaration.Str8(key, MaxKeyBytes);
             return declaration;
         }
 

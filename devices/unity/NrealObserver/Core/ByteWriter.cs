@@ -48,13 +48,13 @@ namespace NrealObserver.Core
         }
 
         /// <summary>Text that is too long is cut between two characters.</summary>
-        public void Str8(string text)
+        public void Str8(string text, int maxBytes = byte.MaxValue)
         {
             int start = Extend(1) + 1;
             Utf8(text);
-            if (Length - start > byte.MaxValue)
+            if (Length - start > maxBytes)
             {
-                Length = start + byte.MaxValue;
+                Length = start + maxBytes;
                 while ((bytes[Length] & 0xC0) == 0x80) Length--;
             }
             Overwrite(start - 1, Length - start, 1);

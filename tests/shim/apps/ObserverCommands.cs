@@ -1,0 +1,64 @@
+using System;
+using System.Linq;
+using System.Text;
+using NrealObserver;
+using NrealObserver.Core;
+using UnityEngine;
+
+static partial class Commands
+{
+    public static void Connect(string address) => AddObserver().Address = address;
+    public static void Discover(string address) => AddObserver().DiscoveryAddress = address;
+    public static bool IsConnected() => Observer.Instance.IsConnected;
+    public static string Problem() => Observer.Instance.ConnectionProblem;
+    public static bool IsSightingWanted() => Observer.Instance.IsSightingWanted;
+    public static void ReportRecenter() => Observer.Instance.ReportRecenter();
+    public static void SetPause(int milliseconds) => Program.PauseMs = milliseconds;
+    public static void ThrowOnCalls() => Observer.Instance.Called += method => { throw new Exception("The app's bug."); };
+
+    public static void HandPictureOver()
+    {
+        Observer.Instance.FindAnchorPicture = false;
+        Observer.Instance.AnchorPicture = anchorPicture;
+    }
+
+    public static void RunFrames(int count)
+    {
+        for (int i = 0; i < count; i++) Program.RunFrame();
+    }
+
+    public static long BytesAllocatedIn(int frames)
+    {
+        long before = GC.GetAllocatedBytesForCurrentThread();
+        RunFrames(frames);
+        return GC.GetAllocatedBytesForCurrentThread() - before;
+    }
+
+    public static void Create(string key) => Observer.Instance.Sharing.Create(key);
+    public static void Unshare(string key) => Observer.Instance.Sharing.Destroy(Shared(key));
+    public static bool SendRpc(string key, string method) => Observer.Instance.Sharing.SendRpc(Shared(key), method);
+
+    public static void KeepSendingValues(string key, string text)
+    {
+        NetObject netObject = Shared(key);
+        byte[] values = Encoding.UTF8.GetBytes(text);
+        Program.EachFrame += () => Observer.Instance.Sharing.SendValues(netObject, values);
+    }
+
+    static NetObject Shared(string key) => Observer.Instance.Sharing.Objects.Single(shared => shared.Key == key);
+
+    static Observer AddObserver()
+    {
+        var observer = new GameObject("Observer").AddComponent<Observer>();
+        observer.DiscoveryAddress = ""; // so that no test can broadcast
+        observer.Called += method => Console.WriteLine($"called app {method}");
+        Sharing sharing = observer.Sharing;
+        sharing.Created += shared => Console.WriteLine($"created {shared.Key} {shared.Id} {shared.IsMine}");
+        sharing.Destroyed += shared => Console.WriteLine($"destroyed {shared.Key}");
+        sharing.RpcReceived += (shared, method) => Console.WriteLine($"rpc {shared.Key} {method}");
+        sharing.ValuesReceived += (shared, values) => Console.WriteLine($"values {shared.Key} {Hex(values.ToArray())}");
+        return observer;
+    }
+
+    static string Hex(byte[] bytes) => BitConverter.ToString(bytes).Replace("-", "").ToLowerInvariant();
+}

@@ -1,0 +1,124 @@
+using System;
+using System.Collections.Generic;
+using System.Linq;
+using NrealObserver;
+using UnityEngine;
+using Object = UnityEngine.Object;
+
+static partial class Commands
+{
+    public static readonly Dictionary<string, GameObject> Named = new Dictionary<string, GameObject>();
+
+    public static void Spawn(string name, GameObject parent = null)
+    {
+        Named[name] = new GameObject(name);
+        Named[name].transform.parent = parent == null ? null : parent.transform;
+    }
+
+    public static void Tag(GameObject thing)
+    {
+        thing.AddComponent<ObservedObject>().Called += method => Console.WriteLine($"called {thing.name} {method}");
+    }
+
+    public static void Move(GameObject thing, Vector3 position) => thing.transform.localPosition = position;
+    public static void Turn(GameObject thing, Quaternion rotation) => thing.transform.localRotation = rotation;
+    public static void Resize(GameObject thing, Vector3 scale) => thing.transform.localScale = scale;
+    public static void Show(GameObject thing, bool isShown) => thing.SetActive(isShown);
+    public static void Destroy(GameObject thing) => Object.Destroy(thing);
+    public static void DestroyRenderer(GameObject thing) => Object.Destroy(Get<Renderer>(thing));
+    public static void Teleport(GameObject thing) => Get<ObservedObject>(thing).Teleport();
+    public static void GiveEuroKey(GameObject thing, int length) => Get<ObservedObject>(thing).Key = new string('\u20ac', length);
+    public static void Grab(GameObject thing) => Get<ObservedObject>(thing).Grabbed = true;
+    public static void Paint(GameObject thing, Color color) => Get<Renderer>(thing).sharedMaterials[0].color = color;
+    public static void Shade(GameObject thing, string shader) => Get<Renderer>(thing).sharedMaterials[0].shader = Shader.Find(shader);
+    public static void MakeUnreadable(GameObject thing) => Get<MeshFilter>(thing).sharedMesh.UploadMeshData(true);
+    public static void AddParticles(GameObject thing) => thing.AddComponent<ParticleSystemRenderer>();
+    public static void AddCanvas(GameObject thing) => thing.AddComponent<Canvas>();
+
+    public static void Tint(GameObject thing, Color color)
+    {
+        var block = new MaterialPropertyBlock();
+        block.SetColor("_Color", color);
+        Get<Renderer>(thing).SetPropertyBlock(block);
+    }
+
+    /// <summary>Each frame, it steps 1 mm along X and counts that step in its app flags.</summary>
+    public static void March(GameObject thing)
+    {
+        ObservedObject tag = Get<ObservedObject>(thing);
+        Program.EachFrame += () => thing.transform.localPosition = new Vector3(0.001f * ++tag.AppFlags, 0, 0);
+    }
+
+    public static int Steps(GameObject thing) => Get<ObservedObject>(thing).AppFlags;
+
+    public static void AddTriangle(GameObject thing)
+    {
+        thing.AddComponent<MeshFilter>().sharedMesh = Triangle();
+        thing.AddComponent<MeshRenderer>().sharedMaterials = new[] { new Material(Shader.Find("Standard")) };
+    }
+
+    public static void AddSkin(GameObject thing)
+    {
+        var skin = thing.AddComponent<SkinnedMeshRenderer>();
+        skin.sharedMesh = Triangle();
+        skin.sharedMaterials = new[] { new Material(Shader.Find("Standard")) };
+    }
+
+    public static void AddLevels(GameObject thing, GameObject fine, GameObject coarse)
+    {
+        var levels = new[] { fine, coarse }.Select(level => new LOD { renderers = new[] { Get<Renderer>(level) } });
+        thing.AddComponent<LODGroup>().SetLODs(levels.ToArray());
+    }
+
+    /// <summary>
+    /// Two one-sided squares that face -Z. The first spans (0, 0) to (0.2, 0.3), and shows the right half of a texture:
+    /// red a quarter of the way in from its bottom left, green from its bottom right and blue from its top left.
+    /// The second is small and magenta, around (0.25, 0.1, -0.1).
+    /// </summary>
+    public static void AddSign(GameObject thing)
+    {
+        Vector2[] corners = { new Vector2(0, 0), new Vector2(0, 1), new Vector2(1, 1), new Vector2(1, 0) };
+        var mesh = new Mesh
+        {
+            vertices = corners.Select(c => new Vector3(0.2f * c.x, 0.3f * c.y, 0))
+                .Concat(corners.Select(c => new Vector3(0.24f + 0.02f * c.x, 0.09f + 0.02f * c.y, -0.1f))).ToArray(),
+            uv = corners.Concat(corners).ToArray(),
+        };
+        mesh.SetTriangles(new[] { 0, 1, 2, 0, 2, 3 }, 0);
+        mesh.SetTriangles(new[] { 4, 5, 6, 4, 6, 7 }, 1);
+
+        Color32[] pixels = Enumerable.Repeat(new Color32(128, 128, 128, 255), 256 * 128).ToArray();
+        Action<int, int, Color> spot = (x, y, color) =>
+        {
+            for (int i = 0; i < 144; i++) pixels[(y - 6 + i / 12) * 256 + x - 6 + i % 12] = color;
+        };
+        spot(160, 32, new Color(1, 0, 0, 1));
+        spot(224, 32, new Color(0, 1, 0, 1));
+        spot(160, 96, new Color(0, 0, 1, 1));
+        spot(64, 96, new Color(1, 0, 0, 1)); // in the half that must not show
+        var texture = new Texture2D(256, 128, TextureFormat.RGBA32, false);
+        texture.SetPixels32(pixels);
+
+        thing.AddComponent<MeshFilter>().sharedMesh = mesh;
+        thing.AddComponent<MeshRenderer>().sharedMaterials = new[]
+        {
+            new Material(Shader.Find("Unlit/Texture"))
+            {
+                mainTexture = texture, mainTextureScale = new Vector2(0.5f, 1), mainTextureOffset = new Vector2(0.5f, 0),
+            },
+            new Material(Shader.Find("Unlit/Color")) { color = new Color(1, 0, 1, 1) },
+        };
+    }
+
+    /// <summary>Loads the editor's assembly, which the app is not compiled against, as in Unity.</summary>
+    public static void RunMenuItem() => Type.GetType("NrealObserver.ReadableMeshes, Editor").GetMethod("MakeTaggedMeshesReadable").Invoke(null, null);
+
+    static Mesh Triangle()
+    {
+        var mesh = new Mesh { name = "triangle", vertices = new[] { Vector3.zero, new Vector3(0, 1, 0), new Vector3(1, 0, 0) } };
+        mesh.SetTriangles(new[] { 0, 1, 2 }, 0);
+        return mesh;
+    }
+
+    static T Get<T>(GameObject thing) => thing.transform.GetComponent<T>();
+}

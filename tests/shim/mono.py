@@ -1,0 +1,95 @@
+"""Compiles the shim against the stubs, and scripts the app in `apps/` under Mono."""
+
+import os
+import queue
+import re
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+from support.service import wait_until
+
+HERE = Path(__file__).parent
+SHIM = HERE.parents[1] / "devices/unity/NrealObserver"
+SYMBOLS = {
+    "1.2": [],
+    "2.x": ["STUB_NRSDK_2", "NREAL_OBSERVER_NRSDK_1_10"],
+    "2.x without the symbol": ["STUB_NRSDK_2"],
+    "1.2 with the symbol": ["NREAL_OBSERVER_NRSDK_1_10"],
+}
+
+
+def mcs(out, sources, references=(), symbols=()):
+    if not (shutil.which("mcs") and shutil.which("mono")):
+        pytest.skip("mcs and mono are not installed (Debian's mono-mcs)")
+    command = ["mcs", "-langversion:6", "-warnaserror", "-warn:4", f"-out:{out}"]
+    command += [f"-target:{'exe' if out.suffix == '.exe' else 'library'}"]
+    command += [*(f"-r:{path}" for path in references), *(f"-d:{symbol}" for symbol in symbols), *sources]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return out
+
+
+def build_engine(folder):
+    sources = [HERE / f"stubs/Unity{part}.cs" for part in ("Maths", "Scene", "Rendering", "Textures")]
+    engine = mcs(folder / "UnityEngine.dll", sources)
+    return engine, mcs(folder / "UnityEditor.dll", [HERE / "stubs/UnityEditor.cs"], [engine])
+
+
+def build_app(folder, sdk, libraries):
+    """As Unity does: the SDK, the shim and the app in one assembly, and the Editor folder in another."""
+    engine, editor = (shutil.copy(library, folder) for library in libraries)
+    sources = [path for path in SHIM.rglob("*.cs") if path.parent.name != "Editor"]
+    sources += [HERE / "stubs/Nrsdk.cs", *HERE.glob("apps/*.cs")]
+    program = mcs(folder / "App.exe", sources, [engine], SYMBOLS[sdk])
+    mcs(folder / "Editor.dll", SHIM.glob("Editor/*.cs"), [engine, editor, program], SYMBOLS[sdk])
+    return program
+
+
+class App:
+    def __init__(self, program, stored_id):
+        self.output = ""
+        self.expects_warnings = False
+        self._replies = queue.Queue()
+        self._process = subprocess.Popen(
+            ["mono", program],
+            env=os.environ | {"NrealObserver.DeviceId": stored_id},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+        )
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self):
+        with self._process.stdout:
+            for line in self._process.stdout:
+                if line.startswith("reply "):
+                    self._replies.put(line.removeprefix("reply ").strip())
+                else:
+                    self.output += line
+        self._replies.put(None)
+
+    def do(self, *commands):
+        """Runs them between the same two frames, and returns what they return."""
+        print(";".join(commands), file=self._process.stdin, flush=True)
+        reply = self._replies.get(timeout=60)
+        assert reply is not None, self.output
+        return reply
+
+    def until(self, command, reply):
+        wait_until(lambda: self.do(command) == reply, f"{command} to give {reply}")
+
+    def expect(self, pattern):
+        return wait_until(lambda: re.search(pattern, self.output), lambda: f"{pattern!r} in:\n{self.output}")
+
+    def quit(self):
+        try:
+            self._process.stdin.close()
+            assert self._process.wait(30) == 0, self.output
+        finally:
+            self._process.kill()
+        assert self.expects_warnings or "warning " not in self.output, self.output

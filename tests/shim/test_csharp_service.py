@@ -1,0 +1,196 @@
+"""The Unity layer under Mono, against the real service."""
+
+import math
+
+import numpy as np
+import pytest
+
+from nreal_observer.bridge.bus import BusClient
+from support.cable import Cable
+from support.footage import Camera, walk
+from support.service import wait_until
+from support.video import centre_of, frames_of
+from support.wire import Glasses, net_objects, rpc, values
+
+# Worked out by hand. The picture lies at (1, -0.5, 2) with its top edge toward Unity's +X, so its right is Unity's -Z.
+# Unity's (x, y, z) is then the anchor's (2 - z, y + 0.5, 1 - x).
+SEE_PICTURE = "SeePicture 1,-0.5,2 0,0.70710678,0,0.70710678"
+# Sign is turned round and doubled, so Face is at Unity's (1.2, -0.36, 2.1): the anchor's (-0.1, 0.14, -0.2).
+# Face is turned left, which in all makes it turned like the picture. Its scale in the world is (2, 1, 2).
+SIGN = [
+    *("Spawn Sign", "Tag Sign", "Move Sign 1.1,-0.4,2.2", "Turn Sign 0,1,0,0", "Resize Sign 2,2,2"),
+    *("Spawn Face Sign", "AddSign Face", "Move Face -0.05,0.02,0.05", "Turn Face 0,-0.70710678,0,0.70710678"),
+    "Resize Face 1,0.5,1",
+]
+SPOTS = {
+    (255, 0, 0): (0, 0.215, -0.2),
+    (0, 255, 0): (0.2, 0.215, -0.2),
+    (0, 0, 255): (0, 0.365, -0.2),
+    (255, 0, 255): (0.4, 0.24, 0),
+}
+
+
+@pytest.fixture
+def service(build, start):
+    return start("serve", "--camera", "none")
+
+
+@pytest.fixture
+def cable(service):
+    cable = Cable(service.sharing_port)
+    yield cable
+    cable.close()
+
+
+def headset_when(service, condition):
+    return service.status_when(lambda status: any(map(condition, status["headsets"])))["headsets"][0]
+
+
+def id_of(service, key):
+    def ids(status):
+        return [thing["id"] for thing in status["objects"] if thing["key"] == key]
+
+    return ids(service.status_when(ids))[0]
+
+
+def samples_of(bus, key):
+    while True:
+        message = bus.receive(30)
+        assert message, f"no more poses of {key} came"
+        yield from (thing for thing in message.objects if thing.key == key)
+
+
+def published_position(service, key):
+    with BusClient(service.bus_port, ["poses"]) as bus:
+        return next(samples_of(bus, key)).position
+
+
+def test_it_finds_the_service_and_aligns_from_a_sighting_before_and_after_a_recentre(launch, service):
+    app = launch("1.2")
+    app.do("Spawn Ball", "Tag Ball", "Move Ball 1.25,0,1.5", f"Discover 127.0.0.1:{service.discovery_port}")
+    app.until("IsSightingWanted", "True")
+    headset = headset_when(service, lambda headset: headset["needs_sighting"])
+    assert (headset["name"], headset["aligned"]) == ("light-01", False)
+
+    app.do(SEE_PICTURE)
+    app.until("IsSightingWanted", "False")
+    assert headset_when(service, lambda headset: headset["aligned"])["spread_cm"] == pytest.approx(0, abs=0.01)
+    assert published_position(service, "Ball") == pytest.approx((0.5, 0.5, -0.25), abs=0.001)
+
+    app.do("ReportRecenter")
+    app.until("IsSightingWanted", "True")
+    app.do("SeePicture 0,-1,1 0,0,0,1")
+    app.until("IsSightingWanted", "False")
+    assert published_position(service, "Ball") == pytest.approx((1.25, 1, -0.5), abs=0.001)
+
+
+def test_an_uploaded_mesh_and_its_texture_land_where_opencv_projects_them(launch, start, tmp_path):
+    app = launch()
+    camera, views = Camera(), walk(8)
+    inputs = ["--camera", camera.film(tmp_path / "in.avi", views), "--lens", camera.write_lens(tmp_path / "lens.yml")]
+    service = start("serve", *inputs, "--record", "out.mp4", "--wait-for-headset")
+    app.do(*SIGN, SEE_PICTURE, f"Connect 127.0.0.1:{service.sharing_port}", "HandPictureOver")
+    service.finish()
+
+    frames = frames_of(tmp_path / "out.mp4")
+    assert len(frames) == len(views)
+    for color, point in SPOTS.items():
+        found = [(centre_of(frame, color), view) for frame, view in zip(frames, views, strict=True)]
+        errors = [math.inf if seen is None else math.dist(seen, camera.project(point, view)[0]) for seen, view in found]
+        print(f"{color}: median {np.median(errors):.2f} px, worst {max(errors):.2f} px")
+        assert max(errors) < 1.5
+
+
+def test_no_sample_is_lost_across_a_dropped_connection(launch, service, cable):
+    app = launch()
+    with BusClient(service.bus_port, ["poses"]) as bus:
+        app.do("Spawn Ball", "Tag Ball", f"Connect 127.0.0.1:{cable.port}")
+        samples = samples_of(bus, "Ball")
+        seen = {0: next(samples).position[0]}  # so the subscription is in place
+        app.do("March Ball", "RunFrames 10")
+        for _ in range(2):
+            cable.stall()  # these the shim has written, and they go down with the connection
+            app.do("RunFrames 10")
+            cable.cut()
+            app.until("IsConnected", "False")
+            app.do("RunFrames 10")
+            cable.mend()
+            app.until("IsConnected", "True")
+        last = int(app.do("RunFrames 10", "Steps Ball"))
+
+        while last not in seen:
+            sample = next(samples)
+            seen[sample.flags >> 16] = sample.position[0]
+    assert list(seen) == list(range(last + 1))
+    assert list(seen.values()) == pytest.approx([step / 1000 for step in seen], abs=1e-4)
+    assert [headset["name"] for headset in service.api("status")["headsets"]] == ["light-01"]
+
+
+def test_the_dashboard_names_what_cannot_be_sent_and_calls_the_app(launch, service):
+    app = launch()
+    app.do("Spawn Toy", "Tag Toy", "AddSign Toy", "AddCanvas Toy", f"Connect 127.0.0.1:{service.sharing_port}")
+    service.status_when(lambda status: any(thing["key"] == "Toy" and thing["has_model"] for thing in status["objects"]))
+    app.do("Spawn Smoke Toy", "AddParticles Smoke", "Spawn Arm Toy", "AddTriangle Arm", "MakeUnreadable Arm")
+    app.do("Spawn Glow Toy", "AddTriangle Glow", "Shade Glow Mine/Hologram", "Spawn Fur Toy", "AddSkin Fur")
+    assert sorted(headset_when(service, lambda headset: len(headset["notes"]) >= 5)["notes"]) == [
+        "Toy/Arm: its mesh 'triangle' is not readable. Run Tools/Nreal Observer/Make Tagged Meshes Readable.",
+        "Toy/Fur: its skinned mesh is sent in one pose, without animation.",
+        "Toy/Glow: its custom shader 'Mine/Hologram' is drawn as a plain colour and texture.",
+        "Toy/Smoke: its ParticleSystemRenderer is not sent, as only meshes are.",
+        "Toy: its UI canvas is not sent.",
+    ]
+
+    service.api(f"objects/{id_of(service, 'Toy')}/call", "POST", {"name": "Wave"})
+    service.api("headsets/light-01/call", "POST", {"name": "Restart"})
+    app.expect("called Toy Wave\ncalled app Restart\n")
+
+    app.do("Destroy Toy")
+    headset_when(service, lambda headset: not headset["notes"])
+    app.quit()
+    service.status_when(lambda status: not status["objects"])
+
+
+def test_it_shares_net_objects_with_a_stock_client_and_creates_its_own_again(launch, service, cable):
+    app, stock = launch(), Glasses(service.sharing_port)
+    theirs = stock.create("Theirs")
+    app.do(f"Connect 127.0.0.1:{cable.port}", "Create Mine")
+    [(key, mine, guid)] = net_objects(stock.until(1043))
+    assert key == "Mine"
+    app.expect(f"created Theirs {theirs} False\ncreated Mine {mine} True\n")
+
+    assert app.do("SendRpc Theirs Hello") == "True"
+    assert stock.until(1101) == rpc(theirs, "Hello")
+    stock.send(1100, values(theirs, b"\x01\x02"), "Everyone")
+    stock.send(1100, rpc(mine, "Jump"), "Others")
+    app.expect("rpc Theirs Hello\nvalues Theirs 0102\nrpc Mine Jump\n")
+    service.api(f"objects/{id_of(service, 'Mine')}/call", "POST", {"name": "Spin"})
+    app.expect("rpc Mine Spin\n")
+
+    app.do("KeepSendingValues Mine abc")
+    wait_until(lambda: stock.until(1101) == values(mine, b"abc"))
+    cable.cut()
+    stock.until(1045)
+    cable.mend()
+    [(key, again, owner)] = net_objects(stock.until(1043))
+    assert (key, owner) == ("Mine", guid)
+    assert stock.until(1101) == values(again, b"abc")
+    assert "destroyed" not in app.output
+
+    app.do("Unshare Mine")
+    stock.until(1045)
+    stock.socket.close()
+    app.expect("destroyed Mine\ndestroyed Theirs\n")
+
+
+def test_a_busy_scene_allocates_nothing_in_the_steady_state(launch, service):
+    app = launch()
+    app.do(*SIGN, "March Sign", "AddCanvas Sign", "Spawn Fur Sign", "AddSkin Fur", "Spawn Wand", "Hold Wand")
+    app.do("PinchLeft true", SEE_PICTURE, f"Connect 127.0.0.1:{service.sharing_port}", "Create Mine")
+    app.expect("created Mine")
+    app.do("KeepSendingValues Mine abc")
+    service.status_when(
+        lambda status: any(thing["key"] == "Sign" and thing["has_model"] for thing in status["objects"])
+    )
+    app.do("BytesAllocatedIn 55")  # past a first heartbeat, scan and sighting, whose code Mono compiles on first use
+    assert app.do("BytesAllocatedIn 60") == "0"
+    assert int(app.do("Spawn Late", "Tag Late", "BytesAllocatedIn 1")) > 0  # so the meter works
