@@ -1,4 +1,4 @@
-"""Reads the lens files of OpenCV and ROS."""
+"""Reads a lens file, and checks that it describes a lens."""
 
 import math
 import os
@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from nreal_observer.calibration import lens_formats as formats
 from nreal_observer.calibration.errors import UserError, printable
 from nreal_observer.calibration.lens import LensModel, LensReading
 from nreal_observer.calibration.opencv_files import numbers_in, parse_storage, table_of
@@ -29,6 +30,7 @@ MODELS: dict[str, LensModel] = {
     "rational_polynomial": "pinhole",
     "pinhole": "pinhole",
     "radtan": "pinhole",
+    "none": "pinhole",
     "equidistant": "fisheye",
     "fisheye": "fisheye",
 }
@@ -39,7 +41,14 @@ def read_lens(spec: str) -> LensReading:
     """Reads `FILE`, or `FILE#NAME` for one camera of several."""
     path, _, wanted = (spec, "", "") if "#" not in spec or os.path.lexists(spec) else spec.rpartition("#")
     with blaming(path):
-        cameras = _cameras(parse_storage(decode_text(read_bytes(Path(path)))))
+        data = read_bytes(Path(path))
+        if data.startswith(b"PK"):
+            document = formats.from_numpy_archive(data)
+        elif (degrees := formats.steamvr_field_of_view(text := decode_text(data))) is not None:
+            return LensReading(spec, vertical_fov=degrees)
+        else:
+            document = formats.from_colmap(text) or parse_storage(text)
+        cameras = _cameras(document)
         name = wanted.lower() or next(iter(cameras))
         if name not in cameras:
             raise UserError(f"has no camera named '{wanted}'. {suggestion(wanted, cameras)}")
@@ -53,13 +62,14 @@ def read_lens(spec: str) -> LensReading:
 
 
 def _cameras(document: Table) -> dict[str, Table]:
+    document = formats.under_opencv_keys(document)
     if _first_key(document, MATRIX_KEYS):
         name = document.get("camera_name")
         return {name.lower() if name and isinstance(name, str) else "camera": document}
-    nested = {name: table_of(value) for name, value in document.items()}
+    nested = {name: formats.under_opencv_keys(table_of(value)) for name, value in document.items()}
     cameras = {name: table for name, table in nested.items() if _first_key(table, MATRIX_KEYS)}
     if not cameras:
-        raise UserError("has no 'camera_matrix'. Give a lens file in OpenCV's or ROS's format (YAML, XML or JSON).")
+        raise UserError("has no 'camera_matrix'. Give a lens file of OpenCV, ROS, Kalibr, BoofCV, COLMAP or SteamVR.")
     return cameras
 
 

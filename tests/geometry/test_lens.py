@@ -33,6 +33,10 @@ def numbers_of(reading):
         ("lenses/opencv_out_camera_data.xml", (2200, 3200, 2675.586, 2675.586, 1099.5, 1599.5), -0.159),
         ("lenses/ros_usb_cam_camera_info.yaml", (640, 480, 438.783, 437.303, 305.593, 243.738), -0.362),
         ("lenses/oculus_cameracalibration_template.xml", (1280, 960, 1998.163, 2057.8, 640, 480), 0),
+        ("lenses/kalibr_style_initial.yaml", (1280, 1024, 604.275, 603.477, 698.808, 573.422), -0.010),
+        ("lenses/kalibr_style_initial.yaml#cam1", (352, 287, 157.04, 157.047, 172.749, 144.512), 0.037),
+        ("lenses/cameras.txt", (2832, 2128, 2971.71, 2971.71, 1415.5, 1063.5), -0.164),
+        ("footage/handheld/intrinsic.yaml", (800, 450, 632.633, 629.406, 401.168, 229.268), 0.079),
         ("calibration/chessboard/left_intrinsics.yml", (640, 480, 535.916, 535.916, 342.283, 235.571), -0.266),
     ],
 )
@@ -85,6 +89,10 @@ def test_of_several_cameras_it_takes_the_first_and_says_so(write):
     ("content", "complaint"),
     [
         ("", "no 'camera_matrix'"),
+        ("1 FOV 640 480 500 500 320 240 0.9", "FOV is not supported"),
+        ("1 PINHOLE 640 480 500 320 240", "has 3 parameters"),
+        ("fov=1.05", "in degrees"),
+        (b"PK junk", "not a NumPy archive"),
         ("a: [1,\nb: }", "not valid YAML on line 2"),
         ("<opencv_storage><a>", "cannot be parsed"),
         (b"\x89PNG\0\0", "not a text file"),
@@ -133,3 +141,33 @@ def test_a_lens_is_turned_for_a_camera_on_its_side():
     lens, note = lens_for_picture(reading, 360, 640)
     assert (*numbers_of(lens), *lens.distortion) == (360, 640, 462.5, 465, 179.5, 319.5, -0.28, 0.09, 0, 0, -0.01)
     assert "turned" in note
+
+
+def test_files_that_give_no_size(shared):
+    archive, steamvr = (
+        read_lens(str(shared / "data/lenses" / name)) for name in ("phone_calibration_data.npz", "externalcamera.cfg")
+    )
+    assert numbers_of(archive) == pytest.approx((None, None, 3268.675, 3273.359, 2037.159, 1526.511), abs=1e-3)
+    assert len(archive.distortion) == 5
+    assert (*numbers_of(steamvr), steamvr.vertical_fov) == (*[None] * 6, 60)
+    assert lens_for_picture(steamvr, 1280, 720)[0].fy == pytest.approx(360 * 3**0.5)
+
+
+def test_colmaps_fisheye_and_its_order_of_terms(write):
+    path = write(
+        "cameras.txt",
+        "1 OPENCV_FISHEYE 64 48 50 51 32 24 .1 .2 .3 .4\r\n2 FULL_OPENCV 64 48 50 51 32 24 1 2 3 4 5 6 7 8",
+    )
+    first, second = read_lens(str(path)), read_lens(f"{path}#2")
+    assert (first.model, first.distortion) == ("fisheye", (0.1, 0.2, 0.3, 0.4))
+    assert (second.model, second.distortion) == ("pinhole", (1, 2, 3, 4, 5, 6, 7, 8))
+
+
+def test_python_objects_in_an_archive_are_never_loaded(tmp_path):
+    class Marker:
+        def __reduce__(self):
+            return (tmp_path / "was loaded").touch, ()
+
+    np.savez(tmp_path / "lens.npz", mtx=[[9, 0, 3], [0, 9, 2], [0, 0, 1]], rvecs=np.array([Marker()]))
+    assert read_lens(str(tmp_path / "lens.npz")).fx == 9
+    assert not (tmp_path / "was loaded").exists()
