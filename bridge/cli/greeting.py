@@ -14,7 +14,7 @@ CERTIFICATE_WARNING = (
     "The phone will warn that the connection is not private, because this laptop made its own certificate. "
     "Tap Advanced (or Show Details), then Proceed (or visit this website)."
 )
-INK = "#000000 on #ffffff"  # whatever the terminal's own colours are
+INK, SOLID = "#000000 on #ffffff", "#000000 on #000000"  # whatever the terminal's own colours are
 
 
 def greeting(settings: Settings, ports: RelayReady, links: Links) -> Text:
@@ -38,7 +38,7 @@ def greeting(settings: Settings, ports: RelayReady, links: Links) -> Text:
 def qr_lines(url: str) -> list[Text]:
     rows = [list(row) for row in segno.make_qr(url, error="l").matrix_iter(border=2)]
     if not (sys.stdout.encoding or "").lower().startswith("utf"):
-        return [Text("".join("##" if dark else "  " for dark in row), INK) for row in rows]
+        return [Text.assemble(*(("##", SOLID) if dark else ("  ", INK) for dark in row)) for row in rows]
     rows.append([0] * len(rows))
     pairs = zip(rows[::2], rows[1::2], strict=True)  # two rows to a line, so that the modules are square
     return [Text("".join(" ▄▀█"[2 * top + bottom] for top, bottom in zip(*pair, strict=True)), INK) for pair in pairs]
