@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 import re
 import struct
 
@@ -77,12 +78,16 @@ def test_children_that_move_appear_and_vanish_are_followed(app, listener):
     wait_until(lambda: set(listener.living()) == {"head", "Box", "Toy", "Toy/Toy"})
 
 
-def test_a_rigid_child_costs_nothing_while_its_parent_moves(app, listener):
-    app.do("Spawn Box", "Tag Box", "Turn Box 0.1,0.7,0.1,0.7", "March Box")
+def test_a_rigid_child_costs_nothing_while_its_parent_turns(app, listener):
+    app.do("Spawn Box", "Tag Box", "Move Box 50,0,0")
     app.do("Spawn Lid Box", "AddTriangle Lid", "Move Lid 0.00005,0.12345,0.3")  # on the edge of two steps
     lid = listener.until("Box/Lid")["id"]
-    wait_until(lambda: sum(len(body) == 19 + 23 for body in listener.bodies(wire.BATCH)) > 20, "23-byte samples")
+    for step in range(1, 21):
+        app.do(f"Turn Box 0,{math.sin(step)},0,{math.cos(step)}")
+    app.do("Move Box 50,1,0")
+    listener.until("Box", position=(50, 1, 0))
     assert sum(lid in batch.samples for batch in listener.batches() if not batch.is_key) <= 1
+    assert 19 + 23 in map(len, listener.bodies(wire.BATCH))  # the batch's header, and one moving object
 
 
 def test_a_skin_is_baked_once_with_its_scale_and_only_the_finest_level_is_sent(app, listener):
