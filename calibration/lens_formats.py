@@ -69,21 +69,21 @@ def steamvr_field_of_view(text: str) -> float | None:
     """The vertical one, from the externalcamera.cfg of SteamVR and LIV. None if the text is not that."""
     if not (found := STEAMVR_FOV.search(text)):
         return None
-    degrees = numbers_in(found[1].replace(",", "."), "fov")
+    degrees = numbers_in(found[1].strip("\"'").replace(",", "."), "fov")
     if len(degrees) != 1 or not 5 < degrees[0] < 175:
         raise UserError("'fov' should be the vertical field of view, in degrees.")
     return degrees[0]
 
 
 def under_opencv_keys(camera: Table) -> Table:
-    if "intrinsics" in camera and "camera_model" in camera:
+    if isinstance(camera.get("intrinsics"), list):
         return _from_kalibr(camera)
     return _from_boofcv(camera) if "fx" in table_of(camera.get("pinhole")) else camera
 
 
 def _from_kalibr(camera: Table) -> Table:
     intrinsics = numbers_in(camera["intrinsics"], "intrinsics")
-    if str(camera["camera_model"]).lower() != "pinhole" or len(intrinsics) != 4:
+    if str(camera.get("camera_model", "pinhole")).lower() != "pinhole" or len(intrinsics) != 4:
         raise UserError("Kalibr's camera_model should be pinhole, with the four intrinsics fu, fv, pu and pv.")
     return camera | {"k": _matrix(*intrinsics)}
 
