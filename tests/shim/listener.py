@@ -87,6 +87,20 @@ class Listener:
 
         return wait_until(found, lambda: f"{key} with {wanted} in {self.living()}", timeout=30)
 
+    def until_note(self, words):
+        """All the notes, once one has these words."""
+
+        def found():
+            notes = b"".join(self.bodies(NOTES)[-1:]).decode()
+            return words in notes and notes.splitlines()
+
+        return wait_until(found, lambda: f"{words!r} in {self.bodies(NOTES)}", timeout=30)
+
+    def has(self, asset_hash):
+        count = len(self.bodies(CHUNK))
+        self.send(WANT, asset_hash + bytes(4))
+        return len(wait_until(lambda: self.bodies(CHUNK)[count:], "a chunk")[0]) > 24
+
     def download(self, asset_hash):
         content, size = b"", None
         while len(content) != size:

@@ -4,7 +4,7 @@ import io
 import tomllib
 
 import pytest
-from shim.listener import BATCH, HELLO, LOGIN, SIGHTING, split_frames
+from shim.listener import BATCH, HELLO, LOGIN, NOTES, SIGHTING, split_frames
 from shim.mono import HERE, SHIM, mcs
 
 from support.service import wait_until
@@ -57,6 +57,11 @@ def test_a_long_outage_keeps_the_last_minute_and_a_key_batch_follows_the_drop(la
     batches = listener.batches()
     assert [batch.sequence for batch in batches] == list(range(dropped + 1, 4201))
     assert [batch.sequence for batch in batches if batch.is_key] == [4098]  # 4097 was the one that did not fit
+
+
+def test_past_notes_are_kept_up_to_50_lines_and_never_crowd_out_a_present_one(launch):
+    [(kind, body)] = frames_in(launch().do("PassNotes 200"))
+    assert (kind, bytes.fromhex(body).decode().split()) == (NOTES, [*map(str, range(151, 200)), "lasting"])
 
 
 def test_the_rate_cap_passes_jittery_60_hz_whole_and_thins_faster_frames(launch):

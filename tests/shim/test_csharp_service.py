@@ -145,7 +145,8 @@ def test_the_dashboard_names_what_cannot_be_sent_and_calls_the_app(launch, servi
     app.expect("called Toy Wave\ncalled app Restart\n")
 
     app.do("Destroy Toy")
-    headset_when(service, lambda headset: not headset["notes"])
+    service.status_when(lambda status: all(thing["key"] != "Toy" for thing in status["objects"]))
+    assert len(service.api("status")["headsets"][0]["notes"]) == 5
     app.quit()
     service.status_when(lambda status: not status["objects"])
 

@@ -148,6 +148,22 @@ def test_a_leap_of_the_head_counts_as_a_recentre(app, listener):
     wait_until(lambda: app.do(f"Move Wearer {next(places)},0,0") or listener.batches()[-1].epoch, "a new epoch")
 
 
+def test_a_gliding_rig_begins_two_epochs_and_nothing_is_sighted_between_them(app, listener):
+    app.do("UseRig", "GlideRig 40", "RunFrames 2", "SeePicture 0,-1,2 0,0,0,1")
+    sighting = wait_until(lambda: listener.bodies(wire.SIGHTING))[0]
+    assert struct.unpack_from("<QHf", sighting)[1:] == pytest.approx((2, 0.4), abs=1e-4)
+    assert [batch.epoch for batch in listener.batches() if batch.is_key and batch.epoch] == [1, 2]
+    listener.until_note("rig's parent moves")
+
+
+@pytest.mark.parametrize("sdk", ["2.x", "2.x without the symbol"])
+def test_the_rig_is_not_applied_to_a_sighting_that_the_sdk_has_put_in_the_world(launch, listener, sdk):
+    rig = ["UseRig", "Move Rig 1,0,0", f"Turn Rig {TURNED_RIGHT}"]
+    launch(sdk).do(*rig, "SeePicture 0,-1,2 0,0,0,1", f"Connect {listener.address}")
+    sighting = wait_until(lambda: listener.bodies(wire.SIGHTING))[0]
+    assert struct.unpack("<QH7f", sighting)[2:] == pytest.approx((3, -1, 0, 0, 0.7071, 0, 0.7071), abs=1e-4)
+
+
 @pytest.mark.parametrize("sdk", ["1.2"])
 def test_sightings_are_in_the_world_and_a_remembered_one_does_not_cross_a_recentre(app, listener):
     def sightings():
@@ -204,6 +220,30 @@ def test_nothing_that_goes_wrong_reaches_the_app_or_stops_the_poses(app, listene
     assert app.output.count("driver is broken") == 1
 
 
+def test_the_app_can_subscribe_in_its_awake_and_is_still_sampled_after_its_late_update(launch, listener):
+    app = launch()
+    app.do(f"LoadSceneWithSubscriber {listener.address}")
+    assert app.expect(r"awake (\w+)")[1] == "True"
+    subscriber = listener.until("Subscriber")["id"]
+    samples = [batch.samples[subscriber] for batch in listener.batches() if subscriber in batch.samples]
+    assert samples[0]["position"] == (1, 1, 1)
+
+
+@pytest.mark.parametrize("sdk", ["1.2", "2.x", "2.x without the symbol"])
+def test_a_missing_symbol_is_noted_only_where_the_sdk_has_more_to_give(app, listener, sdk):
+    [notes] = listener.bodies(wire.NOTES)
+    assert (b"Add NREAL_OBSERVER_NRSDK_1_10" in notes) == (sdk == "2.x without the symbol")
+
+
+def test_the_editor_sets_and_clears_the_symbol_as_the_sdk_changes(launch):
+    app = launch("1.2")
+    app.do("ImportScript NRHMDPoseTracker OnWorldPoseReset")
+    assert app.do("ImportScript HandState isPinching") == "THE_APPS_OWN"
+    assert app.do("ReloadEditor") == app.do("ReloadEditor") == "THE_APPS_OWN;NREAL_OBSERVER_NRSDK_1_10"
+    assert app.do("ImportScript NRHMDPoseTracker UseRelative") == "THE_APPS_OWN"
+    assert app.output.count("for Android") == 2
+
+
 def test_a_first_run_stores_its_id_and_a_bad_address_is_explained(launch, listener):
     app = launch(stored_id="")
     app.do(f"Connect {listener.address}")
@@ -221,3 +261,15 @@ def test_the_menu_item_makes_only_tagged_meshes_readable_and_only_once(launch):
     app.do("Tag Box", "RunMenuItem", "RunMenuItem")
     assert re.findall(r"prefabs: (\d)", app.output) == ["0", "1", "0"]
     assert "reimported Assets/triangle.fbx" in app.output
+
+
+def test_the_menu_item_names_what_cannot_be_sent(launch):
+    app = launch()
+    app.expects_warnings = True
+    app.do("Spawn Toy", "Tag Toy", "AddCanvas Toy", "Spawn Smoke Toy", "AddParticles Smoke")
+    app.do("Spawn Lamp Toy", "AddTriangle Lamp", "Emit Lamp true", "Spawn Other", "AddParticles Other", "RunMenuItem")
+    assert re.findall(r"warning NrealObserver: (.*)", app.output) == [
+        "Toy: its UI canvas is not sent.",
+        "Toy/Smoke: its ParticleSystemRenderer is not sent, as only meshes are.",
+        "Toy/Lamp: its material's emission is not sent.",
+    ]

@@ -13,16 +13,18 @@ namespace NrealObserver
 
         readonly Observer observer;
         readonly Client client;
+        readonly OriginWatcher origin;
         readonly List<NRTrackableImage> images = new List<NRTrackableImage>();
         long due;
         int epoch;
         RigidPose? lastReported;
         bool isLastFromEarlierEpoch;
 
-        public AnchorSighter(Observer observer, Client client)
+        public AnchorSighter(Observer observer, Client client, OriginWatcher origin)
         {
             this.observer = observer;
             this.client = client;
+            this.origin = origin;
         }
 
         public void Look(long now)
@@ -36,7 +38,7 @@ namespace NrealObserver
             // Any GetTrackables call hides New images from the app, so none is made while nobody is watching.
             if (now < due || (observer.FindAnchorPicture && !client.IsConnected)) return;
             due = now + Period;
-            if (Glasses.Head == null || !Glasses.IsTracking) return;
+            if (Glasses.Head == null || !Glasses.IsTracking || origin.IsRigMoving) return;
 
             if (observer.FindAnchorPicture) FindPicture();
             NRTrackableImage picture = observer.AnchorPicture;
@@ -69,7 +71,7 @@ namespace NrealObserver
 
         static RigidPose InWorld(Pose seen)
         {
-            Transform rig = Glasses.Rig;
+            Transform rig = SdkTraits.ArePicturesInWorld ? null : Glasses.Rig;
             if (rig == null) return Conversions.ToPose(seen.position, seen.rotation);
             return Conversions.ToPose(rig.TransformPoint(seen.position), rig.rotation * seen.rotation);
         }

@@ -19,7 +19,7 @@ namespace NrealObserver
             }
         }
 
-        /// <summary>The transform whose local space NRSDK's poses are in, or null if they are in the world's.</summary>
+        /// <summary>The transform whose local space the head is tracked in, or null if that is the world's.</summary>
         public static Transform Rig
         {
             get

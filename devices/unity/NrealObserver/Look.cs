@@ -7,7 +7,7 @@ namespace NrealObserver
     internal struct Look
     {
         public readonly Mesh Mesh;
-        public readonly int Submesh;
+        public readonly int Submesh, VertexCount;
         public readonly ShaderTraits Shader;
         public readonly MaterialFlags Flags;
         public readonly Texture Texture;
@@ -17,6 +17,7 @@ namespace NrealObserver
         {
             Mesh = mesh;
             Submesh = submesh;
+            VertexCount = mesh.vertexCount;
             Shader = shader;
             Flags = shader.FlagsOf(material);
             Texture = shader.TextureProperty.HasValue ? material.GetTexture(shader.TextureProperty.Value) : null;
@@ -29,7 +30,8 @@ namespace NrealObserver
         /// <summary>Tiling and offset do not count: a scrolling texture would cost a new mesh every frame.</summary>
         public bool SameAs(Look other)
         {
-            return Mesh == other.Mesh && Shader == other.Shader && Flags == other.Flags && Texture == other.Texture;
+            return Mesh == other.Mesh && VertexCount == other.VertexCount
+                && Shader == other.Shader && Flags == other.Flags && Texture == other.Texture;
         }
     }
 }

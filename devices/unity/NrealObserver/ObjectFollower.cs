@@ -37,6 +37,8 @@ namespace NrealObserver
         /// <summary>Null until its first meshes and textures are captured, so that it never shows half made.</summary>
         public Entity Entity { get; private set; }
 
+        public static string CanvasNote(string key) => $"{key}: its UI canvas is not sent.";
+
         public void Sample(long now)
         {
             Transform root = Tag.transform;
@@ -44,7 +46,7 @@ namespace NrealObserver
             if (now >= scanDue || root.hierarchyCount != hierarchyCount) Scan(root, now);
 
             bool isCaptured = true;
-            foreach (RendererFollower renderer in renderers) isCaptured &= renderer.Inspect();
+            foreach (RendererFollower renderer in renderers) isCaptured &= renderer.Inspect(now);
             if (Entity == null && isCaptured && !client.Entities.IsFull) Entity = client.Entities.AddObject(key);
             if (Entity == null) return;
 
@@ -91,7 +93,7 @@ namespace NrealObserver
             }
 
             bool hasCanvas = foundCanvases.Count > 0;
-            client.Notes.Replace(ref canvasNote, hasCanvas ? canvasNote ?? $"{key}: its UI canvas is not sent." : null);
+            client.Notes.Replace(ref canvasNote, hasCanvas ? canvasNote ?? CanvasNote(key) : null);
         }
 
         bool BelongsToInnerTag(Renderer renderer)

@@ -8,7 +8,7 @@ namespace NrealObserver
     /// <summary>Add one to the first scene. It sends the wearer and every ObservedObject to nreal-observer.</summary>
     [AddComponentMenu("Nreal Observer/Observer")]
     [DisallowMultipleComponent]
-    [DefaultExecutionOrder(32000)] // after the app's own LateUpdate, so that it samples what is drawn
+    [DefaultExecutionOrder(-32000)] // before the app's own Awake and OnEnable, where it subscribes
     public sealed class Observer : MonoBehaviour
     {
         const string DeviceIdKey = "NrealObserver.DeviceId";
@@ -28,9 +28,10 @@ namespace NrealObserver
 
         Client client;
         Sampler sampler;
+        ObserverLoop loop;
         bool isPaused;
 
-        /// <summary>Null before its Awake and after it is destroyed.</summary>
+        /// <summary>Set before the app's scripts in its scene awake, and null after it is destroyed.</summary>
         public static Observer Instance { get; private set; }
 
         /// <summary>The dashboard called this method on the headset.</summary>
@@ -58,6 +59,11 @@ namespace NrealObserver
         /// <summary>Call it whenever the app moves the world's origin, as with NRSessionManager.Recenter.</summary>
         public void ReportRecenter() => sampler.Origin.ReportJump();
 
+        internal void Connect() => client.Connect(new ServiceFinder(Address, DiscoveryAddress));
+        internal void DeliverReceived() => client.DeliverReceived();
+        internal void Sample() => sampler.OnFrame(Clock.Now);
+        internal void SayGoodbye() => client.Close(GoodbyeWaitMs);
+
         void Awake()
         {
             if (Instance != null) // its scene was loaded again
@@ -73,13 +79,20 @@ namespace NrealObserver
             // Keeping an object that has other duties across scenes would change the app.
             bool isOnlyComponent = GetComponents<Component>().Length == 2; // beside the transform
             if (isOnlyComponent && transform.parent == null && transform.childCount == 0) DontDestroyOnLoad(gameObject);
+            loop = gameObject.AddComponent<ObserverLoop>();
+            loop.Observer = this;
+            loop.enabled = enabled;
         }
 
-        void Start() => client.Connect(new ServiceFinder(Address, DiscoveryAddress));
+        void OnEnable()
+        {
+            if (loop != null) loop.enabled = true;
+        }
 
-        void Update() => client.DeliverReceived();
-
-        void LateUpdate() => sampler.OnFrame(Clock.Now);
+        void OnDisable()
+        {
+            if (loop != null) loop.enabled = false;
+        }
 
         void OnApplicationPause(bool paused)
         {
@@ -87,12 +100,11 @@ namespace NrealObserver
             isPaused = paused;
         }
 
-        void OnApplicationQuit() => client?.Close(GoodbyeWaitMs);
-
         void OnDestroy()
         {
             if (client == null) return;
             Instance = null;
+            Destroy(loop);
             client.Close(0);
             sampler.Dispose();
         }

@@ -11,11 +11,15 @@ namespace NrealObserver
         const double LeapMetres = 0.25, LeapDegrees = 20, MetresPerSecond = 5, DegreesPerSecond = 1000;
         const double LongestComparableSeconds = 0.1;
         const double RigMetres = 0.001, RigDegrees = 0.05;
+        const long RigSettlingTime = Clock.Second / 2;
+        const string MovingRigNote = "While the camera rig's parent moves, the headset cannot be aligned.";
 
         readonly Client client;
         volatile bool isJumpReported; // NRSDK may report one from another thread
         RigidPose? lastRig, lastHead;
-        long lastHeadTime;
+        long lastHeadTime, rigSettles;
+        bool isEpochOwed;
+        string note;
 
         public OriginWatcher(Client client)
         {
@@ -24,6 +28,9 @@ namespace NrealObserver
             NRKernal.NRHMDPoseTracker.OnWorldPoseReset += ReportJump;
 #endif
         }
+
+        /// <summary>No sighting holds while this is true.</summary>
+        public bool IsRigMoving { get; private set; }
 
         public void Dispose()
         {
@@ -37,8 +44,18 @@ namespace NrealObserver
         public void Check(long now)
         {
             bool hasRigMoved = HasRigMoved(), hasHeadLeapt = HasHeadLeapt(now);
-            if (!isJumpReported && !hasRigMoved && !hasHeadLeapt) return;
-            isJumpReported = false;
+            bool wasRigMoving = IsRigMoving;
+            if (hasRigMoved) rigSettles = now + RigSettlingTime;
+            IsRigMoving = now < rigSettles;
+            if (hasRigMoved && wasRigMoving) client.Notes.Replace(ref note, MovingRigNote);
+            if (isJumpReported || hasRigMoved || hasHeadLeapt)
+            {
+                isJumpReported = false;
+                isEpochOwed = true;
+            }
+            // Each epoch costs a key batch, so a glide gets one as it begins and one when it has settled.
+            if (!isEpochOwed || (wasRigMoving && IsRigMoving)) return;
+            isEpochOwed = false;
             client.BeginEpoch();
         }
 

@@ -6,14 +6,19 @@ namespace NrealObserver
     /// <summary>One submesh with its material. A new look replaces its entity once the assets are in.</summary>
     internal sealed class Part
     {
+        const int LooksPerSecond = 4, LooksAtOnce = 6;
+        const string RestlessProblem = "its mesh or material changes too often, so it is sent 4 times a second";
+        const string EditedProblem = "its mesh is edited in place, and is sent again only at a new vertex count";
+
         readonly string key, label;
         readonly Client client;
         readonly AssetCapture capture;
-        Look look;
-        Asset meshAsset, textureAsset;
-        bool isCaptured, isOutdated;
+        readonly Allowance looks = new Allowance(LooksPerSecond, LooksAtOnce);
+        Look look; // the last that was taken
+        CapturedLook shown, next;
         Entity entity;
-        string shaderNote, meshNote, textureNote;
+        string glowProblem;
+        string shaderNote, glowNote, meshNote, textureNote, restlessNote, editedNote;
 
         public Part(string key, string label, Client client, AssetCapture capture)
         {
@@ -25,8 +30,8 @@ namespace NrealObserver
 
         public uint Color { get; private set; } = Entity.White;
 
-        /// <returns>False while something is still to be captured.</returns>
-        public bool Inspect(Mesh mesh, int submesh, Material material, MaterialPropertyBlock overrides)
+        /// <returns>False while its first look is still to be captured.</returns>
+        public bool Inspect(long now, Mesh mesh, int submesh, Material material, MaterialPropertyBlock overrides)
         {
             if (material == null)
             {
@@ -35,76 +40,76 @@ namespace NrealObserver
             }
             ShaderTraits shader = ShaderTraits.Of(material);
             Color = Conversions.ToBits(shader.ColorOf(material, overrides));
+            NoteGlow(shader.GlowProblemOf(material));
             var current = new Look(mesh, submesh, material, shader);
-            if (!current.SameAs(look))
-            {
-                look = current;
-                meshAsset = textureAsset = null;
-                isCaptured = false;
-                Pin(ref shaderNote, shader.Problem);
-            }
-            if (!isCaptured) isCaptured = isOutdated = Capture();
-            return isCaptured;
+            // One that is on its way is seen through, or a mesh that is new in every frame would never arrive.
+            if (next == null && !current.SameAs(look)) Take(now, current);
+            return shown != null || (next != null && next.IsSettled);
         }
 
         public void Sample(Entity parent, RigidPose pose, SampleFlags flags, Scale scale)
         {
-            if (isOutdated && isCaptured && !client.Entities.IsFull)
-            {
-                isOutdated = false;
-                RemoveEntity();
-                if (meshAsset != null && meshAsset.Problem == null)
-                {
-                    AssetHash texture = textureAsset?.Hash ?? default(AssetHash);
-                    entity = client.Entities.AddPart(parent, key, look.Flags, meshAsset.Hash, texture);
-                }
-            }
+            if (next != null && next.IsSettled && !client.Entities.IsFull) ShowNext(parent);
             entity?.Set(pose, flags, scale, Color);
         }
 
         public void Remove()
         {
-            RemoveEntity();
+            Hide();
+            capture.Release(ref next);
             look = default(Look);
-            isCaptured = false;
+            NoteGlow(null);
             Pin(ref shaderNote, null);
             Pin(ref meshNote, null);
             Pin(ref textureNote, null);
+            Pin(ref restlessNote, null);
+            Pin(ref editedNote, null);
         }
 
-        bool Capture()
+        void Take(long now, Look current)
         {
-            if (look.Shader.IsSendable)
+            if (looks.IsSpent(now))
             {
-                meshAsset = meshAsset ?? capture.MeshOf(look);
-                if (meshAsset == null || !meshAsset.IsSettled) return false;
-                if (meshAsset.Problem == null && look.Texture != null)
-                {
-                    textureAsset = textureAsset ?? capture.TextureOf(look);
-                    if (textureAsset == null || !textureAsset.IsSettled) return false;
-                }
+                if (restlessNote == null) Pin(ref restlessNote, RestlessProblem);
+                return;
             }
-            Pin(ref meshNote, Describe("mesh", look.Mesh, meshAsset?.Problem));
-            Pin(ref textureNote, Describe("texture", look.Texture, textureAsset?.Problem ?? ChangingTexture()));
-            return true;
+            next = capture.Take(current);
+            if (next == null) return;
+            looks.Spend(now);
+            bool isEdited = current.Mesh == look.Mesh && current.VertexCount != look.VertexCount;
+            if (isEdited) Pin(ref editedNote, EditedProblem);
+            Pin(ref shaderNote, current.Shader.Problem);
+            look = current;
         }
 
-        string ChangingTexture() => look.Texture is Texture2D || textureAsset == null ? null : "is sent as one still";
-
-        static string Describe(string kind, Object asset, string problem)
+        void ShowNext(Entity parent)
         {
-            return problem == null ? null : $"its {kind} '{asset.name}' {problem}";
+            Hide();
+            shown = next;
+            next = null;
+            Pin(ref meshNote, shown.MeshProblem);
+            Pin(ref textureNote, shown.TextureProblem);
+            if (!shown.HasMesh) return;
+            AssetHash texture = shown.Texture?.Hash ?? default(AssetHash);
+            entity = client.Entities.AddPart(parent, key, shown.Flags, shown.Mesh.Hash, texture);
+        }
+
+        void Hide()
+        {
+            entity?.Remove();
+            entity = null;
+            capture.Release(ref shown);
+        }
+
+        void NoteGlow(string problem)
+        {
+            if (problem != glowProblem) Pin(ref glowNote, problem);
+            glowProblem = problem;
         }
 
         void Pin(ref string note, string problem)
         {
             client.Notes.Replace(ref note, problem == null ? null : $"{label}: {problem}.");
-        }
-
-        void RemoveEntity()
-        {
-            entity?.Remove();
-            entity = null;
         }
     }
 }

@@ -28,8 +28,8 @@ namespace NrealObserver
             this.client = client;
             this.capture = capture;
             RendererId = renderer.GetInstanceID();
-            key = renderer.name.Replace("(Clone)", "").Trim();
-            label = key == objectKey ? key : $"{objectKey}/{key}";
+            key = KeyOf(renderer);
+            label = LabelOf(renderer, objectKey);
             source = new MeshSource(renderer);
             if (source.Problem != null) client.Notes.Replace(ref note, $"{label}: {source.Problem}.");
         }
@@ -37,9 +37,15 @@ namespace NrealObserver
         public int RendererId { get; }
         public uint? FirstColor => parts.Count > 0 ? parts[0].Color : (uint?)null;
 
+        public static string LabelOf(Renderer renderer, string objectKey)
+        {
+            string key = KeyOf(renderer);
+            return key == objectKey ? key : $"{objectKey}/{key}";
+        }
+
         /// <summary>Notices another mesh, material or colour.</summary>
         /// <returns>False while something is still to be captured.</returns>
-        public bool Inspect()
+        public bool Inspect(long now)
         {
             if (source.IsAwaitingBake)
             {
@@ -57,7 +63,7 @@ namespace NrealObserver
             overrides = overrides ?? new MaterialPropertyBlock();
             renderer.GetPropertyBlock(overrides);
             bool isCaptured = true;
-            for (int i = 0; i < parts.Count; i++) isCaptured &= parts[i].Inspect(mesh, i, materials[i], overrides);
+            for (int i = 0; i < parts.Count; i++) isCaptured &= parts[i].Inspect(now, mesh, i, materials[i], overrides);
             return isCaptured;
         }
 
@@ -81,6 +87,8 @@ namespace NrealObserver
             source.Dispose();
             client.Notes.Replace(ref note, null);
         }
+
+        static string KeyOf(Renderer renderer) => renderer.name.Replace("(Clone)", "").Trim();
 
         void KeepParts(int count)
         {

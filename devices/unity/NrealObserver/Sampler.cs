@@ -11,11 +11,13 @@ namespace NrealObserver
         readonly Client client;
         readonly RateCap rate = new RateCap(60);
         readonly Action<long>[] sources;
+        readonly string sdkNote;
         long sendingBegins = long.MaxValue;
 
         public Sampler(Observer observer, Client client)
         {
             this.client = client;
+            client.Notes.Replace(ref sdkNote, SdkTraits.Problem);
             Origin = new OriginWatcher(client);
             Objects = new ObjectsSampler(client);
             sources = new Action<long>[]
@@ -28,7 +30,7 @@ namespace NrealObserver
                 new HandSampler(client.Entities, NRKernal.HandEnum.RightHand).Sample,
                 new HandSampler(client.Entities, NRKernal.HandEnum.LeftHand).Sample,
 #endif
-                new AnchorSighter(observer, client).Look,
+                new AnchorSighter(observer, client, Origin).Look,
                 Objects.Sample,
                 Send,
             };

@@ -9,11 +9,13 @@ namespace NrealObserver
     /// <summary>How to read the materials of one shader. It is worked out once, as reading a name allocates.</summary>
     internal sealed class ShaderTraits
     {
-        const int AlphaTestQueue = 2450, LastOpaqueQueue = 2500, CullOff = 0;
+        const int AlphaTestQueue = 2450, LastOpaqueQueue = 2500, CullOff = 0, BlendOne = 1;
 
         static readonly string[] colorProperties = { "_BaseColor", "baseColorFactor", "_Color", "_TintColor" };
         static readonly string[] textureProperties = { "_BaseMap", "baseColorTexture", "_MainTex" };
         static readonly string[] cullProperties = { "_Cull", "_CullMode" };
+        static readonly string[] emissionProperties = { "_EmissionColor", "emissiveFactor" };
+        static readonly string[] blendProperties = { "_DstBlend" };
         static readonly string[] vertexColorShaders = { "Sprites/", "Particles/", "glTF/", "VertexColor" };
         static readonly string[] familiarShaders =
         {
@@ -22,7 +24,8 @@ namespace NrealObserver
         };
         static readonly Dictionary<int, ShaderTraits> known = new Dictionary<int, ShaderTraits>();
 
-        readonly int? colorProperty, cullProperty;
+        readonly int? colorProperty, cullProperty, emissionProperty, blendProperty;
+        readonly bool isAdditive;
         readonly MaterialFlags fixedFlags;
 
         ShaderTraits(Material material)
@@ -30,6 +33,9 @@ namespace NrealObserver
             string name = material.shader.name;
             colorProperty = FirstOf(material, colorProperties);
             cullProperty = FirstOf(material, cullProperties);
+            emissionProperty = FirstOf(material, emissionProperties);
+            blendProperty = FirstOf(material, blendProperties);
+            isAdditive = name.Contains("Additive");
             TextureProperty = FirstOf(material, textureProperties);
             if (name.Contains("Unlit")) fixedFlags = MaterialFlags.Unlit;
             if (name == "Sprites/Default") fixedFlags = MaterialFlags.Unlit | MaterialFlags.DoubleSided;
@@ -77,6 +83,20 @@ namespace NrealObserver
             else if (material.renderQueue >= AlphaTestQueue) flags |= MaterialFlags.CutOut;
             bool isCullOff = cullProperty.HasValue && material.GetFloat(cullProperty.Value) == CullOff;
             return isCullOff ? flags | MaterialFlags.DoubleSided : flags;
+        }
+
+        /// <summary>How light that the material adds is lost, or null.</summary>
+        public string GlowProblemOf(Material material)
+        {
+            if (isAdditive || (blendProperty.HasValue && material.GetFloat(blendProperty.Value) == BlendOne))
+            {
+                return "its additive material is drawn as an ordinary one, so its dark areas show";
+            }
+            if (!emissionProperty.HasValue) return null;
+            Color emission = material.GetColor(emissionProperty.Value);
+            bool isEmitting = emission.r + emission.g + emission.b > 0
+                && (material.IsKeywordEnabled("_EMISSION") || material.IsKeywordEnabled("_EMISSIVE"));
+            return isEmitting ? "its material's emission is not sent" : null;
         }
 
         static int? FirstOf(Material material, string[] properties)

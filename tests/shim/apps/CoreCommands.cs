@@ -72,6 +72,17 @@ static partial class Commands
         return client.DroppedBatches;
     }
 
+    /// <summary>Pins one note for good, and then this many, one after another.</summary>
+    public static string PassNotes(int count)
+    {
+        var board = new NoteBoard();
+        string lasting = null, passing = null;
+        board.Replace(ref lasting, "lasting");
+        for (int i = 0; i < count; i++) board.Replace(ref passing, $"{i:000}");
+        board.Replace(ref passing, null);
+        return Written(board.WriteUnsent);
+    }
+
     public static int CountAdmitted(int framesPerSecond, int jitter, int seconds)
     {
         var cap = new RateCap(60);

@@ -20,6 +20,12 @@ static partial class Commands
     public static void BreakController() => NRInput.StubIsBroken = true;
     public static void Pause(bool isPaused) => StubPlayer.Send("OnApplicationPause", isPaused);
 
+    public static void GlideRig(int frames)
+    {
+        Transform rig = Named["Rig"].transform;
+        Program.EachFrame += () => rig.localPosition += new Vector3(frames-- > 0 ? 0.01f : 0, 0, 0);
+    }
+
     public static void SeePicture(Vector3 position, Quaternion rotation)
     {
         anchorPicture.StubPose = new Pose(position, rotation);

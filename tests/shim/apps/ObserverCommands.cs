@@ -5,6 +5,13 @@ using NrealObserver;
 using NrealObserver.Core;
 using UnityEngine;
 
+class Subscriber : MonoBehaviour
+{
+    void Awake() => Console.WriteLine($"awake {Observer.Instance != null && Observer.Instance.Sharing != null}");
+
+    void LateUpdate() => transform.localPosition = Vector3.one;
+}
+
 static partial class Commands
 {
     public static void Connect(string address) => AddObserver().Address = address;
@@ -15,6 +22,14 @@ static partial class Commands
     public static void ReportRecenter() => Observer.Instance.ReportRecenter();
     public static void SetPause(int milliseconds) => Program.PauseMs = milliseconds;
     public static void ThrowOnCalls() => Observer.Instance.Called += method => { throw new Exception("The app's bug."); };
+
+    public static void LoadSceneWithSubscriber(string address) => StubPlayer.LoadScene(() =>
+    {
+        var observer = new GameObject("Observer").AddComponent<Observer>();
+        observer.Address = address;
+        observer.DiscoveryAddress = "";
+        new GameObject("Subscriber").AddComponent<Subscriber>().gameObject.AddComponent<ObservedObject>();
+    });
 
     public static void HandPictureOver()
     {

@@ -57,6 +57,47 @@ static partial class Commands
         thing.AddComponent<MeshRenderer>().sharedMaterials = new[] { new Material(Shader.Find("Standard")) };
     }
 
+    /// <summary>A triangle of that width, drawn so many times over.</summary>
+    public static void Remesh(GameObject thing, float width, int repeats = 1)
+    {
+        var mesh = new Mesh { vertices = new[] { Vector3.zero, new Vector3(0, 1, 0), new Vector3(width, 0, 0) } };
+        var indices = new int[3 * repeats];
+        for (int i = 0; i < indices.Length; i++) indices[i] = i % 3;
+        mesh.SetTriangles(indices, 0);
+        Object.Destroy(Get<MeshFilter>(thing).sharedMesh);
+        Get<MeshFilter>(thing).sharedMesh = mesh;
+    }
+
+    public static void KeepRemeshing(GameObject thing, int frames)
+    {
+        Program.EachFrame += () => { if (frames > 0) Remesh(thing, frames--, 20000); };
+    }
+
+    public static void AddVertex(GameObject thing)
+    {
+        Mesh mesh = Get<MeshFilter>(thing).sharedMesh;
+        mesh.vertices = new[] { Vector3.one }.Concat(mesh.vertices).ToArray();
+    }
+
+    public static void AddShards(GameObject thing, int count)
+    {
+        for (int i = 0; i < count; i++)
+        {
+            Spawn($"Shard{i}", thing);
+            AddTriangle(Named[$"Shard{i}"]);
+            Remesh(Named[$"Shard{i}"], 100 + i);
+        }
+    }
+
+    public static void Emit(GameObject thing, bool isOn)
+    {
+        Material material = Get<Renderer>(thing).sharedMaterials[0];
+        material.StubEmission = Color.white;
+        if (isOn) material.EnableKeyword("_EMISSION");
+    }
+
+    public static void BlendAdditively(GameObject thing) => Get<Renderer>(thing).sharedMaterials[0].StubDstBlend = 1;
+
     public static void AddSkin(GameObject thing)
     {
         var skin = thing.AddComponent<SkinnedMeshRenderer>();
@@ -112,6 +153,14 @@ static partial class Commands
 
     /// <summary>Loads the editor's assembly, which the app is not compiled against, as in Unity.</summary>
     public static void RunMenuItem() => Type.GetType("NrealObserver.ReadableMeshes, Editor").GetMethod("MakeTaggedMeshesReadable").Invoke(null, null);
+
+    public static object ReloadEditor() => StubEditor("Reload");
+    public static object ImportScript(string name, string text) => StubEditor("Import", $"Assets/NRSDK/{name}.cs", text);
+
+    static object StubEditor(string method, params object[] arguments)
+    {
+        return Type.GetType("UnityEditor.StubEditor, UnityEditor").GetMethod(method).Invoke(null, arguments);
+    }
 
     static Mesh Triangle()
     {

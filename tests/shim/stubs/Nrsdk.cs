@@ -65,7 +65,23 @@ namespace NRKernal
 
         public int GetDataBaseIndex() => StubIndex;
         public TrackingState GetTrackingState() => StubState;
+#if STUB_NRSDK_2
+        public Pose GetCenterPose() => ConversionUtility.ApiWorldToUnityWorld(StubPose);
+#else
         public Pose GetCenterPose() => StubPose;
+#endif
+    }
+
+    public class ConversionUtility
+    {
+#if STUB_NRSDK_2
+        public static Pose ApiWorldToUnityWorld(Pose pose)
+        {
+            NRHMDPoseTracker tracker = NRSessionManager.Instance.NRHMDPoseTracker;
+            Transform rig = tracker.UseRelative ? tracker.transform.parent : null;
+            return rig == null ? pose : new Pose(rig.TransformPoint(pose.position), rig.rotation * pose.rotation);
+        }
+#endif
     }
 
     public class NRTrackableImage : NRTrackable { }

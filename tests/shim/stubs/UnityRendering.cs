@@ -49,10 +49,15 @@ namespace UnityEngine
         }
     }
 
-    // Every shader here has just _Color and _MainTex.
+    // Every shader here has just _Color, _MainTex, _EmissionColor and _DstBlend.
     public sealed class Material : Object
     {
         internal static readonly int ColorId = Shader.PropertyToID("_Color"), TextureId = Shader.PropertyToID("_MainTex");
+        static readonly int emissionId = Shader.PropertyToID("_EmissionColor"), blendId = Shader.PropertyToID("_DstBlend");
+        readonly HashSet<string> keywords = new HashSet<string>();
+
+        public Color StubEmission;
+        public float StubDstBlend;
 
         public Material(Shader shader) { this.shader = shader; }
 
@@ -63,9 +68,11 @@ namespace UnityEngine
         public Vector2 mainTextureScale { get; set; } = Vector2.one;
         public Vector2 mainTextureOffset { get; set; }
 
-        public bool HasProperty(int nameID) => nameID == ColorId || nameID == TextureId;
-        public Color GetColor(int nameID) => Only(nameID == ColorId, color);
-        public float GetFloat(int nameID) => Only(false, 0f);
+        public bool HasProperty(int nameID) => nameID == ColorId || nameID == TextureId || nameID == emissionId || nameID == blendId;
+        public void EnableKeyword(string keyword) => keywords.Add(keyword);
+        public bool IsKeywordEnabled(string keyword) => keywords.Contains(keyword);
+        public Color GetColor(int nameID) => nameID == emissionId ? StubEmission : Only(nameID == ColorId, color);
+        public float GetFloat(int nameID) => Only(nameID == blendId, StubDstBlend);
         public Texture GetTexture(int nameID) => Only(nameID == TextureId, mainTexture);
         public Vector2 GetTextureScale(int nameID) => Only(nameID == TextureId, mainTextureScale);
         public Vector2 GetTextureOffset(int nameID) => Only(nameID == TextureId, mainTextureOffset);

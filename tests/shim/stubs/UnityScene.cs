@@ -68,7 +68,7 @@ namespace UnityEngine
             var component = Activator.CreateInstance<T>();
             component.Owner = this;
             Components.Add(component);
-            (component as MonoBehaviour)?.Begin();
+            if (component is MonoBehaviour) StubPlayer.Add(component as MonoBehaviour);
             return component;
         }
 
@@ -163,12 +163,14 @@ namespace UnityEngine
     {
         internal Action PendingStart, OnUpdate, OnLateUpdate;
 
+        internal int Order => GetType().GetCustomAttribute<DefaultExecutionOrder>()?.order ?? 0;
+
         internal void Begin()
         {
             PendingStart = Message("Start");
             OnUpdate = Message("Update");
             OnLateUpdate = Message("LateUpdate");
-            StubPlayer.Scripts.Add(this);
+            StubPlayer.Scripts.Insert(StubPlayer.Scripts.Count(script => script.Order <= Order), this);
             Message("Awake")?.Invoke();
             if (enabled) Message("OnEnable")?.Invoke();
         }
@@ -188,6 +190,22 @@ namespace UnityEngine
     public static class StubPlayer
     {
         internal static readonly List<MonoBehaviour> Scripts = new List<MonoBehaviour>();
+        static List<MonoBehaviour> loading;
+
+        /// <summary>A scene's scripts awake together, in their execution order.</summary>
+        public static void LoadScene(Action build)
+        {
+            List<MonoBehaviour> scripts = loading = new List<MonoBehaviour>();
+            build();
+            loading = null;
+            foreach (MonoBehaviour script in scripts.OrderBy(script => script.Order)) script.Begin();
+        }
+
+        internal static void Add(MonoBehaviour script)
+        {
+            if (loading != null) loading.Add(script);
+            else script.Begin();
+        }
 
         public static void RunFrame()
         {
@@ -230,7 +248,7 @@ namespace UnityEngine
     }
 
     public sealed class AddComponentMenu : Attribute { public AddComponentMenu(string menuName) { } }
-    public sealed class DefaultExecutionOrder : Attribute { public DefaultExecutionOrder(int order) { } }
+    public sealed class DefaultExecutionOrder : Attribute { public DefaultExecutionOrder(int order) { this.order = order; } public int order { get; } }
     public sealed class DisallowMultipleComponent : Attribute { }
     public sealed class TooltipAttribute : Attribute { public TooltipAttribute(string tooltip) { } }
 }

@@ -4,7 +4,7 @@ namespace NrealObserver.Core
     using System.Collections.Generic;
     using System.Threading;
 
-    /// <summary>Meshes and textures by content hash, kept for the whole run: a restarted service asks again.</summary>
+    /// <summary>Meshes and textures by content hash, kept after upload: a restarted service asks again.</summary>
     internal sealed class AssetStore
     {
         const int MaxAssetBytes = 32 * 1000 * 1000;
@@ -14,7 +14,10 @@ namespace NrealObserver.Core
         static readonly byte[] missing = new byte[0];
 
         readonly Dictionary<AssetHash, byte[]> contents = new Dictionary<AssetHash, byte[]>();
-        int totalBytes;
+        readonly Dictionary<AssetHash, int> copies = new Dictionary<AssetHash, int>(); // two meshes may be alike
+        volatile int totalBytes;
+
+        public int TotalBytes => totalBytes;
 
         /// <summary>Encodes and hashes on a pool thread, as a large mesh would cost the app several frames.</summary>
         public Asset Add(Func<byte[]> encode)
@@ -35,6 +38,19 @@ namespace NrealObserver.Core
                 }
             });
             return asset;
+        }
+
+        /// <summary>Undoes one Add, once that has settled.</summary>
+        public void Remove(Asset asset)
+        {
+            if (asset.Problem != null) return;
+            lock (contents)
+            {
+                if (--copies[asset.Hash] > 0) return;
+                totalBytes -= contents[asset.Hash].Length;
+                contents.Remove(asset.Hash);
+                copies.Remove(asset.Hash);
+            }
         }
 
         /// <summary>Appends the Chunk that answers a Want.</summary>
@@ -61,9 +77,14 @@ namespace NrealObserver.Core
             if (content.Length > MaxAssetBytes) return "is larger than 32 MB";
             lock (contents)
             {
-                if (contents.ContainsKey(hash)) return null;
+                if (contents.ContainsKey(hash))
+                {
+                    copies[hash]++;
+                    return null;
+                }
                 if (totalBytes + content.Length > MaxTotalBytes) return "does not fit in the 256 MB for all assets";
                 contents.Add(hash, content);
+                copies.Add(hash, 1);
                 totalBytes += content.Length;
                 return null;
             }

@@ -4,12 +4,16 @@ namespace NrealObserver.Core
     using System.Collections.Generic;
     using System.Linq;
 
-    /// <summary>What cannot be sent, for the dashboard. A note stays up until all who pinned it unpin it.</summary>
+    /// <summary>
+    /// What cannot be sent, for the dashboard. A note that nobody pins any more stays up while there is room,
+    /// as a short-lived object is gone before anyone can read about it.
+    /// </summary>
     internal sealed class NoteBoard
     {
         const int MaxLines = 50;
 
         readonly Dictionary<string, int> pins = new Dictionary<string, int>();
+        readonly List<string> past = new List<string>(); // the newest first
         bool isUnsent;
 
         /// <summary>Moves a holder's pin to another note. Either may be null.</summary>
@@ -37,7 +41,7 @@ namespace NrealObserver.Core
             {
                 if (!isUnsent) return;
                 isUnsent = false;
-                notes = pins.Keys.ToArray();
+                notes = pins.Keys.Concat(past.Take(MaxLines - pins.Count)).ToArray();
             }
             Array.Sort(notes, StringComparer.Ordinal);
             List<string> lines = notes.Take(MaxLines).Select(note => note.Replace('\n', ' ')).ToList();
@@ -51,9 +55,17 @@ namespace NrealObserver.Core
         {
             int before;
             pins.TryGetValue(note, out before);
-            if (before + change == 0) pins.Remove(note);
-            else pins[note] = before + change;
-            isUnsent |= before == 0 || before + change == 0;
+            pins[note] = before + change;
+            if (before > 0 && before + change > 0) return;
+            isUnsent |= pins.Count + past.Count > MaxLines; // another note may gain or lose its place
+            if (before == 0)
+            {
+                isUnsent |= !past.Remove(note);
+                return;
+            }
+            pins.Remove(note);
+            past.Insert(0, note);
+            if (past.Count > MaxLines) past.RemoveAt(MaxLines);
         }
     }
 }

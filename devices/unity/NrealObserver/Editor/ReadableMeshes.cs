@@ -22,6 +22,10 @@ namespace NrealObserver
                 changed++;
             }
             Debug.Log($"NrealObserver: models made readable, for the open scenes and all prefabs: {changed}.");
+            foreach (string problem in Tags().SelectMany(Preflight.ProblemsOf).Distinct())
+            {
+                Debug.LogWarning($"NrealObserver: {problem}");
+            }
         }
 
         static IEnumerable<ObservedObject> Tags()
