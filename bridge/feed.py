@@ -44,6 +44,10 @@ class WorldAligned(Entry, frozen=True):
     anchor_from_world: Pose | None
 
 
+class WorldLeft(Entry, frozen=True):
+    world: int
+
+
 class ObjectAdded(Entry, frozen=True):
     sender: int
     id: int
@@ -77,7 +81,16 @@ class Asset(Entry, frozen=True):
 
 
 FeedEntry = (
-    SenderJoined | SenderLeft | Heartbeat | ClockFitted | WorldAligned | ObjectAdded | ObjectHidden | Sampled | Asset
+    SenderJoined
+    | SenderLeft
+    | Heartbeat
+    | ClockFitted
+    | WorldAligned
+    | WorldLeft
+    | ObjectAdded
+    | ObjectHidden
+    | Sampled
+    | Asset
 )
 
 encode_entry = msgspec.msgpack.Encoder().encode

@@ -1,10 +1,13 @@
 """Recovers when a stock app sent each sample. They carry no time, but are sent at a steady rate and only ever delayed.
 
 So on a plot of arrival time against count, the send times are the line that runs just under all the points.
+An app that sends on frame boundaries slips by a frame now and then, and never makes it up: the line has steps.
 """
 
+import math
+import statistics
 from collections import deque
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Generic, TypeVar
 
 from nreal_observer.calibration.units import MILLISECOND, SECOND
@@ -13,6 +16,8 @@ WINDOW, ENOUGH, REFIT_EVERY = 90, 8, 4
 SHORTEST_PERIOD_NS, LONGEST_PERIOD_NS = 4 * MILLISECOND, 110 * MILLISECOND  # anything else is no steady stream
 MAX_STALL_NS = 3 * SECOND
 BURST_GAP = 0.6  # in periods: samples closer than this were held up together
+# The line steps up once the last few samples all lie above it by, in sum, this many times the link's usual jitter.
+STEP_EVIDENCE, STEP_SAMPLES = 6.0, 8
 
 Item = TypeVar("Item")
 
@@ -28,6 +33,8 @@ class SendTimes(Generic[Item]):
         self._origin: tuple[int, int] = (0, 0)  # a count on the line, and its time
         self._held: list[tuple[int, int, Item]] = []  # count, arrival and item
         self._last_ns: int | None = None
+        self._jitter_ns = 0.0
+        self._stepped_at = 0
 
     def add(self, arrived_ns: int, item: Item) -> list[tuple[int, Item]]:
         """The items whose times are now settled, in order."""
@@ -66,12 +73,23 @@ class SendTimes(Generic[Item]):
             self._arrivals.append((count, arrived_ns))
             if self._period_ns and arrived_ns < self._on_line(count):
                 self._origin = (count, arrived_ns)
+            elif self._period_ns and len(held) == 1:
+                self._step_up()
             t_ns = self._on_line(count) if self._period_ns else arrived_ns
             self._last_ns = t_ns if self._last_ns is None else max(t_ns, self._last_ns + 1)
             released.append((self._last_ns, item))
         if held and len(self._arrivals) >= ENOUGH and self._count % REFIT_EVERY == 0:
             self._refit()
         return released
+
+    def _step_up(self) -> None:
+        above_ns = math.inf
+        for run, (count, arrived_ns) in enumerate(islice(reversed(self._arrivals), STEP_SAMPLES), 1):
+            above_ns = min(above_ns, arrived_ns - self._on_line(count))
+            if run * above_ns > STEP_EVIDENCE * self._jitter_ns:
+                self._origin = (self._origin[0], self._origin[1] + round(above_ns))
+                self._stepped_at = count
+                return
 
     def _refit(self) -> None:
         """Of all lines under the points, the nearest to them is the edge of their lower hull below their middle."""
@@ -83,8 +101,13 @@ class SendTimes(Generic[Item]):
         middle = (hull[0][0] + hull[-1][0]) / 2
         start, end = next(edge for edge in pairwise(hull) if edge[1][0] >= middle)
         period_ns = _slope(start, end)
+        # An edge from before a step would undo it.
+        is_after_step = self._period_ns is None or start[0] >= self._stepped_at
+        self._origin = end if is_after_step else (self._count, self._on_line(self._count))
         self._period_ns = period_ns if SHORTEST_PERIOD_NS <= period_ns <= LONGEST_PERIOD_NS else None
-        self._origin = end
+        # Only the link can bring two samples closer than the app sends them. A low quantile is a gap with no slip.
+        gaps = sorted(later[1] - earlier[1] for earlier, later in pairwise(self._arrivals))
+        self._jitter_ns = 3 * statistics.fmean(max(gaps[len(gaps) // 3] - gap, 0) for gap in gaps)
 
 
 def _slope(a: tuple[int, int], b: tuple[int, int]) -> float:

@@ -1,6 +1,6 @@
 """How far a moving object is drawn from where it was, beside three usual methods, through one bad link.
 
-    .venv/bin/python scripts/bench_timing.py [--seed N] TRACE.tum ...
+    .venv/bin/python scripts/bench_timing.py [--seed N] [--slips SHARE] TRACE.tum ...
 
 The link and the clock are simulated, so the figures depend on the seed and not on the machine. Ours come from the
 service's own relay and stage. The truth is the trace, interpolated by NumPy.
@@ -79,10 +79,12 @@ def interpolate(wanted: Array, times: Array, positions: Array) -> Array:
     return np.column_stack([np.interp(wanted, times, axis) for axis in positions.T])
 
 
-def send_times(trace: Trace, rate: int, generator: random.Random) -> list[float]:
-    return [
-        t + generator.uniform(-SEND_JITTER_S, SEND_JITTER_S) for t in np.arange(0.1, trace.length, 1 / rate).tolist()
-    ]
+def send_times(trace: Trace, rate: int, generator: random.Random, slip_share: float = 0) -> list[float]:
+    times, due = [], 0.1
+    while due < trace.length:
+        times.append(due + generator.uniform(-SEND_JITTER_S, SEND_JITTER_S))
+        due += 1 / rate + (1 / 60 if slip_share and generator.random() < slip_share else 0)
+    return times
 
 
 def usual_methods(trace: Trace, sent: list[float], arrived: list[float]) -> dict[str, tuple[float, float]]:
@@ -200,10 +202,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("traces", nargs="+", type=Path)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--slips", type=float, default=0, help="share of a stock app's sends that slip by a 60 Hz frame"
+    )
     arguments = parser.parse_args()
     for path in arguments.traces:
         trace, generator = Trace(path), random.Random(arguments.seed)
-        sent = send_times(trace, STOCK_HZ, generator)
+        sent = send_times(trace, STOCK_HZ, generator, arguments.slips)
         arrived = list(map(Link(generator).arrival, sent))
         usual = usual_methods(trace, sent, arrived)
         best = min(error for error, _ in usual.values())

@@ -3,12 +3,24 @@
 import csv
 import json
 from pathlib import Path
+from typing import NamedTuple
 
 from nreal_observer.calibration.errors import cell_text
 from nreal_observer.calibration.pose import Pose, Vector
 
 FORMAT_VERSION = 1
-COLUMNS = ("t_ns", "headset", "id", "key", "x", "y", "z", "qx", "qy", "qz", "qw", "sx", "sy", "sz", "flags")
+COLUMNS = ("t_ns", "headset", "id", "key", "x", "y", "z", "qx", "qy", "qz", "qw", "sx", "sy", "sz", "flags", "aligned")
+
+
+class PoseRow(NamedTuple):
+    t_ns: int
+    headset: str
+    id: int
+    key: str
+    pose: Pose  # in the anchor frame
+    scale: Vector
+    flags: int | None
+    is_aligned: bool
 
 
 def start_take(folder: Path, start_ns: int) -> None:
@@ -24,11 +36,10 @@ class PoseLog:
         self._rows = csv.writer(self._file)
         self._rows.writerow(COLUMNS)
 
-    def write(
-        self, t_ns: int, headset: str, object_id: int, key: str, pose: Pose, scale: Vector, flags: int | None
-    ) -> None:
-        numbers = (round(number, 6) for number in (*pose.position, *pose.rotation, *scale))
-        self._rows.writerow((t_ns, cell_text(headset), object_id, cell_text(key), *numbers, flags))
+    def write(self, row: PoseRow) -> None:
+        numbers = (round(number, 6) for number in (*row.pose.position, *row.pose.rotation, *row.scale))
+        names = (cell_text(row.headset), row.id, cell_text(row.key))
+        self._rows.writerow((row.t_ns, *names, *numbers, row.flags, int(row.is_aligned)))
 
     def flush(self) -> None:
         self._file.flush()

@@ -73,16 +73,20 @@ class Headset:
             self._outlet.warn(f"Headset {self.name} is not responding. Its content fades out while that lasts.")
 
     def enter(self, t_ns: int, world: World) -> None:
+        self.leave_world(t_ns)
         self.world = world
         self._announce(t_ns)
 
-    def align(self, t_ns: int, world: World) -> None:
-        """Works the alignment out again. What the glasses have seen for themselves comes before the scene file."""
+    def leave_world(self, t_ns: int) -> None:
+        self._outlet.append(feed.WorldLeft(t_ns, self.world.number))
+
+    def align(self, t_ns: int, world: World, since_ns: int = 0) -> None:
+        """Works out the alignment that holds from `since_ns`. The glasses' own sightings come before the scene file."""
         sighted = world.sightings.alignment
         base = sighted.anchor_from_world if sighted else self._given
         world.anchor_from_world = self.nudge.pose @ (base or Pose()) if self.nudge else base
-        world.aligned_ns = t_ns
-        self._outlet.append(feed.WorldAligned(t_ns, world.number, world.anchor_from_world))
+        world.aligned_ns = max(world.aligned_ns, since_ns)
+        self._outlet.append(feed.WorldAligned(world.aligned_ns, world.number, world.anchor_from_world))
         self._announce(t_ns)
 
     def current_state(self) -> Iterator[Outgoing]:

@@ -21,7 +21,7 @@ from nreal_observer.devices.shim.frames import Hello
 
 MAX_KNOCKS = 16
 KNOCK_MEMORY_NS = 120 * SECOND
-SHIM_RETURNS_WITHIN_NS = 60 * SECOND
+SHIM_RETURNS_WITHIN_NS = 300 * SECOND
 
 
 class Roster:
@@ -88,7 +88,7 @@ class Roster:
         self._nudges = nudges
         for name, headset in self._headsets.items():
             headset.nudge = nudges.get(name)
-            headset.align(now_ns, headset.world)
+            headset.align(now_ns, headset.world, since_ns=now_ns)
 
     def call(self, headset: str, object_id: int | None, method: str) -> None:
         """Sends an RPC to an object, or with no id to a shim's app."""
@@ -173,7 +173,9 @@ class Roster:
     def _name_for(self, address: str) -> str:
         """A stock app's GUID changes at every start, so its address names it. Those on loopback are numbered."""
         if not is_loopback(address):
-            return next((name for name, shim in self._shims.items() if shim.headset.address == address), address)
+            # A shim that is away may have been killed, and this be another app with another origin.
+            present = (name for name, shim in self._shims.items() if shim.guid and shim.headset.address == address)
+            return next(present, address)
         names = (address if number == 1 else f"{address}#{number}" for number in count(1))
         return next(name for name in names if name not in self._headsets)
 
@@ -186,18 +188,19 @@ class Roster:
         if shim and shim.has_said_goodbye:
             self._end_run(t_ns, shim)
         app.headset.disconnect(t_ns, reason)
-        self._forget_if_gone(app.headset)
+        self._forget_if_gone(t_ns, app.headset)
 
     def _end_run(self, t_ns: int, shim: ShimApp) -> None:
         shim.close(t_ns)
         headset = self._shims.pop(shim.headset.name).headset
         headset.enter(t_ns, World(self.outgoing.new_number()))  # the next run has another origin
         headset.align(t_ns, headset.world)
-        self._forget_if_gone(headset)
+        self._forget_if_gone(t_ns, headset)
 
-    def _forget_if_gone(self, headset: Headset) -> None:
+    def _forget_if_gone(self, t_ns: int, headset: Headset) -> None:
         if not headset.is_connected and headset.name not in self._shims:
             self._headsets.pop(headset.name, None)
+            headset.leave_world(t_ns)
 
 
 def _shim_status(shim: ShimApp | None) -> ShimStatus | None:

@@ -179,10 +179,16 @@ class ShimApp:
         is_first = world.sightings.alignment is None
         if not world.sightings.add(time_us * MICROSECOND, from_unity(picture)):
             self._outlet.warn(
-                f"Headset {name} saw the anchor picture tilted, and ignores that. The picture must lie flat."
+                f"Headset {name} saw the anchor picture tilted, and ignores that. "
+                "Lay it flat, and keep the app's world level."
             )
             return
-        self.headset.align(t_ns, world)
+        self.headset.align(t_ns, world, since_ns=min(time_us * MICROSECOND + (self._offset_ns or t_ns), t_ns))
+        if (alignment := world.sightings.alignment) and alignment.is_off_level:
+            self._outlet.warn(
+                f"Headset {name} keeps seeing the anchor picture on a slope, so content away from it will be too high "
+                "or too low. Lay the picture flat, and keep the app's world level."
+            )
         if is_first:
             self._outlet.tell(f"Headset {name} has seen the anchor, and is aligned.")
 
@@ -195,10 +201,11 @@ class ShimApp:
         if time_us > self._newest_us:
             self._newest_us = time_us
             if world is not self.headset.world:
+                if not self.needs_sighting:
+                    self._outlet.tell(
+                        f"The origin of headset {self.headset.name} has jumped. Look at the anchor again."
+                    )
                 self.headset.enter(t_ns, world)
-                self._outlet.tell(
-                    f"The origin of headset {self.headset.name} has jumped. Look at the anchor picture again."
-                )
         if len(self._worlds) > REMEMBERED_WORLDS:
             del self._worlds[next(iter(self._worlds))]
         return world

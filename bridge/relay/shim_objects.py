@@ -49,7 +49,8 @@ class ShimObjects:
         self._headset = headset
         self._sender = sender
         self._outlet = outlet
-        self._removed: dict[int, None] = {}
+        self._removed: dict[int, int] = {}  # with when, on the device's clock
+        self._newest_key: tuple[int, set[int]] = (-1, set())  # its time, and what it listed
 
     def id_of(self, number: int) -> int:
         """Above every stock id, and apart from every other run's."""
@@ -57,30 +58,33 @@ class ShimObjects:
 
     def apply(self, t_ns: int, batch: Batch, world: World, offset_ns: int) -> None:
         sampled_ns = batch.time_us * MICROSECOND
-        moves, newest = [], []
+        moves, newest, ended = [], [], dict[int, int]()
         for change in batch.changes:
             if change.pose is None:
                 continue
-            still_until_ns = sampled_ns - batch.since_previous_us * MICROSECOND if change.rested else None
-            sample = Sample(
-                from_unity(change.pose), world.number, change.flags, bool(change.flags & TELEPORTED), still_until_ns
-            )
             thing = self._find(change.id, sampled_ns)
-            if (
-                thing or change.id in self._removed
-            ):  # a late sample from before its removal still belongs to its history
-                moves.append(feed.Move(self.id_of(change.id), sample, change.scale, change.color))
-            if change.declaration and (thing or change.id in self._removed):
+            if thing is None and change.id not in self._removed:
+                continue
+            # A late sample from before a removal still belongs to the history, and must not outlive it.
+            ended |= {} if thing else {change.id: self._removed[change.id]}
+            still_until_ns = sampled_ns - batch.since_previous_us * MICROSECOND if change.rested else None
+            is_cut = bool(change.flags & TELEPORTED)
+            sample = Sample(from_unity(change.pose), world.number, change.flags, is_cut, still_until_ns)
+            moves.append(feed.Move(self.id_of(change.id), sample, change.scale, change.color))
+            if change.declaration:
                 self._declare(sampled_ns + offset_ns, change.id, change.declaration)
             if thing and self._update(thing, change, (sample, world), sampled_ns) and thing.key is not None:
                 newest.append(thing)
         if newest:
             self._outlet.append(self._poses(newest, sampled_ns + offset_ns))
-        removed = [self._remove(sampled_ns + offset_ns, number) for number in self._gone(batch, sampled_ns)]
+        removed = [self._remove(sampled_ns, offset_ns, number) for number in self._gone(batch, sampled_ns)]
         self._outlet.append(feed.Sampled(t_ns, self._sender, sampled_ns, moves, removed))
+        self._outlet += (
+            feed.Sampled(t_ns, self._sender, at_ns, [], [self.id_of(number)]) for number, at_ns in ended.items()
+        )
 
     def remove_all(self, t_ns: int, offset_ns: int) -> None:
-        removed = [self._remove(t_ns, number) for number in list(self.living)]
+        removed = [self._remove(t_ns - offset_ns, offset_ns, number) for number in list(self.living)]
         self._outlet.append(feed.Sampled(t_ns, self._sender, t_ns - offset_ns, [], removed))
 
     def current_state(self) -> Iterator[Outgoing]:
@@ -96,6 +100,9 @@ class ShimObjects:
                 yield bus.Poses(self._headset, thing.published_ns, [thing.on_the_bus()])
 
     def _find(self, number: int, sampled_ns: int) -> ShimObject | None:
+        key_ns, listed = self._newest_key
+        if number not in self.living and sampled_ns < key_ns and number not in listed:
+            self._removed.setdefault(number, key_ns)
         if number not in self.living and number not in self._removed:
             if len(self.living) >= MAX_OBJECTS:
                 self._outlet.warn(
@@ -139,16 +146,20 @@ class ShimObjects:
         gone = [change.id for change in batch.changes if change.pose is None]
         if batch.is_key:
             listed = {change.id for change in batch.changes}
+            if sampled_ns > self._newest_key[0]:
+                self._newest_key = (sampled_ns, listed)
             gone += [
                 number for number, thing in self.living.items() if number not in listed and thing.first_ns < sampled_ns
             ]
         return gone
 
-    def _remove(self, t_ns: int, number: int) -> int:
-        self._removed[number] = None
+    def _remove(self, sampled_ns: int, offset_ns: int, number: int) -> int:
+        self._removed[number] = min(self._removed.get(number, sampled_ns), sampled_ns)
         if len(self._removed) > REMEMBERED_REMOVALS:
             del self._removed[next(iter(self._removed))]
         thing = self.living.pop(number, None)
         if thing and thing.key is not None:
-            self._outlet.append(bus.Removed(self._headset, max(t_ns, thing.published_ns), thing.id, thing.key))
+            self._outlet.append(
+                bus.Removed(self._headset, max(sampled_ns + offset_ns, thing.published_ns), thing.id, thing.key)
+            )
         return self.id_of(number)

@@ -68,7 +68,7 @@ class Recording:
         try:
             while reader.unlogged:
                 for row in reader.stage.rows_of(reader.unlogged.popleft()):
-                    self._poses.write(*row)
+                    self._poses.write(row)
             self._poses.flush()
         except OSError as error:
             self._warn(f"The take's poses are no longer being kept ({os_reason(error)}). Check the free space.")

@@ -14,18 +14,14 @@ class Schedule:
         self._settings = settings
         self._stage = stage
         self._began_ns: int | None = None
-        self._has_waited = False
+        self._ready_ns: int | None = None
 
     def is_waiting(self, t_ns: int) -> bool:
-        if not self._settings.wait_for_headset or self._has_waited:
+        if not self._settings.wait_for_headset:
             return False
-        stage = self._stage
-        after_pose_ns = MAX_UPLOAD_WAIT_NS if stage.is_uploading() else AFTER_FIRST_POSE_NS
-        since_ns, wait_ns = (
-            (stage.first_pose_ns, after_pose_ns) if stage.first_pose_ns else (stage.first_headset_ns, AFTER_LOGIN_NS)
-        )
-        self._has_waited = since_ns is not None and t_ns >= since_ns + wait_ns
-        return not self._has_waited
+        if self._ready_ns is None and self._headset_is_ready(t_ns):
+            self._ready_ns = t_ns  # kept, as a picture from before it may still be on its way
+        return self._ready_ns is None or t_ns < self._ready_ns
 
     def begins_at(self, t_ns: int) -> bool:
         """True once: the first time that there is nothing to wait for."""
@@ -38,3 +34,9 @@ class Schedule:
         if self._began_ns is None or self._settings.duration_s is None:
             return False
         return t_ns - self._began_ns > self._settings.duration_s * SECOND - MILLISECOND  # a file's times are rounded
+
+    def _headset_is_ready(self, t_ns: int) -> bool:
+        stage = self._stage
+        if stage.first_pose_ns is not None:
+            return t_ns >= stage.first_pose_ns + (MAX_UPLOAD_WAIT_NS if stage.is_uploading() else AFTER_FIRST_POSE_NS)
+        return stage.first_headset_ns is not None and t_ns >= stage.first_headset_ns + AFTER_LOGIN_NS

@@ -1,10 +1,11 @@
 """The studio's copy of the shared world, at any recent time."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from nreal_observer.bridge import feed
+from nreal_observer.bridge.outputs.pose_log import PoseRow
 from nreal_observer.bridge.studio.senders import Sender
 from nreal_observer.calibration.follower import Follower
 from nreal_observer.calibration.history import PoseHistory, Timeline
@@ -35,6 +36,7 @@ class Life:
     sender: int
     added: feed.ObjectAdded | None = None
     removed_ns: int | None = None
+    has_had_parts: bool = False
     history: PoseHistory = field(default_factory=PoseHistory)
     scales: Timeline[Vector] = field(default_factory=Timeline)
     colors: Timeline[Color] = field(default_factory=Timeline)
@@ -51,7 +53,8 @@ class Stage:
         self.assets: dict[bytes, bytes] = {}
         self.senders: dict[int, Sender] = {}
         self.lives: dict[int, Life] = {}
-        self._alignments: dict[int, Timeline[Pose]] = defaultdict(Timeline)
+        self._alignments: dict[int, Timeline[Pose | None]] = defaultdict(Timeline)
+        self._worlds_left: deque[feed.WorldLeft] = deque()
 
     def apply(self, entry: feed.FeedEntry) -> None:
         match entry:
@@ -67,9 +70,13 @@ class Stage:
             case feed.ClockFitted() if entry.sender in self.senders:
                 self.senders[entry.sender].offsets.add(entry.t_ns, entry.offset_ns)
             case feed.WorldAligned():
-                self._alignments[entry.world].add(entry.t_ns, entry.anchor_from_world or Pose())
+                self._alignments[entry.world].add(entry.t_ns, entry.anchor_from_world)
+            case feed.WorldLeft():
+                self._worlds_left.append(entry)
             case feed.ObjectAdded() if entry.sender in self.senders:
                 self._life(entry.sender, entry.id).added = entry
+                if entry.parent is not None:
+                    self._life(entry.sender, entry.parent).has_had_parts = True
             case feed.ObjectHidden() if entry.id in self.lives:
                 self.lives[entry.id].hidden.add(entry.t_ns, entry.hidden)
             case feed.Asset(_, name, None):
@@ -84,9 +91,10 @@ class Stage:
         looks = (life.added.look for life in self.lives.values() if life.added and life.removed_ns is None)
         return any(not look.assets <= self.assets.keys() for look in looks if look)
 
-    def anchor_from_world(self, world: int, t_ns: int) -> Pose:
-        before, after = self._alignments[world].around(t_ns)
-        return (before or after or (0, Pose()))[1]
+    def anchor_from_world(self, world: int, t_ns: int) -> Pose | None:
+        """None while it is not aligned, when it is drawn as if its origin were the anchor's."""
+        before, after = self._alignments[world].around(t_ns) if world in self._alignments else (None, None)
+        return (before or after or (0, None))[1]
 
     def placements_at(self, t_ns: int) -> list[Placement]:
         """Call it for rising times: what it guessed for one picture, it corrects smoothly in the next."""
@@ -94,22 +102,26 @@ class Stage:
         parts: dict[int, list[Placement]] = defaultdict(list)
         for object_id, life in self.lives.items():
             placement = self._place(life, t_ns)
-            if life.added and life.added.parent is not None:
-                parts[life.added.parent] += [placement] if placement else []
+            if placement and life.added and life.added.parent is not None:
+                parts[life.added.parent].append(placement)
             elif placement:
                 objects[object_id] = placement
-        return [replace(placed, parts=tuple(parts[id])) if id in parts else placed for id, placed in objects.items()]
+        return [
+            replace(one, parts=tuple(parts[id])) if self.lives[id].has_had_parts else one for id, one in objects.items()
+        ]
 
-    def rows_of(self, entry: feed.Sampled) -> Iterator[tuple[int, str, int, str, Pose, Vector, int | None]]:
-        """Its objects, for the take: time, headset, id, key, pose in the anchor frame, scale and flags."""
+    def rows_of(self, entry: feed.Sampled) -> Iterator[PoseRow]:
         for move in entry.moves:
             life = self.lives.get(move.id)
             if life and life.added and life.added.parent is None:
                 sender = self.senders[life.sender]
                 t_ns = entry.sampled_ns + sender.offset_at(entry.t_ns)
-                pose = self.anchor_from_world(move.sample.world, t_ns) @ move.sample.pose
+                sample, alignment = move.sample, self.anchor_from_world(move.sample.world, t_ns)
+                pose = (alignment or Pose()) @ sample.pose
                 scale = life.scales.in_force(entry.sampled_ns) or UNIT_SCALE
-                yield t_ns, sender.headset, move.id, life.added.key, pose, scale, move.sample.flags
+                yield PoseRow(
+                    t_ns, sender.headset, move.id, life.added.key, pose, scale, sample.flags, alignment is not None
+                )
 
     def forget_before(self, t_ns: int) -> None:
         t_ns -= HINDSIGHT_NS
@@ -125,6 +137,8 @@ class Stage:
         self.senders = {number: sender for number, sender in self.senders.items() if number not in gone}
         for sender in self.senders.values():
             sender.offsets.forget_before(t_ns)
+        while self._worlds_left and self._worlds_left[0].t_ns < t_ns:
+            self._alignments.pop(self._worlds_left.popleft().world, None)
         for alignments in self._alignments.values():
             alignments.forget_before(t_ns)
 
@@ -163,6 +177,6 @@ class Stage:
         ):
             return None
         if life.added.parent is None:
-            pose = self.anchor_from_world(sample.world, t_ns) @ pose
+            pose = (self.anchor_from_world(sample.world, t_ns) or Pose()) @ pose
         scale, color = life.scales.in_force(own_ns) or UNIT_SCALE, life.colors.in_force(own_ns)
         return Placement(life.added.key, pose, scale, color, sample.flags, opacity, life.added.look)

@@ -44,7 +44,7 @@ class Batcher:
     def _change(self, object_id: int, thing: Thing | None, time_us: int, is_key: bool) -> Change | None:
         if thing is None:
             del self._sent[object_id]
-            return Change(object_id)
+            return None if is_key else Change(object_id)
         last, last_us = self._sent.get(object_id, (None, 0))
         moved = last is not None and encode_pose(last.pose) != encode_pose(thing.pose)
         is_whole = is_key or last is None

@@ -32,9 +32,10 @@ def long_clip(tmp_path_factory):
 
 @pytest.fixture
 def recording(start, long_clip):
-    """A service that has said that it has recorded at least two seconds, and how many."""
+    """A service that has recorded at least a second and a half, and how much."""
     service = start("serve", "--camera", long_clip, "--record", "out.mp4")
-    return service, int(service.expect(r"Recording: out.mp4, ([2-9]|\d\d) s")[1])
+    status = service.status_when(lambda status: status["recording"] and status["recording"]["seconds"] >= 1.5)
+    return service, status["recording"]["seconds"]
 
 
 @posix

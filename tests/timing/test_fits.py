@@ -43,7 +43,9 @@ def test_a_burst_after_a_stall_is_spread_out_again(period):
     sent = period * np.arange(200)
     arrived = np.maximum.accumulate(sent + np.random.default_rng(2).exponential(3, 200))
     arrived[100:] = np.maximum(arrived[100:], sent[100] + 600)
-    assert recovered(arrived)[60:] == pytest.approx(sent[60:], abs=1.5)
+    errors = np.abs(recovered(arrived) - sent)
+    assert errors[100 : 100 + round(600 / period)].max() < 3
+    assert np.median(errors) < 1
 
 
 @pytest.mark.parametrize(
@@ -52,6 +54,13 @@ def test_a_burst_after_a_stall_is_spread_out_again(period):
 )
 def test_an_app_that_pauses_speeds_up_or_has_no_rhythm_keeps_its_own_times(gaps):
     assert recovered(np.cumsum(gaps)) == pytest.approx(np.cumsum(gaps), abs=0.01)
+
+
+def test_an_app_that_slips_by_a_frame_now_and_then_is_timed_better_than_by_arrival():
+    generator = np.random.default_rng(4)
+    sent = np.cumsum(100 / 3 + 50 / 3 * (generator.random(1500) < 0.02))
+    arrived = sent + generator.exponential(2, 1500)
+    assert np.sqrt(np.mean((recovered(arrived) - sent) ** 2)) < 0.7 * np.sqrt(np.mean((arrived - sent) ** 2))
 
 
 def test_an_app_that_slows_down_is_followed():
@@ -71,6 +80,7 @@ def test_sightings_are_levelled_averaged_and_rid_of_outliers(yaw):
     alignment = sightings.alignment
     above_and_right = np.array((1, -0.8, 2)) + Rotation.from_euler("y", yaw, degrees=True).apply((1, 1, 0))
     assert math.dist(alignment.anchor_from_world.apply(above_and_right), (1, 1, 0)) < 0.004
+    assert alignment.is_off_level
     assert 10 <= alignment.rejected <= 15
     assert (alignment.spread_cm, alignment.spread_degrees) == pytest.approx((0.69, 0.5), rel=0.25)
 

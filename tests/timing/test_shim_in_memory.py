@@ -12,11 +12,13 @@ from nreal_observer.bridge.relay.outlet import ToShim
 from nreal_observer.bridge.relay.roster import Roster
 from nreal_observer.bridge.reports import Notice
 from nreal_observer.bridge.scene import Scene
+from nreal_observer.bridge.settings import Settings
+from nreal_observer.bridge.studio.schedule import Schedule
 from nreal_observer.bridge.studio.stage import Stage
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.devices.sharing import events
 from nreal_observer.devices.shim.batcher import Batcher, Thing
-from nreal_observer.devices.shim.batches import Declaration, encode_batch
+from nreal_observer.devices.shim.batches import Declaration, Look, encode_batch
 from nreal_observer.devices.shim.frames import Hello
 from support.wire import transform
 
@@ -193,7 +195,7 @@ def test_objects_and_alignment_outlast_a_connection_but_not_a_run(rig, how, remo
         rig.send(150, GOODBYE)
     rig.at(200, events.Left("shim", "gone"))
     if how == "stays away":
-        rig.at(61_000)
+        rig.at(301_000)
     elif how != "says goodbye":
         rig.connect(300, run=1 + removed)
     assert len(rig.of(bus.Removed)) == removed
@@ -206,3 +208,52 @@ def test_a_bad_frame_costs_only_itself(rig, kind, body):
     rig.send(50, kind, body)
     rig.frame(100, ball(1))
     assert rig.xs(100) == [[1]]
+
+
+def test_a_late_batch_cannot_bring_back_what_a_key_batch_left_out(rig):
+    first, spawned = rig.batch(100, ball(0)), rig.batch(120, ball(0), ball(5))
+    rig.batcher.wants_key = True
+    for t_ms, body in ((200, first), (201, rig.batch(140, ball(0))), (202, spawned)):
+        rig.send(t_ms, BATCH, body)
+    assert rig.xs(130, 150) == [[0, 5], [0]]
+    assert len(rig.of(bus.Created)) == 1
+
+
+def test_a_sighting_counts_from_when_it_was_made_not_from_when_it_came(rig):
+    rig.frame(50, ball(1.5))
+    rig.send(400, SIGHTING, struct.pack("<QH7f", (100 + AHEAD_MS) * 1000, 0, 1, 0, 0, 0, 0, 0, 1))
+    rig.send(401, BATCH, rig.batch(200, ball(1.6)))
+    rows = [row for entry in rig.of(feed.Sampled) for row in rig.stage.rows_of(entry)]
+    assert [(round(row.pose.position[0], 4), row.is_aligned) for row in rows] == [(1.5, False), (0.6, True)]
+
+
+def test_an_object_that_loses_its_last_part_does_not_become_a_placeholder(rig):
+    rig.frame(100, ball(0), Thing(Declaration("Part", 1, Look(0, bytes(range(16)))), Pose()))
+    for t_ms in range(200, 5000, 100):
+        rig.frame(t_ms, ball(0))
+    rig.stage.forget_before(4800 * MS)
+    assert [one.parts for one in rig.placed(4800)] == [()]
+
+
+def test_an_origin_that_never_stops_jumping_is_mentioned_once_and_its_worlds_forgotten(rig):
+    rig.sight(50, 1)
+    for epoch in range(1, 300):
+        rig.frame(100 * epoch, ball(0), epoch=epoch)
+    rig.stage.forget_before(29_900 * MS)
+    assert sum("has jumped" in notice.text for notice in rig.of(Notice)) == 1
+    assert rig.stage.anchor_from_world(rig.of(feed.WorldAligned)[0].world, 60 * MS) is None
+
+
+def test_a_stock_app_does_not_inherit_the_alignment_of_a_shim_that_has_gone(rig):
+    rig.sight(50, 1)
+    rig.at(100, events.Left("shim", "killed"), events.Joined("stock", "10.0.0.2"))
+    assert [(one.name, one.aligned) for one in rig.roster.status(100 * MS, {}).headsets][-1] == ("10.0.0.2", False)
+
+
+def test_waiting_for_a_headset_lasts_until_its_meshes_come_and_admits_no_earlier_picture(rig):
+    schedule, mesh = Schedule(Settings("phone", wait_for_headset=True), rig.stage), bytes(range(16))
+    rig.frame(100, ball(0), Thing(Declaration("Part", 1, Look(0, mesh)), Pose()))
+    assert schedule.is_waiting(900 * MS)
+    rig.stage.apply(feed.Asset(950 * MS, mesh, b"mesh"))
+    assert not schedule.is_waiting(1000 * MS)
+    assert [schedule.begins_at(t_ms * MS) for t_ms in (50, 1010, 1040)] == [False, True, False]
