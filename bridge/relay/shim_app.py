@@ -112,7 +112,7 @@ class ShimApp:
             for (_, key), assets in self._parts()
             for asset in assets & failed.keys()
         }
-        return [*self._notes, *sorted(faults)][:MAX_NOTES]
+        return [*sorted(faults), *self._notes][:MAX_NOTES]
 
     def current_state(self) -> Iterator[Outgoing]:
         yield self._joined

@@ -79,12 +79,18 @@ def test_names_from_the_network_stay_text_and_fit_a_phones_screen(start, launch)
     service = start("serve", "--camera", "none")
     glasses = Glasses(service.sharing_port)
     glasses.send(1100, rpc(glasses.create(MARKUP + "W" * 200), MARKUP), "Everyone")
+    glasses.until(1101)  # its own RPC
+    glasses.keep_sending({"Head": [(0, 0, 0)]})
     dashboard = launch()(service.dashboard_url, viewport={"width": 360, "height": 740})
     expect(dashboard.locator("#objects")).to_contain_text(f"RPCs: {MARKUP}")
     expect(dashboard.locator("#checklist")).to_contain_text(f"No model for {MARKUP}")
     assert dashboard.locator("img[src=x]").count() == 0
     assert dashboard.evaluate("document.documentElement.scrollWidth") <= 360
     assert MARKUP in service.output
+
+    dashboard.once("dialog", lambda prompt: prompt.accept("Explode"))
+    dashboard.locator("#objects").get_by_role("button", name="RPC").first.click()
+    assert glasses.until(1101).endswith(b"Explode")
 
     dashboard.get_by_role("button", name="Lock out new ones").click()
     service.status_when(lambda status: status["locked"])

@@ -22,7 +22,18 @@ def frames_of(path):
     """RGB, by the file's own colour tags."""
     stream = probe(path)["streams"][0]
     raw = ffmpeg(
-        "-i", path, "-an", "-vsync", "0", "-sws_flags", "accurate_rnd", "-f", "rawvideo", "-pix_fmt", "rgb24", "-"
+        "-i",
+        path,
+        "-an",
+        "-fps_mode",
+        "passthrough",
+        "-sws_flags",
+        "accurate_rnd",
+        "-f",
+        "rawvideo",
+        "-pix_fmt",
+        "rgb24",
+        "-",
     )
     return np.frombuffer(raw, np.uint8).reshape(-1, stream["height"], stream["width"], 3)
 
