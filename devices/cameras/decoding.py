@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
+from typing import Any
 
 import av
 import cv2
@@ -14,6 +15,14 @@ from numpy.typing import NDArray
 from nreal_observer.devices.cameras.camera import Picture
 
 ROTATIONS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
+
+
+def open_input(source: str, **options: Any) -> InputContainer:
+    if int(av.__version__.partition(".")[0]) < 19:
+        options["metadata_errors"] = "replace"  # or a title that is not UTF-8 raises; later releases need no telling
+    container = av.open(source, "r", **options)
+    assert isinstance(container, InputContainer)
+    return container
 
 
 def video_track(container: InputContainer) -> av.VideoStream | None:

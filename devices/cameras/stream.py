@@ -9,7 +9,7 @@ from nreal_observer.calibration.clock import ArrivalClock
 from nreal_observer.calibration.errors import UserError, os_reason
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import USUAL_RATE, CameraLostError, Picture, plausible_rate
-from nreal_observer.devices.cameras.decoding import Decoder, video_track
+from nreal_observer.devices.cameras.decoding import Decoder, open_input, video_track
 
 OPEN_TIMEOUT_S, READ_TIMEOUT_S = 8.0, 3.0
 OPTIONS = {
@@ -26,9 +26,7 @@ class StreamCamera:
     def __init__(self, url: str) -> None:
         self.name = re.sub(r"//[^/]*@", "//", url).partition("?")[0]  # without the password or token
         try:
-            self._container = av.open(
-                url, options=OPTIONS, metadata_errors="replace", timeout=(OPEN_TIMEOUT_S, READ_TIMEOUT_S)
-            )
+            self._container = open_input(url, options=OPTIONS, timeout=(OPEN_TIMEOUT_S, READ_TIMEOUT_S))
         except (av.FFmpegError, OSError) as error:
             reason = "no answer" if isinstance(error, av.ExitError) else os_reason(error)
             raise UserError(

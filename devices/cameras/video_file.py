@@ -10,7 +10,7 @@ import av
 from nreal_observer.calibration.errors import UserError, os_reason
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 from nreal_observer.devices.cameras.camera import Picture, plausible_rate
-from nreal_observer.devices.cameras.decoding import Decoder, video_track
+from nreal_observer.devices.cameras.decoding import Decoder, open_input, video_track
 
 
 class VideoFile:
@@ -20,7 +20,7 @@ class VideoFile:
         self.path = path
         try:
             # An absolute path, so that FFmpeg does not take "take 12:30.mp4" for a protocol.
-            self._container = av.open(str(path.absolute()), metadata_errors="replace")
+            self._container = open_input(str(path.absolute()))
         except OSError as error:
             raise UserError(f"{path}: cannot be read ({os_reason(error)}). Check the path.") from None
         except av.FFmpegError:
