@@ -90,7 +90,7 @@ def _shelf() -> list[Mesh]:
         for slot in np.flatnonzero(generator.random(24) < 0.72):
             tall = generator.uniform(0.19, 0.3)
             book = primitives.box((x - 0.58 + 0.05 * slot, y + tall / 2, z), (0.044, tall, 0.2))
-            books[generator.choice(list(books))].append(book)
+            books[str(generator.choice(list(books)))].append(book)
     back = primitives.box((x, FLOOR + 0.85, z - 0.15), (width, 1.7, 0.01))
     return [_solid(boards, "#6b4a32"), _solid([back], "#2e2018"), *(_solid(row, color) for color, row in books.items())]
 

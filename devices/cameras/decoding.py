@@ -12,7 +12,7 @@ from av.stream import Disposition
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from nreal_observer.devices.cameras.camera import Picture
+from nreal_observer.devices.cameras.camera import Picture, plausible_rate
 
 ROTATIONS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
@@ -23,6 +23,15 @@ def open_input(source: str, **options: Any) -> InputContainer:
     container = av.open(source, "r", **options)
     assert isinstance(container, InputContainer)
     return container
+
+
+def fraction_of(ratio: Any) -> Fraction | None:
+    """None for one that is unknown. PyAV has its own type for these from release 19."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio and ratio.denominator else None
+
+
+def frame_rate(track: av.VideoStream) -> Fraction:
+    return plausible_rate(fraction_of(track.guessed_rate), fraction_of(track.average_rate))
 
 
 def video_track(container: InputContainer) -> av.VideoStream | None:
@@ -59,6 +68,6 @@ class Decoder:
                 self.damaged_packets += 1
 
     def picture(self, frame: av.VideoFrame, t_ns: int) -> Picture:
-        aspect = self._track.sample_aspect_ratio or Fraction(1)
+        aspect = fraction_of(self._track.sample_aspect_ratio) or Fraction(1)
         is_on_its_side = round(frame.rotation / 90) % 2
         return Picture(self._converter.convert(frame, frame.rotation), t_ns, 1 / aspect if is_on_its_side else aspect)

@@ -8,8 +8,8 @@ import av
 from nreal_observer.calibration.clock import ArrivalClock
 from nreal_observer.calibration.errors import UserError, os_reason
 from nreal_observer.calibration.units import SECOND
-from nreal_observer.devices.cameras.camera import USUAL_RATE, CameraLostError, Picture, plausible_rate
-from nreal_observer.devices.cameras.decoding import Decoder, open_input, video_track
+from nreal_observer.devices.cameras.camera import USUAL_RATE, CameraLostError, Picture
+from nreal_observer.devices.cameras.decoding import Decoder, frame_rate, open_input, video_track
 
 OPEN_TIMEOUT_S, READ_TIMEOUT_S = 8.0, 3.0
 OPTIONS = {
@@ -37,7 +37,7 @@ class StreamCamera:
             self._container.close()
             raise UserError(f"The camera {self.name} sends no video. Check its address.")
         self._is_timed = self._container.format.name not in UNTIMED_FORMATS
-        self.rate = plausible_rate(track.guessed_rate, track.average_rate) if self._is_timed else USUAL_RATE
+        self.rate = frame_rate(track) if self._is_timed else USUAL_RATE
         # A finished clip on a web server arrives all at once, and is played at its own speed like any file.
         self.is_live = not (self._is_timed and self._container.duration and url.lower().startswith("http"))
         self._start_ns: int | None = None

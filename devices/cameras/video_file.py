@@ -9,8 +9,8 @@ import av
 
 from nreal_observer.calibration.errors import UserError, os_reason
 from nreal_observer.calibration.units import MILLISECOND, SECOND
-from nreal_observer.devices.cameras.camera import Picture, plausible_rate
-from nreal_observer.devices.cameras.decoding import Decoder, open_input, video_track
+from nreal_observer.devices.cameras.camera import Picture
+from nreal_observer.devices.cameras.decoding import Decoder, frame_rate, open_input, video_track
 
 
 class VideoFile:
@@ -29,7 +29,7 @@ class VideoFile:
         if track is None or track.codec_context is None:
             self._container.close()
             raise UserError(f"{path}: has no video track that can be decoded. Check that it plays elsewhere.")
-        self.rate = plausible_rate(track.guessed_rate, track.average_rate)
+        self.rate = frame_rate(track)
         self.frame_count = track.frames or None
         self.complaint: str | None = None  # once it has been read to the end
         self._decoder = Decoder(self._container, track)

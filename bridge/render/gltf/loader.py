@@ -134,7 +134,7 @@ def _triangles(order: NDArray[np.int64], mode: int) -> NDArray[np.int64]:
     index = np.arange(max(len(order) - 2, 0))
     odd = index % 2
     corners = [index, index + 1 + odd, index + 2 - odd] if mode == STRIP else [index + 1, index + 2, index * 0]
-    return order[np.column_stack(corners)]
+    return np.asarray(order[np.column_stack(corners)])
 
 
 def _local_matrix(node: Json) -> Floats:
