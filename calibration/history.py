@@ -49,6 +49,10 @@ class Timeline(Generic[Value]):
         before, _ = self.around(t_ns)
         return before[1] if before else None
 
+    def in_force_or_first(self, t_ns: int) -> Value | None:
+        """For an estimate, whose first value also stands for the time before it was made."""
+        return self._values[max(bisect_right(self._times, t_ns) - 1, 0)] if self._values else None
+
     def forget_before(self, t_ns: int) -> None:
         """Drops what no lookup at or after this time can need."""
         unneeded = max(bisect_right(self._times, t_ns) - 1, 0)

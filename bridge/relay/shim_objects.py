@@ -65,8 +65,8 @@ class ShimObjects:
             thing = self._find(change.id, sampled_ns)
             if thing is None and change.id not in self._removed:
                 continue
-            # A late sample from before a removal still belongs to the history, and must not outlive it.
-            ended |= {} if thing else {change.id: self._removed[change.id]}
+            if thing is None:  # a late sample from before a removal belongs to the history, and must not outlive it
+                ended[change.id] = self._removed[change.id]
             still_until_ns = sampled_ns - batch.since_previous_us * MICROSECOND if change.rested else None
             is_cut = bool(change.flags & TELEPORTED)
             sample = Sample(from_unity(change.pose), world.number, change.flags, is_cut, still_until_ns)

@@ -83,9 +83,9 @@ class PhoneSource:
 
     def _decode(self, header: Video, payload: bytes, due_ns: int) -> Picture | None:
         self._keeper.shown(header)
-        undecodable = self._decoder.undecodable
         frames = self._decoder.decode(header, payload)
-        self.dropped += self._decoder.undecodable - undecodable
+        if frames is None:
+            self.dropped += 1
         if not frames:
             return None
         # The newest frame is never passed over, or a studio slower than the phone might show nothing.
@@ -116,12 +116,14 @@ class PhoneSource:
         wait_ns = WAIT_WHILE_WATCHING_NS
         if isinstance(packet.header, Video):
             self._keeper.add(packet.header, packet.payload)
-        if isinstance(packet.header, Video) and self._is_recording:
-            grace_ns = self._grace[0] - round(GRACE_DECAY * (now_ns - self._grace[1]))
-            lateness_ns, pause_ns = now_ns - packet.header.t_ns, packet.header.t_ns - self._newest_ns
-            self._grace = (min(max(grace_ns, CATCH_UP_FACTOR * lateness_ns, pause_ns), MAX_GRACE_NS), now_ns)
-            wait_ns = max(WAIT_WHILE_RECORDING_NS, self._grace[0])
-        if isinstance(packet.header, Video):
+            if self._is_recording:
+                wait_ns = max(WAIT_WHILE_RECORDING_NS, self._renew_grace(packet.header.t_ns, now_ns))
             self._newest_ns = packet.header.t_ns
         self._bytes_in += len(packet.payload)
         self._packets.put((now_ns + wait_ns, packet))
+
+    def _renew_grace(self, captured_ns: int, now_ns: int) -> int:
+        left_ns = self._grace[0] - round(GRACE_DECAY * (now_ns - self._grace[1]))
+        lateness_ns, pause_ns = now_ns - captured_ns, captured_ns - self._newest_ns
+        self._grace = (min(max(left_ns, CATCH_UP_FACTOR * lateness_ns, pause_ns), MAX_GRACE_NS), now_ns)
+        return self._grace[0]

@@ -27,8 +27,7 @@ class Sender:
 
     def offset_at(self, t_ns: int) -> int:
         """Our time less the sender's. A stock app's samples are on our clock already."""
-        before, after = self.offsets.around(t_ns + CLOCK_HINDSIGHT_NS)
-        return (before or after or (0, 0))[1]
+        return self.offsets.in_force_or_first(t_ns + CLOCK_HINDSIGHT_NS) or 0
 
     def hear_samples(self, arrived_ns: int, sampled_ns: int) -> None:
         if self._sampled_ns is not None and sampled_ns > self._sampled_ns + SAME_FRAME_NS:

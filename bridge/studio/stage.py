@@ -93,8 +93,7 @@ class Stage:
 
     def anchor_from_world(self, world: int, t_ns: int) -> Pose | None:
         """None while it is not aligned, when it is drawn as if its origin were the anchor's."""
-        before, after = self._alignments[world].around(t_ns) if world in self._alignments else (None, None)
-        return (before or after or (0, None))[1]
+        return self._alignments[world].in_force_or_first(t_ns) if world in self._alignments else None
 
     def placements_at(self, t_ns: int) -> list[Placement]:
         """Call it for rising times: what it guessed for one picture, it corrects smoothly in the next."""

@@ -69,12 +69,9 @@ class Uploads:
 def _from_unity(unity: UnityMesh) -> Mesh:
     # The mirror leaves the faces clockwise from the front, and ours go the other way.
     positions, triangles = unity.positions * UNITY_MIRROR, unity.triangles[:, ::-1]
-    is_smooth = unity.normals is not None
-    mesh = (
-        Mesh(positions, unity.normals * UNITY_MIRROR, triangles)
-        if unity.normals is not None
-        else faceted(positions, triangles)
-    )
-    rows = np.arange(len(positions)) if is_smooth else triangles.ravel()
+    if unity.normals is None:
+        mesh, rows = faceted(positions, triangles), triangles.ravel()
+    else:
+        mesh, rows = Mesh(positions, unity.normals * UNITY_MIRROR, triangles), np.arange(len(positions))
     uvs = None if unity.uvs is None else unity.uvs[rows] * UNITY_UV_SCALE + UNITY_UV_SHIFT
     return replace(mesh, uvs=uvs, colors=None if unity.colors is None else unity.colors[rows] / 255)

@@ -14,31 +14,25 @@ UNSPECIFIED = 2
 
 class PhoneDecoder:
     def __init__(self) -> None:
-        self.undecodable = 0
         self._context: av.VideoCodecContext | None = None
         self._codec = ""
         self._headers: dict[int, Video] = {}  # of frames inside the decoder
         self._converter = RgbConverter()
 
-    def decode(self, header: Video, payload: bytes) -> list[tuple[Video, av.VideoFrame]]:
-        """Every frame must come through here, even one that will not be shown, as later ones build on it."""
+    def decode(self, header: Video, payload: bytes) -> list[tuple[Video, av.VideoFrame]] | None:
+        """None if it cannot be decoded. Even a frame that will not be shown must come here: later ones build on it."""
         if header.key and (self._context is None or header.codec != self._codec):
             self._open(header.codec)
         if self._context is None or header.codec != self._codec or not payload:
-            self.undecodable += 1
-            return []
+            return None
         packet = av.Packet(payload)
         packet.pts = header.seq
         self._headers = {**dict(list(self._headers.items())[-16:]), header.seq: header}
         try:
             return [(self._headers.pop(frame.pts or 0, header), frame) for frame in self._context.decode(packet)]
         except av.FFmpegError:
-            self.undecodable += 1
-            self.wait_for_key_frame()
-            return []
-
-    def wait_for_key_frame(self) -> None:
-        self._context = None
+            self._context = None  # until the next key frame
+            return None
 
     def picture(self, header: Video, frame: av.VideoFrame, t_ns: int) -> Picture:
         if header.matrix in MATRICES and (frame.colorspace == UNSPECIFIED or header.codec == "vp8"):
