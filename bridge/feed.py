@@ -75,6 +75,20 @@ class Sampled(Entry, frozen=True):
     removed: list[int] = []
 
 
+class ValuesSent(Entry, frozen=True):
+    """A stock object's bytes as they came, if they hold more than a pose, so that another scene can read them anew."""
+
+    id: int
+    data: bytes
+
+
+class Called(Entry, frozen=True):
+    """An RPC, from an app or from the dashboard."""
+
+    id: int
+    name: str
+
+
 class Asset(Entry, frozen=True):
     hash: bytes
     data: bytes | None  # None once it is no longer kept
@@ -90,6 +104,8 @@ FeedEntry = (
     | ObjectAdded
     | ObjectHidden
     | Sampled
+    | ValuesSent
+    | Called
     | Asset
 )
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nreal_observer.bridge.nudges import Nudge
+from nreal_observer.calibration.pose import Pose
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,14 @@ class SetHidden:
 @dataclass(frozen=True)
 class SetNudges:
     nudges: dict[str, Nudge]
+
+
+@dataclass(frozen=True)
+class SetAlignment:
+    """As the camera measured it. It holds for this world only."""
+
+    world: int
+    anchor_from_world: Pose
 
 
 @dataclass(frozen=True)
@@ -48,5 +57,5 @@ class WantPreview:
     size: str
 
 
-RelayOrder = SetLock | SetHidden | SetNudges | Call
+RelayOrder = SetLock | SetHidden | SetNudges | SetAlignment | Call
 StudioOrder = StartRecording | StopRecording | WantPreview

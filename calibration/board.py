@@ -10,6 +10,7 @@ from nreal_observer.calibration.pose import Vector
 
 DEFAULT_DICTIONARY = "DICT_4X4_50"
 DEFAULT_MARKER_SIZE = 0.16
+WEARER_MARKER = 49  # goes on the glasses, so it is never part of the room
 DEFAULT_MARKER_CENTRES: dict[int, Vector] = {
     0: (-0.3, 0.0, -0.2),
     1: (0.3, 0.0, -0.2),
@@ -22,6 +23,7 @@ DEFAULT_MARKER_CENTRES: dict[int, Vector] = {
 class MarkerBoard:
     dictionary: cv2.aruco.Dictionary
     corners: dict[int, Floats]  # by id: top left, top right, bottom right, bottom left
+    loose: frozenset[int] = frozenset()  # laid by hand, so tracking refines their places
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,9 @@ def flat_marker(centre: Vector, size: float) -> Floats:
 
 def default_anchor() -> MarkerBoard:
     corners = {marker: flat_marker(centre, DEFAULT_MARKER_SIZE) for marker, centre in DEFAULT_MARKER_CENTRES.items()}
-    return MarkerBoard(cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, DEFAULT_DICTIONARY)), corners)
+    return MarkerBoard(
+        cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, DEFAULT_DICTIONARY)), corners, frozenset(corners)
+    )
 
 
 def marker_cells(dictionary: cv2.aruco.Dictionary, marker: int) -> np.ndarray:

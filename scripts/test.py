@@ -10,6 +10,7 @@ FOLDERS = ("bridge", "devices", "calibration")
 TEST_PACKAGES = (
     "chromium",  # the phone, and the dashboard's browser
     "ffmpeg",  # checks our files
+    "fonts-noto-core",  # labels in other scripts
     "git",
     "iproute2",  # makes network namespaces
     "libasound2-plugins",  # with pulseaudio, stands in for a microphone

@@ -2,23 +2,45 @@
 
 import io
 import sys
+from importlib import import_module
 
 import click
 
-from nreal_observer.bridge.cli.board import board
-from nreal_observer.bridge.cli.demo import demo
-from nreal_observer.bridge.cli.doctor import doctor
-from nreal_observer.bridge.cli.lens import lens
-from nreal_observer.bridge.cli.remote import record, status
-from nreal_observer.bridge.cli.serve import serve
-from nreal_observer.bridge.cli.shim import shim
-from nreal_observer.bridge.cli.simulate import simulate
-from nreal_observer.bridge.cli.track import track
 from nreal_observer.calibration.errors import UserError
+
+# Each command's module in this package.
+MODULES = {
+    "board": "board",
+    "calibrate": "calibrate",
+    "demo": "demo",
+    "doctor": "doctor",
+    "info": "info",
+    "lens": "lens",
+    "record": "remote",
+    "render": "render",
+    "serve": "serve",
+    "shim": "shim",
+    "simulate": "simulate",
+    "status": "remote",
+    "track": "track",
+}
+
+
+class Commands(click.Group):
+    """Imports only the command that is run, so that each starts quickly."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in MODULES:
+            return None
+        command: click.Command = getattr(import_module(f"{__package__}.{MODULES[cmd_name]}"), cmd_name)
+        return command
 
 
 @click.group(
-    commands=[board, demo, doctor, lens, record, serve, shim, simulate, status, track],
+    cls=Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True},
 )
 @click.version_option(package_name="nreal-observer")

@@ -20,6 +20,7 @@ class World:
     sightings: Sightings = field(default_factory=Sightings)
     anchor_from_world: Pose | None = None
     aligned_ns: int = 0
+    measured: Pose | None = None  # by the camera, which comes before all else
 
     def place(self, pose: Pose) -> Pose:
         """In the anchor frame; if it is not aligned, as if its origin were the anchor's."""
@@ -83,7 +84,7 @@ class Headset:
     def align(self, t_ns: int, world: World, since_ns: int = 0) -> None:
         """Works out the alignment that holds from `since_ns`. The glasses' own sightings come before the scene file."""
         sighted = world.sightings.alignment
-        base = sighted.anchor_from_world if sighted else self._given
+        base = world.measured or (sighted.anchor_from_world if sighted else self._given)
         world.anchor_from_world = self.nudge.pose @ (base or Pose()) if self.nudge else base
         world.aligned_ns = max(world.aligned_ns, since_ns)
         self._outlet.append(feed.WorldAligned(world.aligned_ns, world.number, world.anchor_from_world))

@@ -15,6 +15,7 @@ from nreal_observer.devices.sharing.values import Value, decode_fields
 
 LEAP_METRES = 1.0  # a stock app cannot flag a teleport
 RPCS_KEPT = 5
+TRANSFORM_BYTES = 28
 BAD_SAMPLES_ALLOWED = 15  # Nreal's own sample starts with a few zero quaternions
 
 
@@ -26,6 +27,7 @@ class SharedObject:
     created_ns: int
     pose: tuple[int, Pose] | None = None  # the latest, in its headset's world
     values: tuple[int, list[Value]] | None = None
+    data: tuple[int, bytes] | None = None  # the latest, if it is more than a bare transform
     hidden: bool = False  # by the user
     rpcs: deque[tuple[int, str]] = field(default_factory=lambda: deque(maxlen=RPCS_KEPT))
     leapt: bool = False  # to its latest pose
@@ -61,6 +63,8 @@ class SharedObject:
         """Takes the owner's values. Returns the pose in them, if it is sound, and any complaint."""
         fields = self.style.fields if self.style else ("transform",)
         decoded = decode_fields(fields, data)
+        if len(data) != TRANSFORM_BYTES or fields != ("transform",):
+            self.data = (t_ns, data)
         if self.style:
             self.values = (t_ns, decoded.values)
         pose = checked_pose(decoded.transform) if decoded.transform else None

@@ -9,7 +9,7 @@ import zmq
 from nreal_observer.bridge.broadcast import Broadcaster
 from nreal_observer.bridge.bus.messages import Message, encode
 from nreal_observer.bridge.feed import Entry, encode_entry
-from nreal_observer.bridge.orders import Call, RelayOrder, SetHidden, SetLock, SetNudges
+from nreal_observer.bridge.orders import Call, RelayOrder, SetAlignment, SetHidden, SetLock, SetNudges
 from nreal_observer.bridge.processes import Parent
 from nreal_observer.bridge.relay.outlet import StockCall, ToShim
 from nreal_observer.bridge.relay.roster import Roster
@@ -97,7 +97,9 @@ class Relay:
             case SetHidden(object_id, hidden):
                 self._roster.set_hidden(now_ns, object_id, hidden)
             case Call(headset, object_id, method):
-                self._roster.call(headset, object_id, method)
+                self._roster.call(now_ns, headset, object_id, method)
+            case SetAlignment(world, anchor_from_world):
+                self._roster.set_alignment(now_ns, world, anchor_from_world)
             case SetNudges(nudges):
                 self._roster.set_nudges(now_ns, nudges)
 

@@ -14,6 +14,7 @@ from nreal_observer.bridge.relay.shim_app import ShimApp
 from nreal_observer.bridge.relay.stock_app import StockApp
 from nreal_observer.bridge.reports import HeadsetStatus, Knock, RelayStatus, ShimStatus
 from nreal_observer.bridge.scene import Scene
+from nreal_observer.calibration.pose import Pose
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.network import is_loopback
 from nreal_observer.devices.sharing import events
@@ -59,6 +60,7 @@ class Roster:
                 shared.rpcs.append((t_ns, name[:200]))
                 caller.headset.hear(t_ns)
                 self.outgoing.append(bus.Rpc(caller.headset.name, t_ns, object_id, shared.key, name))
+                self.outgoing.append(feed.Called(t_ns, object_id, name[:200]))
             case events.Knocked(address, refusal):
                 self._knocks = {**dict(list(self._knocks.items())[-MAX_KNOCKS:]), address: (t_ns, refusal)}
                 self.outgoing.warn(refusal and f"A headset at {address} was refused: {refusal}.")
@@ -90,8 +92,16 @@ class Roster:
             headset.nudge = nudges.get(name)
             headset.align(now_ns, headset.world, since_ns=now_ns)
 
-    def call(self, headset: str, object_id: int | None, method: str) -> None:
+    def set_alignment(self, now_ns: int, world: int, anchor_from_world: Pose) -> None:
+        for headset in self._headsets.values():
+            if headset.world.number == world:
+                headset.world.measured = anchor_from_world
+                headset.align(now_ns, headset.world, since_ns=now_ns)
+
+    def call(self, now_ns: int, headset: str, object_id: int | None, method: str) -> None:
         """Sends an RPC to an object, or with no id to a shim's app."""
+        if object_id is not None:
+            self.outgoing.append(feed.Called(now_ns, object_id, method))
         if object_id is not None and object_id in self._owners:
             self.outgoing.append(StockCall(object_id, method))
         elif shim := self._shims.get(headset):

@@ -95,5 +95,7 @@ class StockApp:
             )
 
     def _describe_values(self, shared: SharedObject) -> Iterator[Outgoing]:
+        if shared.data:
+            yield feed.ValuesSent(shared.data[0], shared.id, shared.data[1])
         if shared.values:
             yield bus.Values(self.headset.name, shared.values[0], shared.id, shared.key, shared.values[1])

@@ -24,6 +24,7 @@ class Located:
     lens: Lens
     error_px: float  # RMS distance between the corners seen and where this pose puts them
     markers: int
+    opacity: float = 1.0  # below 1 while the content fades, as tracking is lost or found
 
 
 def project(points: Floats, anchor_from_camera: Pose, lens: Lens) -> Floats:
