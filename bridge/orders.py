@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nreal_observer.bridge.nudges import Nudge
+from nreal_observer.bridge.scene import Scene
 from nreal_observer.calibration.pose import Pose
 
 
@@ -32,6 +33,13 @@ class SetAlignment:
 
 
 @dataclass(frozen=True)
+class SetScene:
+    """The scene file, or a model, was edited. The relay and the studio both get this."""
+
+    scene: Scene
+
+
+@dataclass(frozen=True)
 class Call:
     headset: str
     id: int | None  # None for the app itself
@@ -57,5 +65,5 @@ class WantPreview:
     size: str
 
 
-RelayOrder = SetLock | SetHidden | SetNudges | SetAlignment | Call
+RelayOrder = SetLock | SetHidden | SetNudges | SetAlignment | SetScene | Call
 StudioOrder = StartRecording | StopRecording | WantPreview
