@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import compress
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -17,6 +18,8 @@ OUTLIER_FLOOR_PX = 3.0
 AMBIGUOUS_RATIO = 2.0
 NOISE_PX = 0.15
 
+Basis = Literal["markers", "features", "tripod", "fading"]
+
 
 @dataclass(frozen=True)
 class Located:
@@ -25,6 +28,9 @@ class Located:
     error_px: float  # RMS distance between the corners seen and where this pose puts them
     markers: int
     opacity: float = 1.0  # below 1 while the content fades, as tracking is lost or found
+    basis: Basis = "markers"  # "fading" is a guess that follows the picture while the content fades out
+    expected_px: float = 0.0  # how far off its place content 1 m above the anchor is likely to be drawn
+    expected_cm: float = 0.0
 
 
 def project(points: Floats, anchor_from_camera: Pose, lens: Lens) -> Floats:

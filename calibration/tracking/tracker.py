@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nreal_observer.calibration.board import Anchor, possible_prints
+from nreal_observer.calibration.board import Anchor, MarkerBoard, possible_prints
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.lens import Lens, LensReading, lens_for_picture
 from nreal_observer.calibration.tracking.detection import Detection, Detector, Image, Window
@@ -41,10 +41,23 @@ class Tracker:
         self._reading = reading
         self._note = note
         self._raw = raw
+        self._anchor = anchor
         self._detector, *self._other_prints = map(Detector, possible_prints(anchor))
         self._has_warned = False
         self._lens: Lens | None = None
         self._last: tuple[int, Located] | None = None
+
+    def use_lens(self, reading: LensReading | None) -> None:
+        """Another camera, zoom or remembered lens from now on. None means unknown."""
+        self._reading, self._lens = reading, None
+
+    @property
+    def learned_lens(self) -> Lens | None:
+        """The lens solved from the pictures, once it can be trusted."""
+        return None
+
+    def marker_map(self) -> MarkerBoard | None:
+        return self._anchor if isinstance(self._anchor, MarkerBoard) else None
 
     def track(self, rgb: Image, t_ns: int) -> Location:
         lens = self._lens_for(rgb.shape[1], rgb.shape[0])
