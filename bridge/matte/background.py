@@ -1,0 +1,123 @@
+"""Learns the empty room while the camera stands still, and knows when that no longer holds."""
+
+from dataclasses import replace
+
+import cv2
+
+from nreal_observer.bridge.matte.body import Body
+from nreal_observer.bridge.matte.evidence import Evidence, above, blobs, presence, share_of
+from nreal_observer.bridge.matte.plate import Comparison, Plate
+from nreal_observer.bridge.matte.view import Pixels, View
+from nreal_observer.calibration.units import MILLISECOND, SECOND
+
+SETTLING_NS = 300 * MILLISECOND
+UPKEEP_NS = 200 * MILLISECOND
+STRANGE_SHARE, STRANGE_NS = 0.5, 2 * SECOND  # when this much differs for this long, the light has changed
+ARRIVED_SHARE, ARRIVED_PRESENCE = 0.4, 0.45
+
+
+class Background:
+    def __init__(self) -> None:
+        self.plate: Plate | None = None
+        self.kept: list[Plate] = []  # asked for, or made beforehand: taken up whenever they suit the picture
+        self._is_asked = False
+        self._usable_ns = self._tended_ns = self._familiar_ns = self._recalled_ns = 0
+        self._bodies = 0
+        self._seen: Comparison | None = None
+
+    @property
+    def learned(self) -> Plate | None:
+        return self.plate if self._familiar_ns >= self._usable_ns else None
+
+    def learn(self) -> None:
+        self.plate, self.kept, self._is_asked = None, [], True
+
+    def is_due(self, t_ns: int) -> bool:
+        return self.plate is None or abs(t_ns - self._tended_ns) >= UPKEEP_NS
+
+    def look(self, picture: Pixels, t_ns: int, view: View, bodies: list[Body], sensitivity: float) -> Evidence | None:
+        """None while the room is not known from here."""
+        if t_ns < self._tended_ns:  # the footage has started again
+            self._usable_ns = self._tended_ns = self._familiar_ns = t_ns
+        self._seen = None
+        seen = self._recall(picture, t_ns, view, bodies, sensitivity)
+        seen = seen or (_compare(self.plate, picture, view, sensitivity) if self.plate else None)
+        if seen and _is_familiar(seen, bodies):
+            self._familiar_ns = t_ns
+        elif seen and t_ns - self._familiar_ns < STRANGE_NS and t_ns >= self._usable_ns:
+            return None
+        else:
+            self._start(picture, t_ns, view, bodies)
+            return None
+        assert self.plate
+        if len(bodies) > self._bodies:  # they may have stood there since before their glasses connected
+            self._doubt(bodies)
+        self._bodies, self._seen = len(bodies), seen
+        if t_ns < self._usable_ns:
+            return None
+        if self._is_asked:
+            self._is_asked, self.kept = False, [self.plate]
+        self._clear_doubt(seen.evidence, bodies)
+        return replace(seen.evidence, unknown=self.plate.doubt if cv2.countNonZero(self.plate.doubt) else None)
+
+    def tend(self, t_ns: int, view: View, bodies: list[Body], people: list[Pixels]) -> None:
+        """After `look`, with the mattes of the people who were found."""
+        if self.plate and self._seen and self.is_due(t_ns):
+            self._tended_ns = t_ns
+            self.plate.tend(self._seen, union(view, [body.zone for body in bodies]), union(view, people))
+
+    def _recall(
+        self, picture: Pixels, t_ns: int, view: View, bodies: list[Body], sensitivity: float
+    ) -> Comparison | None:
+        if self.plate in self.kept or (self.plate and abs(t_ns - self._recalled_ns) < UPKEEP_NS):
+            return None
+        self._recalled_ns = t_ns
+        for plate in self.kept:
+            seen = _compare(plate, picture, view, sensitivity)
+            if seen and _is_familiar(seen, bodies):
+                self.plate, self._usable_ns, self._bodies = plate, t_ns, len(bodies)
+                return seen
+        return None
+
+    def _start(self, picture: Pixels, t_ns: int, view: View, bodies: list[Body]) -> None:
+        self.plate = Plate(picture, view.anchor_from_camera, is_vouched_for=self._is_asked)
+        self._usable_ns, self._tended_ns, self._familiar_ns = t_ns + SETTLING_NS, t_ns, t_ns
+        self._bodies = len(bodies)
+        self._doubt(bodies)
+
+    def _doubt(self, bodies: list[Body]) -> None:
+        if self.plate and not self.plate.is_vouched_for:
+            for body in bodies:
+                self.plate.doubt = self.plate.doubt | body.zone
+
+    def _clear_doubt(self, evidence: Evidence, bodies: list[Body]) -> None:
+        """A whole person who stands out from the plate, and has left no outline in it, is not part of it."""
+        assert self.plate and evidence.room is not None
+        for body in bodies:
+            if share_of(body.shape, self.plate.doubt) and share_of(body.shape, evidence.mask) > ARRIVED_SHARE:
+                for blob, outline in blobs(evidence.mask, ARRIVED_SHARE * cv2.countNonZero(body.shape)):
+                    is_theirs = share_of(body.shape, blob) > ARRIVED_SHARE
+                    if is_theirs and presence(outline, evidence.picture, evidence.room) > ARRIVED_PRESENCE:
+                        self.plate.doubt = self.plate.doubt & ~body.zone
+
+
+def union(view: View, masks: list[Pixels]) -> Pixels:
+    joined = view.blank()
+    for mask in masks:
+        joined |= above(mask, 0)
+    return joined
+
+
+def _compare(plate: Plate, picture: Pixels, view: View, sensitivity: float) -> Comparison | None:
+    """None if the camera has moved."""
+    if plate.levels.shape != picture.shape:
+        return None
+    seen = plate.compare(picture, sensitivity)
+    return seen if plate.is_still(view, seen) else None
+
+
+def _is_familiar(seen: Comparison, bodies: list[Body]) -> bool:
+    mask = seen.evidence.mask
+    if cv2.countNonZero(mask) < STRANGE_SHARE * mask.size:
+        return True
+    return bool(bodies) and share_of(~union(bodies[0].view, [body.zone for body in bodies]), mask) < STRANGE_SHARE

@@ -1,0 +1,94 @@
+"""Picks out people, and says how far away each one stands."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from nreal_observer.bridge.matte.body import Body
+from nreal_observer.bridge.matte.evidence import Evidence, blobs, matte_of, outline_of, presence, share_of
+from nreal_observer.bridge.matte.shadows import without_shadow
+from nreal_observer.bridge.matte.view import Pixels, View, u8
+from nreal_observer.calibration.pose import Vector
+
+MIN_PERSON_PX = 200
+MAX_PEOPLE = 8
+BRIDGE = np.ones((11, 3), np.uint8)  # joins the parts of someone whose belt matches the room
+TOES_TO_AXIS = 0.1
+FARTHEST = 15.0
+# Each pair is for someone new, then for someone who was there in the last picture.
+MIN_PRESENCE, MIN_STATURE, MAX_STATURE = (0.3, -0.1), (1.0, 0.5), (2.4, 3.0)
+MIN_SQUARE_METRES, MAX_SQUARE_METRES = (0.15, 0.08), (3.5, 5.0)
+
+
+@dataclass(frozen=True)
+class Figure:
+    matte: Pixels  # over the whole of the small picture
+    standing_at: Vector
+    has_head: bool
+
+
+def find_people(evidence: Evidence, bodies: list[Body], view: View, floor: float, before: Pixels) -> list[Figure]:
+    """`before` is where people were in the last picture."""
+    left = evidence.mask if evidence.unknown is None else evidence.mask & ~evidence.unknown
+    figures = []
+    theirs = view.blank()
+    for blob, _ in blobs(left) if bodies else ():
+        for body in bodies:
+            if share_of(blob, body.shape) or share_of(blob, body.zone) > 0.5 or share_of(blob, before & body.reach):
+                theirs |= blob & body.reach
+    for body, mask in zip(bodies, _shared_out(theirs, bodies), strict=True):
+        matte = matte_of(without_shadow(mask, evidence, body.shape), evidence.strength)
+        if evidence.unknown is not None:
+            matte = np.maximum(matte, body.soft & evidence.unknown)
+        if cv2.countNonZero(matte):
+            figures.append(Figure(matte, body.centre, has_head=True))
+    left = left & ~theirs
+    groups = [group for group, _ in blobs(u8(cv2.morphologyEx(left, cv2.MORPH_CLOSE, BRIDGE)), MIN_PERSON_PX)]
+    for group in sorted(groups, key=cv2.countNonZero, reverse=True)[:MAX_PEOPLE]:
+        if figure := _on_their_feet(group & left, evidence, view, floor, is_known=share_of(group, before) > 0.3):
+            figures.append(figure)
+    return figures
+
+
+def _shared_out(mask: Pixels, bodies: list[Body]) -> list[Pixels]:
+    """Each pixel goes to the nearest body shape, and where shapes overlap, to the one in front."""
+    if len(bodies) < 2:
+        return [mask] * len(bodies)
+    shares = [np.zeros_like(mask) for _ in bodies]
+    left, top, width, height = cv2.boundingRect(mask)
+    window = np.s_[top : top + height, left : left + width]
+    if width:
+        owners = np.argmin([cv2.distanceTransform(~body.shape[window], cv2.DIST_L1, 3) for body in bodies], axis=0)
+        for index, share in enumerate(shares):
+            share[window] = mask[window] * (owners == index)
+    return shares
+
+
+def _on_their_feet(blob: Pixels, evidence: Evidence, view: View, floor: float, is_known: bool) -> Figure | None:
+    """None unless it has come into the room, and is of a person's size where it meets the floor."""
+    room = evidence.room
+    if room is not None and presence(outline_of(blob), evidence.picture, room) < MIN_PRESENCE[is_known]:
+        return None
+    mask = without_shadow(blob, evidence, None)
+    outline = outline_of(mask)
+    rays = view.directions(outline[:: len(outline) // 150 + 1].astype(np.float64))
+    rays = rays[np.isfinite(rays[:, 0])]
+    x, y, z = view.anchor_from_camera.position
+    if len(rays) < 8 or y <= floor:
+        return None
+    rays /= np.maximum(np.hypot(rays[:, 0], rays[:, 2]), 1e-6)[:, None]  # each now goes a metre along the floor
+    slopes = np.sort(rays[:, 1])
+    if slopes[1] > -(y - floor) / FARTHEST:
+        return None
+    # Feet below the picture's edge are nearer than this, so nothing that is in front of them is hidden.
+    distance = (y - floor) / -slopes[1]
+    stature = y - floor + distance * slopes[-2]
+    area = cv2.countNonZero(mask) * (distance / view.lens.fx) ** 2
+    if not MIN_STATURE[is_known] < stature < MAX_STATURE[is_known]:
+        return None
+    if not MIN_SQUARE_METRES[is_known] < area < MAX_SQUARE_METRES[is_known]:
+        return None
+    bearing = np.median(rays, axis=0) * (distance + TOES_TO_AXIS)
+    standing_at = (x + float(bearing[0]), floor, z + float(bearing[2]))
+    return Figure(matte_of(mask, evidence.strength), standing_at, has_head=False)

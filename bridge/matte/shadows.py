@@ -1,0 +1,57 @@
+"""Tells a person from their shadow, which differs from the empty room just as they do."""
+
+import cv2
+import numpy as np
+
+from nreal_observer.bridge.matte.evidence import SQUARE_3, Evidence, above, largest_channel, share_of
+from nreal_observer.bridge.matte.view import Pixels, u8
+
+UNCHANGED = 128  # the ratio of the picture's brightness to the room's is kept in a byte
+DARKEST, LIGHTEST = 0.42, 1.35  # lighter, where the plate holds a shadow that has gone
+TINT_LEVELS, TINT_SHARE = 4.0, 0.07
+SAME_CLOTH = 0.06
+WHOLE_PERSON = 2.6  # times as tall as their trunk is wide
+
+
+def without_shadow(blob: Pixels, evidence: Evidence, shape: Pixels | None) -> Pixels:
+    """A shadow keeps the floor's hue and texture. Plain grey cloth on plain grey does too, so shape decides there."""
+    left, top, width, height = cv2.boundingRect(blob)
+    if evidence.room is None or not width:
+        return blob
+    window = np.s_[top : top + height, left : left + width]
+    shaded, ratio = _shaded(evidence.picture[window], evidence.room[window], evidence.noise)
+    shaded &= blob[window]
+    # Opening removes the thin lines that a shadow leaves along the floor's own edges.
+    sure = u8(cv2.morphologyEx(blob[window] & ~shaded, cv2.MORPH_OPEN, SQUARE_3))
+    core = _trunk(blob[window], sure) if shape is None else shape[window]
+    kept = u8(cv2.dilate(sure, SQUARE_3)) | core
+    if share_of(core, shaded) > 0.15:
+        cloth = float(np.median(ratio[(core & shaded) > 0]))
+        alike = cv2.inRange(ratio, np.array(cloth - SAME_CLOTH * UNCHANGED), np.array(cloth + SAME_CLOTH * UNCHANGED))
+        kept |= u8(cv2.dilate(cv2.morphologyEx(alike, cv2.MORPH_OPEN, SQUARE_3), SQUARE_3))
+    person = np.zeros_like(blob)
+    person[window] = blob[window] & kept
+    return person
+
+
+def _shaded(picture: Pixels, room: Pixels, noise: float) -> tuple[Pixels, Pixels]:
+    now, then = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (picture, room))
+    ratio = u8(cv2.divide(now, then, scale=UNCHANGED))
+    dimmed = cv2.multiply(room, cv2.cvtColor(ratio, cv2.COLOR_GRAY2RGB), scale=1 / UNCHANGED)
+    tint = largest_channel(cv2.absdiff(picture, dimmed))
+    shaded = u8(cv2.compare(tint, cv2.convertScaleAbs(now, alpha=TINT_SHARE, beta=TINT_LEVELS + noise), cv2.CMP_LE))
+    shaded &= above(ratio, DARKEST * UNCHANGED) & ~above(ratio, LIGHTEST * UNCHANGED)
+    # A median follows a shadow's edge, hard or soft, but not texture that has been covered or brought in.
+    texture = cv2.multiply(cv2.absdiff(ratio, cv2.medianBlur(ratio, 5)), then, scale=4 / UNCHANGED)
+    return shaded & ~above(u8(cv2.blur(texture, (5, 5))), 4 * (1.5 + noise)), ratio
+
+
+def _trunk(blob: Pixels, sure: Pixels) -> Pixels:
+    """With no head to go by: the blob's tallest columns, down to the shins if the feet can be told without them."""
+    heights = np.count_nonzero(blob, axis=0)
+    is_trunk = heights > 0.5 * heights.max()
+    trunk = np.zeros_like(blob)
+    _, top, _, height = cv2.boundingRect(sure)
+    is_whole = height > WHOLE_PERSON * np.count_nonzero(is_trunk)
+    trunk[: top + round(0.8 * height) if is_whole else None, is_trunk] = 255
+    return trunk

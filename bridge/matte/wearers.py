@@ -1,0 +1,164 @@
+"""The outline and depth of each person in a picture. It reads no clock: the same pictures give the same cutouts."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from nreal_observer.bridge.matte.background import Background, union
+from nreal_observer.bridge.matte.body import Body, bodies_in
+from nreal_observer.bridge.matte.chroma import key_out
+from nreal_observer.bridge.matte.cutout import Cutout
+from nreal_observer.bridge.matte.evidence import Evidence, share_of
+from nreal_observer.bridge.matte.people import Figure, find_people
+from nreal_observer.bridge.matte.plate_file import read_plate, write_plate
+from nreal_observer.bridge.matte.segmenter import Segmenter
+from nreal_observer.bridge.matte.status import MatteStatus
+from nreal_observer.bridge.matte.steadier import Steadier
+from nreal_observer.bridge.matte.style import MatteStyle
+from nreal_observer.bridge.matte.survey import Glimpse, survey
+from nreal_observer.bridge.matte.view import Pixels, View, shrink, u8
+from nreal_observer.bridge.render.layer import Rectangle
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.pose import Pose
+from nreal_observer.calibration.tracking.solve import Located
+
+PREVIEW_FRAMES = 32  # as many as `preview` needs
+KEEP_STILL = "Put the camera on a tripod, and the true outline is learned by itself."
+STEP_ASIDE = "Have the wearer step a metre aside for a moment, so that the room behind them is learned."
+NO_SCREEN = "No green or blue screen is in view. Light it evenly, or set its color under [matte]."
+
+
+class Wearers:
+    def __init__(self, style: MatteStyle, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        self._background = Background()
+        self._steadier = Steadier()
+        self._style = MatteStyle()
+        self._segmenter: Segmenter | None = None
+        self._fault = ""
+        self.restyle(style)
+
+    def restyle(self, style: MatteStyle) -> None:
+        """Keeps what has been learned. A model that cannot be used is warned of, and the default takes its place."""
+        before, self._style = self._style, style
+        if style.chosen != "model":
+            self._segmenter, self._fault = None, ""
+        elif self._segmenter is None or style.model != before.model:
+            try:
+                self._segmenter, self._fault = Segmenter(style.model or ""), ""
+            except UserError as error:
+                self._give_up_model(error)
+        self.status = MatteStatus("off" if style.chosen == "off" else "body", self._fault)
+
+    def learn_background(self) -> None:
+        """Takes the next pictures as the empty room."""
+        self._background.learn()
+
+    def cutouts(
+        self, rgb: Pixels, t_ns: int, located: Located, heads: list[Pose], floor: float, wanted: Rectangle | None
+    ) -> list[Cutout]:
+        """Call it for every located picture, before drawing on it. The cutouts lie within `wanted`."""
+        style = self._style
+        if style.chosen == "off" or not (wanted or (self._learns and self._background.is_due(t_ns))):
+            return []
+        view = _view(rgb, located)
+        bodies = bodies_in(view, heads, floor)
+        evidence = self._evidence(rgb, t_ns, view, bodies)
+        if evidence:
+            before = union(view, [matte for matte in self._steadier.mattes if matte.shape == evidence.mask.shape])
+            figures = find_people(evidence, bodies, view, floor, before)
+        else:
+            shapes = [] if style.chosen == "background" else bodies
+            figures = [Figure(body.soft, body.centre, has_head=True) for body in shapes if body.soft.any()]
+        if self._learns:
+            self._background.tend(t_ns, view, bodies, [figure.matte for figure in figures])
+        figures = self._steadier.steady(figures, evidence.picture if evidence else None, t_ns, style.smoothing)
+        self.status = self._status(evidence, bodies, len(figures))
+        return [cutout for figure in figures if wanted and (cutout := _enlarged(figure, rgb, wanted))]
+
+    def preview(self, frames: Iterable[tuple[Pixels, Located, list[Pose]]], floor: float) -> None:
+        """Learns from pictures spread over a take, in order, each with its heads. Call it after `load`."""
+        if not self._learns:
+            return
+        glimpses: list[Glimpse] = []
+        stride = 1
+        for index, (rgb, located, heads) in enumerate(frames):
+            if index % stride == 0:
+                view = _view(rgb, located)
+                zones = union(view, [body.zone for body in bodies_in(view, heads, floor)])
+                glimpses.append(Glimpse(shrink(rgb), view, zones))
+            if len(glimpses) > 2 * PREVIEW_FRAMES:
+                glimpses, stride = glimpses[::2], 2 * stride
+        self._background.plate, self._background.kept = None, survey(glimpses, self._background.kept)
+
+    def save(self, folder: Path) -> None:
+        """Writes nothing if no background has been learned."""
+        try:
+            if plate := self._background.learned:
+                write_plate(folder, plate)
+        except UserError as error:
+            self._warn(f"{error} A later render will learn the background from the take itself.")
+
+    def load(self, folder: Path) -> None:
+        try:
+            if plate := read_plate(folder):
+                self._background.plate, self._background.kept = None, [plate]
+        except UserError as error:
+            self._warn(f"{error} The background is learned from the pictures instead.")
+
+    @property
+    def _learns(self) -> bool:
+        return self._style.chosen in ("auto", "background") or bool(self._fault)
+
+    def _evidence(self, rgb: Pixels, t_ns: int, view: View, bodies: list[Body]) -> Evidence | None:
+        style = self._style
+        if self._segmenter:
+            try:
+                return self._segmenter.segment(rgb, shrink(rgb), style.sensitivity)
+            except UserError as error:
+                self._give_up_model(error)
+        if style.chosen == "chroma":
+            return key_out(shrink(rgb), style.key_rgb, style.sensitivity)
+        return self._background.look(shrink(rgb), t_ns, view, bodies, style.sensitivity) if self._learns else None
+
+    def _give_up_model(self, error: UserError) -> None:
+        self._segmenter, self._fault = None, f"[matte] model '{self._style.model}': {error}"
+        self._warn(self._fault)
+
+    def _status(self, evidence: Evidence | None, bodies: list[Body], people: int) -> MatteStatus:
+        if not self._learns:
+            if evidence:
+                return MatteStatus("model" if self._segmenter else "chroma", "", people)
+            return MatteStatus("body", NO_SCREEN if self._style.chosen == "chroma" else "", people)
+        if not evidence:
+            return MatteStatus(
+                "off" if self._style.chosen == "background" else "body", self._fault or KEEP_STILL, people
+            )
+        unknown = evidence.unknown
+        if unknown is not None and any(share_of(body.shape, unknown) > 0.3 for body in bodies):
+            return MatteStatus("body", self._fault or STEP_ASIDE, people)
+        return MatteStatus("background", self._fault, people)
+
+
+def _view(rgb: Pixels, located: Located) -> View:
+    return View.of(located.lens.resized(rgb.shape[1], rgb.shape[0]), located.anchor_from_camera)
+
+
+def _enlarged(figure: Figure, rgb: Pixels, wanted: Rectangle) -> Cutout | None:
+    (full_height, full_width), matte = rgb.shape[:2], figure.matte
+    x, y = full_width / matte.shape[1], full_height / matte.shape[0]
+    left, top, width, height = cv2.boundingRect(matte)
+    around = Rectangle(
+        int((left - 1) * x), int((top - 1) * y), int((left + width + 1) * x), int((top + height + 1) * y)
+    )
+    area = around.within(Rectangle(0, 0, full_width, full_height))
+    if not (width and area and (area := area.within(wanted))):
+        return None
+    small_from_area = np.array([[1 / x, 0, (area.left + 0.5) / x - 0.5], [0, 1 / y, (area.top + 0.5) / y - 0.5]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    alpha = cv2.warpAffine(matte, small_from_area, area.size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    # Enlarging spreads an edge over several pixels; this draws it together again, and clears faint noise.
+    alpha = cv2.addWeighted(alpha, 1.6, alpha, 0, -0.3 * 255)
+    return Cutout(area, u8(alpha), figure.standing_at) if cv2.countNonZero(alpha) else None
