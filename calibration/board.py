@@ -10,13 +10,25 @@ from nreal_observer.calibration.pose import Vector
 
 DEFAULT_DICTIONARY = "DICT_4X4_50"
 DEFAULT_MARKER_SIZE = 0.16
-WEARER_MARKER = 49  # goes on the glasses, so it is never part of the room
 DEFAULT_MARKER_CENTRES: dict[int, Vector] = {
     0: (-0.3, 0.0, -0.2),
     1: (0.3, 0.0, -0.2),
     2: (0.3, 0.0, 0.2),
     3: (-0.3, 0.0, 0.2),
 }
+PICTURE_SIZE = (0.256, 0.176)  # of the picture that the glasses track: what A4 and Letter both have room for
+BORDER_MARKER_SIZE = 0.036
+BORDER_MARKER_CENTRES: dict[int, Vector] = {  # in the picture's corners, and on its sheet
+    4: (-0.11, 0.0, -0.07),
+    5: (0.11, 0.0, -0.07),
+    6: (0.11, 0.0, 0.07),
+    7: (-0.11, 0.0, 0.07),
+}
+FIRST_SPARE_MARKER = 10
+WEARER_MARKER = 49  # goes on the glasses, so it is never part of the room
+WEARER_MARKER_SIZE = 0.05
+# Between the wearer's eyes, for glasses that lie on the picture's mark. They face -Z, so their yaw is 0.
+GLASSES_ON_MARK: Vector = (0.0, 0.02, 0.0)
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,7 @@ class Chessboard:
 
 
 Anchor = MarkerBoard | CharucoBoard
+Board = Anchor | Chessboard
 
 
 def possible_prints(anchor: Anchor) -> list[Anchor]:
@@ -62,10 +75,15 @@ def flat_marker(centre: Vector, size: float) -> Floats:
 
 
 def default_anchor() -> MarkerBoard:
-    corners = {marker: flat_marker(centre, DEFAULT_MARKER_SIZE) for marker, centre in DEFAULT_MARKER_CENTRES.items()}
-    return MarkerBoard(
-        cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, DEFAULT_DICTIONARY)), corners, frozenset(corners)
-    )
+    laid = {marker: flat_marker(centre, DEFAULT_MARKER_SIZE) for marker, centre in DEFAULT_MARKER_CENTRES.items()}
+    border = {marker: flat_marker(centre, BORDER_MARKER_SIZE) for marker, centre in BORDER_MARKER_CENTRES.items()}
+    dictionary = cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, DEFAULT_DICTIONARY))
+    return MarkerBoard(dictionary, laid | border, frozenset(laid))
+
+
+def lens_sheet() -> CharucoBoard:
+    """The printed sheet for calibrating a lens. Its dictionary is not the anchor's, so both may be in view."""
+    return CharucoBoard(cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_5X5_100), 7, 9, 0.025, 0.018)
 
 
 def marker_cells(dictionary: cv2.aruco.Dictionary, marker: int) -> np.ndarray:

@@ -109,6 +109,17 @@ class LensReading:
     distortion: tuple[float, ...] = ()
     note: str | None = None
 
+    @staticmethod
+    def of(lens: Lens, source: str) -> "LensReading":
+        intrinsics = (lens.fx, lens.fy, lens.cx, lens.cy)
+        fov = vertical_fov(lens.height, lens.fy)
+        return LensReading(source, lens.width, lens.height, *intrinsics, fov, lens.model, lens.distortion)
+
+
+def vertical_fov(height: int, fy: float) -> float:
+    """In degrees. The two halves of the view differ when the centre is off the middle; this is the usual figure."""
+    return math.degrees(2 * math.atan(height / 2 / fy))
+
 
 def lens_for_picture(reading: LensReading | None, width: int, height: int) -> tuple[Lens, str | None]:
     """The lens to use on pictures of this size, and what had to be assumed."""

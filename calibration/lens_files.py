@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nreal_observer.calibration import lens_formats as formats
 from nreal_observer.calibration.errors import UserError, printable
-from nreal_observer.calibration.lens import LensModel, LensReading
+from nreal_observer.calibration.lens import LensModel, LensReading, vertical_fov
 from nreal_observer.calibration.opencv_files import numbers_in, parse_storage, table_of
 from nreal_observer.calibration.user_files import Table, blaming, decode_text, read_bytes, suggestion
 
@@ -97,8 +97,7 @@ def _read_camera(table: Table, source: str) -> LensReading:
         )
     model = _model(table)
     width, height = size or (None, None)
-    # The two halves of the view differ when the centre is off the middle; this is the usual centred figure.
-    fov = math.degrees(2 * math.atan(height / 2 / fy)) if height else None
+    fov = vertical_fov(height, fy) if height else None
     return LensReading(source, width, height, fx, fy, cx, cy, fov, model, _distortion(table, model))
 
 

@@ -1,0 +1,1 @@
+"""The sheets to print, and the picture that the glasses track."""

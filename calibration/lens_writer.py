@@ -1,0 +1,53 @@
+"""Writes a lens as OpenCV's YAML, which `cv2.FileStorage` reads too."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from nreal_observer.calibration.errors import UserError, os_reason
+from nreal_observer.calibration.lens import Lens
+
+FORMAT_VERSION = 1
+SIGNATURE = "# A lens written by nreal-observer."
+
+
+def lens_text(lens: Lens, figures: Mapping[str, float] | None = None) -> str:
+    """`figures` say how good the lens is. They are for people, and are not read back."""
+    is_fisheye = lens.model == "fisheye"
+    distortion = lens.distortion or (0.0,) * (4 if is_fisheye else 5)
+    ros_name = "equidistant" if is_fisheye else "plumb_bob" if len(distortion) <= 5 else "rational_polynomial"
+    lines = [
+        "%YAML:1.0",
+        "---",
+        SIGNATURE,
+        f"format_version: {FORMAT_VERSION}",
+        f"image_width: {lens.width}",
+        f"image_height: {lens.height}",
+        _matrix("camera_matrix", 3, 3, lens.matrix.ravel()),
+        f"fisheye_model: {int(is_fisheye)}",
+        f"distortion_model: {ros_name}",
+        _matrix("distortion_coefficients", len(distortion), 1, distortion),
+        *(f"{name}: {value:.4g}" for name, value in (figures or {}).items()),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def write_lens(path: Path, lens: Lens, figures: Mapping[str, float] | None = None) -> None:
+    """Replaces the file whole, or not at all."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(lens_text(lens, figures).encode("ascii"))
+        draft.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise UserError(
+            f"{path}: cannot be written ({os_reason(error)}). Check the folder and the free space."
+        ) from None
+
+
+def _matrix(name: str, rows: int, columns: int, numbers: Iterable[float]) -> str:
+    data = ", ".join(repr(float(number)) for number in numbers)
+    return f"{name}: !!opencv-matrix\n   rows: {rows}\n   cols: {columns}\n   dt: d\n   data: [ {data} ]"
