@@ -9,17 +9,16 @@ import numpy as np
 from nreal_observer.calibration.clock import ArrivalClock
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.units import SECOND
-from nreal_observer.devices.cameras.camera import Sound
+from nreal_observer.devices.cameras.camera import MAX_SOUNDS, Sound, drained
 
 DEFAULT = "default"
 BLOCK = 1024
-MAX_BLOCKS = 500  # ten seconds; the oldest are dropped, and become silence
 
 
 class Microphone:
     def __init__(self, name: str) -> None:
         """Takes "default", an index, or part of a name."""
-        self._sounds: deque[Sound] = deque(maxlen=MAX_BLOCKS)
+        self._sounds: deque[Sound] = deque(maxlen=MAX_SOUNDS)
         self._clock = ArrivalClock()
         self._samples = 0
         library = _portaudio()
@@ -37,7 +36,7 @@ class Microphone:
             ) from None
 
     def take_sounds(self) -> list[Sound]:
-        return [self._sounds.popleft() for _ in range(len(self._sounds))]
+        return drained(self._sounds)
 
     def close(self) -> None:
         self._stream.close()

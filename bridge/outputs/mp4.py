@@ -1,28 +1,27 @@
 """Writes H.264 MP4 at a constant frame rate, with AAC sound where there is any."""
 
+from contextlib import closing, suppress
 from fractions import Fraction
 from pathlib import Path
 
 import av
-import cv2
 import numpy as np
-from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from numpy.typing import NDArray
 
+from nreal_observer.bridge.outputs.encoders import ENCODER_ERRORS, SOFTWARE, Encoder, best_encoder, live_encoder
+from nreal_observer.bridge.outputs.mp4_file import Mp4File
 from nreal_observer.bridge.outputs.sound_track import SoundTrack
+from nreal_observer.bridge.outputs.yuv import even_size, to_yuv
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Picture, Sound
 
 CONTAINER_OPTIONS = {
-    # Flushed fragments survive a kill. On closing, "hybrid" turns them into an ordinary MP4, which editors prefer.
-    "movflags": "hybrid_fragmented+default_base_moof",
+    # Flushed fragments survive a kill. On closing, "hybrid" adds the index of an ordinary MP4, which editors prefer.
+    "movflags": "hybrid_fragmented+default_base_moof+empty_moov",
     "frag_duration": "200000",
     "flush_packets": "1",
+    "max_interleave_delta": "100000",  # µs that pictures wait for their sound, and sound for its pictures
 }
-# No look-ahead, as frames held in the encoder would be lost to a kill.
-ENCODER_OPTIONS = {"preset": "superfast", "tune": "zerolatency", "crf": "18"}
-KEY_FRAME_EVERY_S = 2
-BT709 = 1  # the code for its primaries, its transfer curve and its matrix alike
 # How far, in frames, a picture may be from its place. At a half, jitter would drop and repeat frames by turns.
 SLACK = 0.75
 
@@ -30,25 +29,21 @@ SLACK = 0.75
 class Mp4Writer:
     """The first picture sets the size and the start. Late pictures are covered by repeats, and surplus ones skipped."""
 
-    def __init__(self, path: Path, rate: Fraction, first: Picture, has_sound: bool = False) -> None:
+    def __init__(self, path: Path, rate: Fraction, first: Picture, has_sound: bool = False, best: bool = False) -> None:
+        """`best` takes its time, in software, and gives the same file for the same pictures."""
         self.frames = 0
         self.repeated = 0
         self.skipped = 0
         self._rate = rate
         self._start_ns = first.t_ns
-        height, width, _ = first.rgb.shape
-        self._size = (max(width // 2 * 2, 2), max(height // 2 * 2, 2))  # 4:2:0 needs even sides
+        self._aspect = first.pixel_aspect
+        self._size = even_size(first.rgb.shape[1], first.rgb.shape[0])
         self._last: av.VideoFrame | None = None
-        self._reformatter = VideoReformatter()
-        self._container = av.open(str(path.absolute()), "w", format="mp4", container_options=CONTAINER_OPTIONS)
-        self._video = self._container.add_stream("libx264", rate=rate, options=ENCODER_OPTIONS)
-        self._video.width, self._video.height = self._size
-        self._video.pix_fmt = "yuv420p"
-        codec = self._video.codec_context
-        codec.sample_aspect_ratio = first.pixel_aspect
-        codec.gop_size = round(KEY_FRAME_EVERY_S * rate)
-        codec.color_primaries = codec.color_trc = codec.colorspace = BT709
-        codec.color_range = ColorRange.MPEG
+        self._file = Mp4File(path)
+        try:
+            self._open(best_encoder(rate) if best else live_encoder())
+        except ENCODER_ERRORS:  # hardware has its limits, in size and in streams at once
+            self._open(SOFTWARE)
         self._sound = SoundTrack(self._container, first.t_ns) if has_sound else None
 
     @property
@@ -60,18 +55,13 @@ class Mp4Writer:
             self.skipped += 1
             return
         self.hold_until(t_ns)
-        self._last = self._reformatter.reformat(
-            av.VideoFrame.from_numpy_buffer(fitted(rgb, self._size), format="rgb24"),
-            format="yuv420p",
-            dst_colorspace=Colorspace.ITU709,
-            dst_color_range=ColorRange.MPEG,
-            threads=1,
-        )
+        self._last = to_yuv(rgb, self._size)
         self._encode(self._last)
 
     def write_sound(self, sound: Sound) -> None:
         if self._sound:
             self._sound.write(sound)
+            self._file.commit()
 
     def hold_until(self, t_ns: int) -> None:
         while self._last is not None and self._place_of(t_ns) > self.frames + SLACK:
@@ -79,33 +69,44 @@ class Mp4Writer:
             self.repeated += 1
 
     def close(self) -> None:
-        try:
-            self._container.mux(self._video.encode(None))
+        with closing(self._file), self._container:
+            with suppress(av.FFmpegError):  # hardware that has gone takes its last frames with it
+                self._mux(self._codec.encode(None))
             if self._sound:
                 self._sound.close(self.seconds)
-        finally:
-            self._container.close()
+            self._container.start_encoding()
+            try:
+                self._file.commit()
+            finally:
+                self._container.close()
+            self._file.finish()
+
+    def _open(self, encoder: Encoder) -> None:
+        self._container = av.open(self._file, "w", format="mp4", container_options=CONTAINER_OPTIONS)
+        video = self._container.add_stream(encoder.codec, rate=self._rate)
+        assert isinstance(video, av.VideoStream)
+        self._video, self._codec, self.encoder = video, video.codec_context, encoder
+        encoder.set_up(self._codec, self._size, self._rate, self._aspect)
 
     def _place_of(self, t_ns: int) -> float:
         return (t_ns - self._start_ns) * float(self._rate) / SECOND
 
     def _encode(self, frame: av.VideoFrame) -> None:
         frame.pts, frame.time_base = self.frames, 1 / self._rate
-        self._container.mux(self._video.encode(frame))
+        try:
+            packets = self._codec.encode(frame)
+        except av.FFmpegError:
+            if not self.encoder.is_hardware:
+                raise
+            self.encoder, self._codec = SOFTWARE, SOFTWARE.open(self._size, self._rate, self._aspect)
+            packets = self._codec.encode(frame)
+        self._mux(packets)
         self.frames += 1
         if self._sound:
             self._sound.keep_up_with(self.seconds)
+        self._file.commit()
 
-
-def fitted(rgb: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.uint8]:
-    """The picture at this size: less an odd last row or column, or else scaled to fit between black bars."""
-    width, height = size
-    if 0 <= rgb.shape[1] - width <= 1 and 0 <= rgb.shape[0] - height <= 1:
-        return np.ascontiguousarray(rgb[:height, :width])
-    scale = min(width / rgb.shape[1], height / rgb.shape[0])
-    inner_width, inner_height = max(round(rgb.shape[1] * scale), 1), max(round(rgb.shape[0] * scale), 1)
-    left, top = (width - inner_width) // 2, (height - inner_height) // 2
-    canvas = np.zeros((height, width, 3), np.uint8)
-    scaled = cv2.resize(rgb, (inner_width, inner_height), interpolation=cv2.INTER_AREA)
-    canvas[top : top + inner_height, left : left + inner_width] = scaled
-    return canvas
+    def _mux(self, packets: list[av.Packet]) -> None:
+        for packet in packets:
+            packet.stream, packet.duration = self._video, 1
+            self._container.mux(packet)

@@ -2,6 +2,7 @@
 
 import queue
 import threading
+from collections import deque
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
@@ -11,21 +12,26 @@ import av
 from nreal_observer.bridge.outputs.files import cannot_write
 from nreal_observer.bridge.outputs.mp4 import Mp4Writer
 from nreal_observer.bridge.reports import Recorded
-from nreal_observer.devices.cameras.camera import Picture, Sound
+from nreal_observer.devices.cameras.camera import MAX_SOUNDS, Picture, Sound
 
-QUEUE_LENGTH = 8  # a kill loses these too
+# A kill loses the pictures that wait, so they are few.
+QUEUE_S, QUEUE_PICTURES = Fraction(1, 5), 6
+QUEUE_LENGTH = 64  # with the sounds
 
 
 class Recorder:
     """It drops nothing: when its queue is full, the caller waits."""
 
-    def __init__(self, path: Path, rate: Fraction, has_sound: bool = False) -> None:
+    def __init__(self, path: Path, rate: Fraction, has_sound: bool = False, best: bool = False) -> None:
+        self._best = best
         self._has_sound = has_sound
         self._path = path
         self._rate = rate
         self._writer: Mp4Writer | None = None
+        self._early: deque[Sound] = deque(maxlen=MAX_SOUNDS)  # that came before the first picture
         self._failure: Exception | None = None
         self._jobs: queue.Queue[Picture | Sound | int | None] = queue.Queue(QUEUE_LENGTH)
+        self._room = threading.Semaphore(max(min(int(QUEUE_S * rate), QUEUE_PICTURES), 1))
         self._thread = threading.Thread(target=self._run, name="recorder")
         self._thread.start()
 
@@ -34,6 +40,9 @@ class Recorder:
         return self._writer.seconds if self._writer else 0.0
 
     def add(self, piece: Picture | Sound) -> None:
+        """A picture is not copied, so leave it as it is."""
+        if isinstance(piece, Picture):
+            self._room.acquire()
         self._jobs.put(piece)
         self._raise_failure()
 
@@ -58,6 +67,8 @@ class Recorder:
 
     def _run(self) -> None:
         while (job := self._jobs.get()) is not None:
+            if isinstance(job, Picture):
+                self._room.release()
             try:
                 if not self._failure:
                     self._do(job)
@@ -74,9 +85,11 @@ class Recorder:
 
     def _do(self, job: Picture | Sound | int) -> None:
         if isinstance(job, Picture):
-            self._writer = self._writer or Mp4Writer(self._path, self._rate, job, self._has_sound)
+            self._writer = self._writer or Mp4Writer(self._path, self._rate, job, self._has_sound, self._best)
             self._writer.write(job.rgb, job.t_ns)
-        elif self._writer and isinstance(job, Sound):
-            self._writer.write_sound(job)
+            while self._early:
+                self._writer.write_sound(self._early.popleft())
+        elif isinstance(job, Sound):
+            (self._writer.write_sound if self._writer else self._early.append)(job)
         elif self._writer and isinstance(job, int):
             self._writer.hold_until(job)

@@ -13,15 +13,16 @@ from nreal_observer.devices.cameras.camera import Sound
 RATE = 48_000
 PRIMING = 1024  # the encoder puts this many samples first; starting that late keeps every time positive
 SLACK = RATE * 12 // 1000  # nearer than this, pieces are joined as they are, since each correction is a click
-# The file holds pictures back until it has the sound beside them, so missing sound is soon filled with silence.
-# Sound that was flowing is waited for longer, as after a stall it may come behind the pictures.
+# Missing sound is soon filled with silence. Sound that was flowing is waited for longer, as after a stall it may come
+# behind the pictures.
 WAIT_WHILE_FLOWING, WAIT_WHILE_SILENT = 3 * RATE, RATE // 5
 
 
 class SoundTrack:
-    def __init__(self, container: OutputContainer, start_ns: int) -> None:
+    def __init__(self, container: OutputContainer, start_ns: int, patience: int = WAIT_WHILE_FLOWING) -> None:
         self._container = container
-        self._start_ns = start_ns
+        self._patience = patience
+        self.start_ns = start_ns
         self._stream = container.add_stream("aac", rate=RATE, layout="mono", bit_rate=128_000)
         self._written = PRIMING
         self._is_flowing = False
@@ -29,7 +30,7 @@ class SoundTrack:
 
     def write(self, sound: Sound) -> None:
         samples = self._resampled(sound)
-        early = self._written - (sound.t_ns - self._start_ns) * RATE // SECOND
+        early = self._written - (sound.t_ns - self.start_ns) * RATE // SECOND
         if early < -SLACK:
             self._pad_to(self._written - early)
         self._encode(samples[early:] if early > SLACK else samples)
@@ -37,7 +38,7 @@ class SoundTrack:
 
     def keep_up_with(self, seconds: float) -> None:
         position = round(seconds * RATE)
-        if position - self._written > (WAIT_WHILE_FLOWING if self._is_flowing else WAIT_WHILE_SILENT):
+        if position - self._written > (self._patience if self._is_flowing else WAIT_WHILE_SILENT):
             self._is_flowing = False
             self._pad_to(position - WAIT_WHILE_SILENT)
 

@@ -1,18 +1,18 @@
 """Reads a camera on a thread of its own, so that capture times do not depend on how busy the reader is."""
 
-import queue
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from nreal_observer.calibration.errors import UserError
-from nreal_observer.devices.cameras.camera import Camera, CameraLostError, Picture
+from nreal_observer.devices.cameras.camera import MAX_SOUNDS, Camera, CameraLostError, Hearing, Picture, Sound, drained
+from nreal_observer.devices.cameras.file_camera import FileCamera
 from nreal_observer.devices.cameras.stream import StreamCamera
-from nreal_observer.devices.cameras.video_file import FileCamera
 from nreal_observer.devices.cameras.webcam import Webcam
 
-QUEUE_FRAMES = 15
+QUEUE_FRAMES, QUEUE_BYTES = 15, 64_000_000  # ten pictures at 1080p, and never fewer than two
 RETRY_S = 1.0
 
 
@@ -30,27 +30,43 @@ class Capture:
         self._opener = opener
         self._camera = opener()
         self.name, self.rate, self.is_live = self._camera.name, self._camera.rate, self._camera.is_live
+        self.has_sound = isinstance(self._camera, Hearing) and self._camera.has_sound
         self.dropped = 0
         self.lost_because: str | None = None
-        self._pictures: queue.Queue[Picture] = queue.Queue(QUEUE_FRAMES)
+        self._pictures: deque[Picture] = deque()
+        self._sounds: deque[Sound] = deque(maxlen=MAX_SOUNDS)
+        self._changed = threading.Condition()
+        self._ended = False
         self._failure: Exception | None = None
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="capture", daemon=True)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._pictures)
 
     def start(self) -> None:
         self._thread.start()
 
     def next(self, timeout_s: float) -> Picture | None:
         """None if no picture came in time. Raises EOFError after a file's last."""
-        ended = not self._thread.is_alive()
-        with suppress(queue.Empty):
-            return self._pictures.get(timeout=0 if ended else timeout_s)
-        if ended:
-            raise self._failure or EOFError
+        with self._changed:
+            self._changed.wait_for(lambda: self._pictures or self._ended, timeout_s)
+            if self._pictures:
+                self._changed.notify_all()
+                return self._pictures.popleft()
+            if self._ended:
+                raise self._failure or EOFError
         return None
 
+    def take_sounds(self) -> list[Sound]:
+        """On the pictures' clock. A picture's sound is here no later than the picture."""
+        return drained(self._sounds)
+
     def close(self) -> None:
-        self._stopping.set()
+        with self._changed:
+            self._stopping.set()
+            self._changed.notify_all()
         if self._thread.ident is None:
             self._camera.close()
         else:
@@ -67,6 +83,8 @@ class Capture:
                     self.lost_because = str(error)
                     self._reopen()
                     continue
+                if self.has_sound and isinstance(self._camera, Hearing):
+                    self._sounds.extend(self._camera.take_sounds())
                 if picture is None:
                     return
                 self.lost_because = None
@@ -74,17 +92,21 @@ class Capture:
         except Exception as error:
             self._failure = error
         finally:
+            with self._changed:
+                self._ended = True
+                self._changed.notify_all()
             self._camera.close()
 
     def _put(self, picture: Picture) -> None:
-        if self.is_live and self._pictures.full():
-            with suppress(queue.Empty):
-                self._pictures.get_nowait()
+        room = max(min(QUEUE_FRAMES, QUEUE_BYTES // picture.rgb.nbytes), 2)
+        with self._changed:
+            if not self.is_live:
+                self._changed.wait_for(lambda: len(self._pictures) < room or self._stopping.is_set())
+            while self.is_live and len(self._pictures) >= room:
+                self._pictures.popleft()
                 self.dropped += 1
-        while not self._stopping.is_set():
-            with suppress(queue.Full):
-                self._pictures.put(picture, timeout=0.1)
-                return
+            self._pictures.append(picture)
+            self._changed.notify_all()
 
     def _reopen(self) -> None:
         self._camera.close()

@@ -1,43 +1,41 @@
-"""What coded pictures share: choosing the video track, and turning its frames into upright RGB."""
+"""What coded pictures and sounds share: turning them into upright RGB and mono samples."""
 
-from collections.abc import Iterator
+import os
+import struct
+import threading
+from collections.abc import Callable, Iterator
 from fractions import Fraction
-from typing import Any
 
 import av
 import cv2
 import numpy as np
 from av.container import InputContainer
-from av.stream import Disposition
+from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from nreal_observer.devices.cameras.camera import Picture, plausible_rate
+from nreal_observer.calibration.units import SECOND
+from nreal_observer.devices.cameras.camera import MAX_PIXELS, Picture, Sound
+from nreal_observer.devices.cameras.colour import rgb_of
+from nreal_observer.devices.cameras.tracks import fraction_of, frame_rate, open_input, video_track
+
+__all__ = ["Decoder", "RgbConverter", "SoundDecoder", "frame_rate", "open_input", "stamp_of", "to_rgb", "video_track"]
 
 ROTATIONS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
+MAX_THREADS = 4  # each holds frames of its own
+
+_per_thread = threading.local()
 
 
-def open_input(source: str, **options: Any) -> InputContainer:
-    if int(av.__version__.partition(".")[0]) < 19:
-        options["metadata_errors"] = "replace"  # or a title that is not UTF-8 raises; later releases need no telling
-    container = av.open(source, "r", **options)
-    assert isinstance(container, InputContainer)
-    return container
+def to_rgb(frame: av.VideoFrame) -> NDArray[np.uint8]:
+    """By the frame's colour tags, and not turned."""
+    if not hasattr(_per_thread, "reformatter"):
+        _per_thread.reformatter = VideoReformatter()
+    return rgb_of(frame, _per_thread.reformatter)
 
 
-def fraction_of(ratio: Any) -> Fraction | None:
-    """None for one that is unknown. PyAV has its own type for these from release 19."""
-    return Fraction(ratio.numerator, ratio.denominator) if ratio and ratio.denominator else None
-
-
-def frame_rate(track: av.VideoStream) -> Fraction:
-    return plausible_rate(fraction_of(track.guessed_rate), fraction_of(track.average_rate))
-
-
-def video_track(container: InputContainer) -> av.VideoStream | None:
-    """The first video track that is not cover art."""
-    tracks = [track for track in container.streams.video if not track.disposition & Disposition.attached_pic]
-    return tracks[0] if tracks else None
+def stamp_of(frame: av.VideoFrame | av.AudioFrame, ticks: int | None) -> int | None:
+    return None if ticks is None or not frame.time_base else round(ticks * frame.time_base * SECOND)
 
 
 class RgbConverter:
@@ -45,22 +43,53 @@ class RgbConverter:
         self._reformatter = VideoReformatter()
 
     def convert(self, frame: av.VideoFrame, anticlockwise_degrees: float) -> NDArray[np.uint8]:
-        converted = self._reformatter.reformat(frame, format="rgb24", src_color_range=frame.color_range, threads=1)
-        rgb = converted.to_ndarray()
+        rgb = rgb_of(frame, self._reformatter)
         turn = ROTATIONS.get(round(anticlockwise_degrees / 90) % 4)
-        return np.ascontiguousarray(rgb.copy() if turn is None else cv2.rotate(rgb, turn), dtype=np.uint8)
+        return rgb if turn is None else np.asarray(cv2.rotate(rgb, turn), dtype=np.uint8)
+
+
+class SoundDecoder:
+    def __init__(self, track: av.AudioStream) -> None:
+        self.track = track
+        self._mixer: tuple[object, av.AudioResampler] | None = None
+        self._next_ns = 0
+
+    def sounds(self, packet: av.Packet) -> Iterator[Sound]:
+        """At the container's own times. A damaged packet gives none."""
+        try:
+            for frame in self.track.decode(packet):
+                kind = (frame.format.name, frame.layout.name, frame.sample_rate)
+                if self._mixer is None or self._mixer[0] != kind:
+                    self._mixer = (kind, av.AudioResampler("s16", "mono", frame.sample_rate))
+                stamp_ns = stamp_of(frame, frame.pts)
+                self._next_ns = self._next_ns if stamp_ns is None else stamp_ns
+                for mono in self._mixer[1].resample(frame):
+                    yield Sound(np.array(mono.to_ndarray().ravel(), np.int16), mono.sample_rate, self._next_ns)
+                    self._next_ns += mono.samples * SECOND // mono.sample_rate
+        except av.FFmpegError:
+            return
 
 
 class Decoder:
-    def __init__(self, container: InputContainer, track: av.VideoStream) -> None:
+    def __init__(self, container: InputContainer, track: av.VideoStream, may_lag: bool = False) -> None:
+        """`may_lag` lets heavy video be decoded on several threads, which holds a few frames back."""
         self.packets = 0
         self.damaged_packets = 0
         self._container = container
         self._track = track
         self._converter = RgbConverter()
+        codec = track.codec_context
+        codec.options = {"max_pixels": str(MAX_PIXELS * 9 // 8)}  # should the size change; FFmpeg counts its padding
+        codec.thread_count = min(os.cpu_count() or 1, MAX_THREADS)
+        if may_lag and (codec.name == "hevc" or track.width * track.height > 1920 * 1088):
+            codec.thread_type = "AUTO"
 
-    def frames(self) -> Iterator[av.VideoFrame]:
-        for packet in self._container.demux(self._track):
+    def frames(self, hearing: tuple[SoundDecoder, Callable[[Sound], None]] | None = None) -> Iterator[av.VideoFrame]:
+        for packet in self._container.demux([self._track, hearing[0].track] if hearing else [self._track]):
+            if hearing and packet.stream.type == "audio":
+                for sound in hearing[0].sounds(packet):
+                    hearing[1](sound)
+                continue
             self.packets += bool(packet.size)
             try:
                 yield from self._track.decode(packet)
@@ -69,5 +98,16 @@ class Decoder:
 
     def picture(self, frame: av.VideoFrame, t_ns: int) -> Picture:
         aspect = fraction_of(self._track.sample_aspect_ratio) or Fraction(1)
-        is_on_its_side = round(frame.rotation / 90) % 2
-        return Picture(self._converter.convert(frame, frame.rotation), t_ns, 1 / aspect if is_on_its_side else aspect)
+        rgb = self._converter.convert(frame, frame.rotation)
+        if _is_mirrored(frame):  # FFmpeg's angle says where the picture's x axis goes, so it is y that is reversed
+            rgb = np.asarray(cv2.flip(rgb, round(frame.rotation / 90) % 2), dtype=np.uint8)
+        return Picture(rgb, t_ns, 1 / aspect if round(frame.rotation / 90) % 2 else aspect)
+
+
+def _is_mirrored(frame: av.VideoFrame) -> bool:
+    # Not frame.side_data, which ties the frame into a cycle, so that its memory would wait for the collector.
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+    if matrix is None:
+        return False
+    a, b, _, c, d = struct.unpack_from("=5i", bytes(matrix))
+    return bool(a * d < b * c)

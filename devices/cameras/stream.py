@@ -2,14 +2,25 @@
 
 import re
 import time
+from collections import deque
+from dataclasses import replace
 
 import av
 
 from nreal_observer.calibration.clock import ArrivalClock
 from nreal_observer.calibration.errors import UserError, os_reason
 from nreal_observer.calibration.units import SECOND
-from nreal_observer.devices.cameras.camera import USUAL_RATE, CameraLostError, Picture
-from nreal_observer.devices.cameras.decoding import Decoder, frame_rate, open_input, video_track
+from nreal_observer.devices.cameras.camera import (
+    MAX_SOUNDS,
+    USUAL_RATE,
+    CameraLostError,
+    Picture,
+    Sound,
+    check_size,
+    drained,
+)
+from nreal_observer.devices.cameras.decoding import Decoder, SoundDecoder, stamp_of
+from nreal_observer.devices.cameras.tracks import frame_rate, open_input, sound_track, video_track
 
 OPEN_TIMEOUT_S, READ_TIMEOUT_S = 8.0, 3.0
 OPTIONS = {
@@ -33,16 +44,24 @@ class StreamCamera:
                 f"The camera {self.name} cannot be opened ({reason}). Check that it is streaming, and its address."
             ) from None
         track = video_track(self._container)
-        if track is None:
+        try:
+            if track is None:
+                raise UserError(f"The camera {self.name} sends no video. Check its address.")
+            check_size(self.name, track.width, track.height)
+        except UserError:
             self._container.close()
-            raise UserError(f"The camera {self.name} sends no video. Check its address.")
+            raise
         self._is_timed = self._container.format.name not in UNTIMED_FORMATS
         self.rate = frame_rate(track) if self._is_timed else USUAL_RATE
         # A finished clip on a web server arrives all at once, and is played at its own speed like any file.
         self.is_live = not (self._is_timed and self._container.duration and url.lower().startswith("http"))
         self._start_ns: int | None = None
         self._decoder = Decoder(self._container, track)
-        self._frames = self._decoder.frames()
+        heard = sound_track(self._container) if self._is_timed else None
+        self.has_sound = heard is not None
+        self._sounds: deque[Sound] = deque(maxlen=MAX_SOUNDS)  # at the stream's own times
+        self._offset_ns: int | None = None  # from those to ours
+        self._frames = self._decoder.frames((SoundDecoder(heard), self._sounds.append) if heard else None)
         self._clock = ArrivalClock()
 
     def read(self) -> Picture | None:
@@ -55,16 +74,22 @@ class StreamCamera:
                 raise CameraLostError("the stream ended")
             return None
         t_ns = self._capture_time(frame)
+        if (stamp_ns := stamp_of(frame, frame.pts)) is not None:
+            self._offset_ns = t_ns - stamp_ns
         return self._decoder.picture(frame, t_ns)
+
+    def take_sounds(self) -> list[Sound]:
+        if self._offset_ns is None:
+            return []
+        return [replace(sound, t_ns=sound.t_ns + self._offset_ns) for sound in drained(self._sounds)]
 
     def close(self) -> None:
         self._container.close()
 
     def _capture_time(self, frame: av.VideoFrame) -> int:
         now_ns = time.perf_counter_ns()
-        if not self._is_timed or frame.pts is None or not frame.time_base:
+        if not self._is_timed or (stamp_ns := stamp_of(frame, frame.pts)) is None:
             return now_ns
-        stamp_ns = round(frame.pts * frame.time_base * SECOND)
         if self.is_live:
             return self._clock.local_ns(stamp_ns, now_ns)
         if self._start_ns is None:

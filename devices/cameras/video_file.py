@@ -1,95 +1,170 @@
-"""A video file, read as fast as it decodes or played at its own speed."""
+"""A video file, read as fast as it decodes."""
 
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import av
+from av.container import InputContainer
 
 from nreal_observer.calibration.errors import UserError, os_reason
 from nreal_observer.calibration.units import MILLISECOND, SECOND
-from nreal_observer.devices.cameras.camera import Picture
-from nreal_observer.devices.cameras.decoding import Decoder, frame_rate, open_input, video_track
+from nreal_observer.devices.cameras.camera import Picture, Sound, check_size
+from nreal_observer.devices.cameras.decoding import Decoder, SoundDecoder, stamp_of
+from nreal_observer.devices.cameras.tracks import (
+    frame_rate,
+    is_steady,
+    open_input,
+    sound_track,
+    typical_rate,
+    video_track,
+)
+
+INDEXED_FORMATS = ("mov", "matroska")  # others may restart their times, or seek to what is no key frame
+FRAMES_SAMPLED = 600
 
 
 class VideoFile:
-    """Its pictures are timed from the first."""
+    """Its pictures and sounds are timed from the first picture. Each reading of them is independent of any other."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.complaint: str | None = None  # once it has been read from start to end
+        self._open: list[InputContainer] = []
+        with self._opened() as (container, track):
+            check_size(str(path), track.width, track.height)
+            self.frame_count = track.frames or None
+            self.has_sound = sound_track(container) is not None
+            self._format = container.format.name.partition(",")[0]
+            self.rate = frame_rate(track)
+            if self._format in INDEXED_FORMATS and not is_steady(track):
+                stamps = islice(_packet_times(container, track), FRAMES_SAMPLED)
+                self.rate = typical_rate(track, [stamp_ns / SECOND for stamp_ns in stamps])
+
+    @cached_property
+    def duration_ns(self) -> int:
+        """To the end of the last picture."""
+        with self._opened() as (container, track):
+            period_ns = round(SECOND / self.rate)
+            if self._format not in INDEXED_FORMATS:
+                stamps = [(packet.dts or 0) * (packet.time_base or 0) for packet in _packets(container, track)]
+                steps = (round((b - a) * SECOND) for a, b in pairwise(stamps))
+                return period_ns + sum(step if step > MILLISECOND else period_ns for step in steps)
+            # Headers count the sound too, or what an edit left out, or what a copy never finished.
+            return max(_packet_times(container, track), default=self._first_ns) - self._first_ns + period_ns
+
+    def pictures(self, from_ns: int = 0) -> Iterator[Picture]:
+        """Those at or after this time."""
+        t_ns: int | None = None
+        with self._opened() as (container, track):
+            decoder = Decoder(container, track, may_lag=True)
+            try:
+                first_ns, frames = self._frames_near(from_ns, container, track, decoder)
+                for frame in frames:
+                    stamp_ns = self._stamp_of(frame)
+                    first_ns = (stamp_ns or 0) if first_ns is None else first_ns
+                    if t_ns is None:
+                        t_ns = (stamp_ns or 0) - first_ns
+                    elif stamp_ns is not None and stamp_ns - first_ns > t_ns + MILLISECOND:
+                        t_ns = stamp_ns - first_ns
+                    else:  # a bare stream has no times, and a joined one may start them again
+                        t_ns += round(SECOND / self.rate)
+                    if t_ns >= from_ns:
+                        yield decoder.picture(frame, t_ns)
+            except av.FFmpegError as error:
+                after_s = (t_ns or 0) / SECOND
+                raise UserError(f"{self.path}: is damaged after {after_s:.1f} s ({os_reason(error)}).") from None
+        if t_ns is None:
+            raise UserError(f"{self.path}: holds no frame that can be decoded. Check that it plays elsewhere.")
+        if from_ns <= 0:
+            self._note_damage(decoder, t_ns)
+
+    def sounds(self) -> Iterator[Sound]:
+        """Mono, at the file's own sample rate. Whatever comes before the first picture is left out."""
+        with self._opened() as (container, _):
+            if (track := sound_track(container)) is None:
+                return
+            decoder = SoundDecoder(track)
+            with suppress(av.FFmpegError):  # reading the pictures names the damage
+                for sound in chain.from_iterable(map(decoder.sounds, container.demux(track))):
+                    t_ns = sound.t_ns - self._first_ns
+                    early = max(-(t_ns * sound.rate // SECOND), 0)
+                    if early < len(sound.samples):
+                        yield Sound(sound.samples[early:], sound.rate, max(t_ns + early * SECOND // sound.rate, 0))
+
+    def close(self) -> None:
+        while self._open:
+            self._open.pop().close()
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         try:
             # An absolute path, so that FFmpeg does not take "take 12:30.mp4" for a protocol.
-            self._container = open_input(str(path.absolute()))
+            container = open_input(str(self.path.absolute()))
         except OSError as error:
-            raise UserError(f"{path}: cannot be read ({os_reason(error)}). Check the path.") from None
+            raise UserError(f"{self.path}: cannot be read ({os_reason(error)}). Check the path.") from None
         except av.FFmpegError:
-            raise UserError(f"{path}: is not a video, or is damaged. Check that it plays elsewhere.") from None
-        track = video_track(self._container)
-        if track is None or track.codec_context is None:
-            self._container.close()
-            raise UserError(f"{path}: has no video track that can be decoded. Check that it plays elsewhere.")
-        self.rate = frame_rate(track)
-        self.frame_count = track.frames or None
-        self.complaint: str | None = None  # once it has been read to the end
-        self._decoder = Decoder(self._container, track)
-
-    def pictures(self) -> Iterator[Picture]:
-        first_ns: int | None = None
-        t_ns = 0
+            raise UserError(f"{self.path}: is not a video, or is damaged. Check that it plays elsewhere.") from None
+        self._open.append(container)
         try:
-            for frame in self._decoder.frames():
-                stamp_ns = self._stamp_of(frame)
-                if first_ns is None:
-                    first_ns = stamp_ns or 0
-                elif stamp_ns is not None and stamp_ns - first_ns > t_ns + MILLISECOND:
-                    t_ns = stamp_ns - first_ns
-                else:  # a bare stream has no times, and a joined one may start them again
-                    t_ns += round(SECOND / self.rate)
-                yield self._decoder.picture(frame, t_ns)
-        except av.FFmpegError as error:
-            raise UserError(f"{self.path}: is damaged after {t_ns / SECOND:.1f} s ({os_reason(error)}).") from None
-        if first_ns is None:
-            raise UserError(f"{self.path}: holds no frame that can be decoded. Check that it plays elsewhere.")
-        packets = self._decoder.packets
-        if self.frame_count and packets < 0.9 * self.frame_count and t_ns * self.rate < 0.9 * self.frame_count * SECOND:
-            self.complaint = f"{self.path} is cut short: it ends after {packets} of its {self.frame_count} frames."
-        elif damaged := self._decoder.damaged_packets:
-            self.complaint = f"{self.path} has {damaged} damaged frames, which were left out."
+            if (track := video_track(container)) is None:
+                raise UserError(f"{self.path}: has no video track that can be decoded. Check that it plays elsewhere.")
+            yield container, track
+        finally:
+            if container in self._open:
+                self._open.remove(container)
+                container.close()
+
+    @cached_property
+    def _first_ns(self) -> int:
+        """Only decoding tells which frame is the first: an edit or a missing key frame may hide some."""
+        with self._opened() as (container, track), suppress(av.FFmpegError):
+            for frame in Decoder(container, track).frames():
+                # An AVI's sound starts with its first frame, however late the decoder gives that out.
+                return 0 if self._format == "avi" else self._stamp_of(frame) or 0
+        return 0
+
+    def _frames_near(
+        self, from_ns: int, container: InputContainer, track: av.VideoStream, decoder: Decoder
+    ) -> tuple[int | None, Iterator[av.VideoFrame]]:
+        """Frames from no later than this time, and the stamp of the file's first if they may not start with it."""
+        if from_ns <= 0 or self._format not in INDEXED_FORMATS or not track.time_base:
+            return None, decoder.frames()
+        wanted_ns = self._first_ns + from_ns
+        for earlier_ns in (0, 2 * SECOND, from_ns + 10 * SECOND):  # a key frame may be shown after its followers
+            container.seek(int((wanted_ns - earlier_ns) / track.time_base / SECOND), stream=track)
+            frames = decoder.frames()
+            first = list(islice(frames, 1))
+            if first and (self._stamp_of(first[0]) or 0) <= wanted_ns:
+                break
+        return self._first_ns, chain(first, frames)
 
     def _stamp_of(self, frame: av.VideoFrame) -> int | None:
         # AVI stores no presentation times, and FFmpeg's guesses are out of order where frames are.
-        ticks = frame.dts if self._container.format.name == "avi" else frame.pts
-        return None if ticks is None or not frame.time_base else round(ticks * frame.time_base * SECOND)
+        return stamp_of(frame, frame.dts if self._format == "avi" else frame.pts)
 
-    def close(self) -> None:
-        self._container.close()
+    def _note_damage(self, decoder: Decoder, end_ns: int) -> None:
+        count, packets = self.frame_count, decoder.packets
+        if count and packets < 0.9 * count and end_ns * self.rate < 0.9 * count * SECOND and not self._is_trimmed():
+            self.complaint = f"{self.path} is cut short: it ends after {packets} of its {count} frames."
+        elif damaged := decoder.damaged_packets:
+            self.complaint = f"{self.path} has {damaged} damaged frames, which were left out."
+
+    def _is_trimmed(self) -> bool:
+        """A phone trims a clip by noting which part to show, and its frame count stays that of the whole."""
+        with self._opened() as (_, track):
+            declared_ns = (track.duration or 0) * (track.time_base or 0) * SECOND
+        return self._format == "mov" and 0 < 0.9 * declared_ns < self.duration_ns
 
 
-class FileCamera:
-    """Plays a file as though it were being filmed now, starting at the first `read`."""
+def _packets(container: InputContainer, track: av.VideoStream) -> Iterator[av.Packet]:
+    with suppress(av.FFmpegError):
+        yield from (packet for packet in container.demux(track) if packet.size and not packet.is_discard)
 
-    is_live = False
 
-    def __init__(self, path: Path, warn: Callable[[str], None]) -> None:
-        self._warn = warn
-        self._file = VideoFile(path)
-        self._pictures = self._file.pictures()
-        self._start_ns: int | None = None
-        self.name = path.name
-        self.rate = self._file.rate
-
-    def read(self) -> Picture | None:
-        picture = next(self._pictures, None)
-        if picture is None:
-            if self._file.complaint:
-                self._warn(self._file.complaint)
-            return None
-        if self._start_ns is None:
-            self._start_ns = time.perf_counter_ns()
-        t_ns = self._start_ns + picture.t_ns
-        time.sleep(max(t_ns - time.perf_counter_ns(), 0) / SECOND)
-        return replace(picture, t_ns=t_ns)
-
-    def close(self) -> None:
-        self._file.close()
+def _packet_times(container: InputContainer, track: av.VideoStream) -> Iterator[int]:
+    for packet in _packets(container, track):
+        if packet.pts is not None and packet.time_base:
+            yield round(packet.pts * packet.time_base * SECOND)

@@ -1,6 +1,8 @@
 """A webcam, through OpenCV, which knows each system's capture interface."""
 
+import os
 import time
+from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -9,6 +11,7 @@ from nreal_observer.calibration.errors import UserError
 from nreal_observer.devices.cameras.camera import USUAL_RATE, CameraLostError, Picture, plausible_rate
 
 USUAL_SIZE = (1280, 720)
+TRIES = 5  # a busy USB port spoils a frame now and then, and reopening would cost seconds
 
 
 class Webcam:
@@ -18,6 +21,9 @@ class Webcam:
         self.name = f"webcam {index}"
         # Or it prints a line for each backend that it tries. OpenCV 5 moved the function.
         getattr(cv2.utils, "logging", cv2).setLogLevel(0)
+        os.environ.setdefault(
+            "OPENCV_VIDEOIO_MSMF_ENABLE_HW_TRANSFORMS", "0"
+        )  # or Windows may take a minute to open it
         self._capture = cv2.VideoCapture(index)
         if not self._capture.isOpened():
             raise UserError(
@@ -33,12 +39,15 @@ class Webcam:
         self.rate = plausible_rate(self._capture.get(cv2.CAP_PROP_FPS))
 
     def read(self) -> Picture:
-        grabbed = self._capture.grab()
-        t_ns = time.perf_counter_ns()  # before decoding, which takes a varying time
-        decoded, bgr = self._capture.retrieve() if grabbed else (False, None)
-        if not decoded or bgr is None:
-            raise CameraLostError("it gives no picture")
-        return Picture(np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), dtype=np.uint8), t_ns)
+        for _ in range(TRIES):
+            with suppress(cv2.error):
+                if not self._capture.grab():
+                    break
+                t_ns = time.perf_counter_ns()  # before decoding, which takes a varying time
+                decoded, bgr = self._capture.retrieve()
+                if decoded and bgr is not None:
+                    return Picture(np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), dtype=np.uint8), t_ns)
+        raise CameraLostError("it gives no picture")
 
     def close(self) -> None:
         self._capture.release()

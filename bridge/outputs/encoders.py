@@ -1,0 +1,130 @@
+"""H.264 encoders and their settings. FFmpeg lists hardware that is not there, so each is found by trying it."""
+
+import os
+import threading
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cache
+
+import av
+import cv2
+import numpy as np
+
+from nreal_observer.bridge.outputs.yuv import tag_bt709, to_yuv
+
+CHOICE_VARIABLE = "NREAL_OBSERVER_ENCODER"  # "software" leaves the hardware alone
+KEY_FRAME_EVERY_S = 2
+MAX_THREADS = 4
+TRIAL_SIZE, TRIAL_FRAMES, MAX_HELD_FRAMES = (640, 360), 8, 3
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """`options` are as the ffmpeg program takes them."""
+
+    codec: str
+    options: dict[str, str]
+    bits_per_pixel: float = 0  # for one that aims at a bit rate rather than at a quality
+    pixel_format: str = "yuv420p"
+
+    @property
+    def is_hardware(self) -> bool:
+        return self.codec != "libx264"
+
+    def with_options(self, **options: str) -> "Encoder":
+        return replace(self, options=self.options | options)
+
+    def options_for(self, size: tuple[int, int], rate: Fraction) -> dict[str, str]:
+        # No B-frames: they would need an edit list, which a file cut short by a kill does not have.
+        options = {"g": str(max(int(KEY_FRAME_EVERY_S * rate), 1)), "bf": "0"}
+        if self.bits_per_pixel:
+            options["b"] = str(round(self.bits_per_pixel * size[0] * size[1] * rate))
+        return options | self.options
+
+    def ffmpeg_arguments(self, size: tuple[int, int], rate: Fraction) -> list[str]:
+        options = {"c": self.codec, "pix_fmt": self.pixel_format} | self.options_for(size, rate)
+        return [word for name, value in options.items() for word in (f"-{name}:v", value)]
+
+    def set_up(self, context: av.VideoCodecContext, size: tuple[int, int], rate: Fraction, aspect: Fraction) -> None:
+        """And opens it."""
+        context.width, context.height = size
+        context.pix_fmt = self.pixel_format
+        context.time_base, context.framerate = 1 / rate, rate
+        context.sample_aspect_ratio = aspect
+        context.thread_type = "AUTO"
+        context.options = self.options_for(size, rate)
+        tag_bt709(context)
+        context.open()
+
+    def open(self, size: tuple[int, int], rate: Fraction, aspect: Fraction = Fraction(1)) -> av.VideoCodecContext:
+        """One that stands alone, whose key frames carry their parameter sets."""
+        context = av.CodecContext.create(self.codec, "w")
+        assert isinstance(context, av.VideoCodecContext)
+        self.set_up(context, size, rate, aspect)
+        return context
+
+
+# No look-ahead, as frames held in the encoder would be lost to a kill.
+SOFTWARE = Encoder(
+    "libx264",
+    {
+        "preset": "ultrafast",
+        "tune": "zerolatency",
+        "crf": "18",
+        "x264-params": "deblock=1:sliced-threads=1",
+        "threads": str(min(os.cpu_count() or 1, MAX_THREADS)),
+    },
+)
+HARDWARE = (
+    Encoder("h264_videotoolbox", {"realtime": "1", "allow_sw": "0"}, 0.3),
+    Encoder("h264_nvenc", {"preset": "p4", "tune": "ll", "zerolatency": "1", "delay": "0", "forced-idr": "1"}, 0.3),
+    Encoder("h264_qsv", {"preset": "faster", "async_depth": "1", "forced_idr": "1"}, 0.3, "nv12"),
+    Encoder("h264_amf", {"usage": "lowlatency", "async_depth": "1", "forced_idr": "1"}, 0.3, "nv12"),
+    Encoder("h264_mf", {"hw_encoding": "1", "scenario": "camera_record"}, 0.3, "nv12"),
+)
+ENCODER_ERRORS = (av.FFmpegError, OSError, ValueError)
+
+_searching = threading.Lock()
+
+
+def best_encoder(rate: Fraction) -> Encoder:
+    """The number of threads shapes the output, so it does not follow the machine. It holds back under half a second."""
+    threads, ahead = (3, min(int(rate / 4), 10)) if rate >= 15 else (1, 0)
+    parameters = f"rc-lookahead={ahead}:sync-lookahead=0:sliced-threads=0:force-cfr=1"
+    return Encoder("libx264", {"preset": "faster", "crf": "14", "x264-params": parameters, "threads": str(threads)})
+
+
+def live_encoder() -> Encoder:
+    """The first call may take a second where there is a GPU, so make it before a recording needs the answer."""
+    with _searching:
+        return SOFTWARE if os.environ.get(CHOICE_VARIABLE, "").lower() == "software" else _first_that_works()
+
+
+@cache
+def _first_that_works() -> Encoder:
+    return next((encoder for encoder in HARDWARE if works(encoder)), SOFTWARE)
+
+
+def works(encoder: Encoder) -> bool:
+    """Whether it opens, gives frames out promptly and in order, and they decode to what went in."""
+    if encoder.codec not in av.codecs_available:
+        return False
+    try:
+        context = encoder.open(TRIAL_SIZE, Fraction(30))
+        packets, sent = [], []
+        for index in range(TRIAL_FRAMES):
+            rgb = np.full((TRIAL_SIZE[1], TRIAL_SIZE[0], 3), (200, 60, 30), np.uint8)
+            rgb[:, : 64 * index] = (30, 90, 220)
+            frame = to_yuv(rgb, TRIAL_SIZE)
+            frame.pts = index
+            sent.append(frame.to_ndarray())
+            packets += context.encode(frame)
+        if len(packets) < TRIAL_FRAMES - MAX_HELD_FRAMES:
+            return False
+        packets += context.encode(None)
+        decoder = av.CodecContext.create("h264", "r")
+        got = [frame.to_ndarray(format="yuv420p") for packet in [*packets, None] for frame in decoder.decode(packet)]
+        in_order = [packet.pts for packet in packets] == list(range(TRIAL_FRAMES))
+        return in_order and all(cv2.PSNR(ours, theirs) > 30 for ours, theirs in zip(sent, got, strict=True))
+    except (*ENCODER_ERRORS, cv2.error):
+        return False

@@ -1,0 +1,51 @@
+"""A video file, played at its own speed."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from nreal_observer.calibration.units import SECOND
+from nreal_observer.devices.cameras.camera import MAX_SOUNDS, Picture, Sound, drained
+from nreal_observer.devices.cameras.video_file import VideoFile
+
+
+class FileCamera:
+    """Plays a file as though it were being filmed now, starting at the first `read`."""
+
+    is_live = False
+
+    def __init__(self, path: Path, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        self._file = VideoFile(path)
+        self._pictures = self._file.pictures()
+        self._unheard = self._file.sounds()
+        self._next_sound = next(self._unheard, None)
+        self._sounds: deque[Sound] = deque(maxlen=MAX_SOUNDS)
+        self._start_ns: int | None = None
+        self.name = path.name
+        self.rate = self._file.rate
+        self.has_sound = self._next_sound is not None
+
+    def read(self) -> Picture | None:
+        picture = next(self._pictures, None)
+        if picture is None:
+            if self._file.complaint:
+                self._warn(self._file.complaint)
+            return None
+        if self._start_ns is None:
+            self._start_ns = time.perf_counter_ns()
+        while self._next_sound and self._next_sound.t_ns < picture.t_ns + SECOND / self.rate:
+            self._sounds.append(replace(self._next_sound, t_ns=self._start_ns + self._next_sound.t_ns))
+            self._next_sound = next(self._unheard, None)
+        t_ns = self._start_ns + picture.t_ns
+        time.sleep(max(t_ns - time.perf_counter_ns(), 0) / SECOND)
+        return replace(picture, t_ns=t_ns)
+
+    def take_sounds(self) -> list[Sound]:
+        """The sound up to the end of the last picture read."""
+        return drained(self._sounds)
+
+    def close(self) -> None:
+        self._file.close()

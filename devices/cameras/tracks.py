@@ -1,0 +1,70 @@
+"""Opening a container, choosing its tracks, and what they say of themselves."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.stream import Disposition
+
+from nreal_observer.devices.cameras.camera import plausible_rate
+
+USUAL_RATES = (10, 12, 15, 20, 24, 25, 30, 48, 50, 60, 90, 100, 120, 240)
+
+
+def open_input(source: str, **options: Any) -> InputContainer:
+    if int(av.__version__.partition(".")[0]) < 19:
+        options["metadata_errors"] = "replace"  # or a title that is not UTF-8 raises; later releases need no telling
+    container = av.open(source, "r", **options)
+    assert isinstance(container, InputContainer)
+    return container
+
+
+def fraction_of(ratio: Any) -> Fraction | None:
+    """None for one that is unknown. PyAV has its own type for these from release 19."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio and ratio.denominator else None
+
+
+def frame_rate(track: av.VideoStream) -> Fraction:
+    return plausible_rate(fraction_of(track.guessed_rate), fraction_of(track.average_rate))
+
+
+def is_steady(track: av.VideoStream) -> bool:
+    """Whether its declared rates agree. At a variable rate, FFmpeg's guess is any number that the times fit."""
+    average = fraction_of(track.average_rate)
+    return average is not None and abs(frame_rate(track) / average - 1) < 0.02
+
+
+def typical_rate(track: av.VideoStream, seconds: Sequence[float]) -> Fraction:
+    """From the times of some frames: the rate at which the camera ran when nothing slowed it down."""
+    steps = np.diff(np.unique(seconds))
+    if len(steps) < 2:
+        return frame_rate(track)
+    short = np.quantile(steps, 0.25, method="lower")
+    rate = max(1 / steps[(steps > 0.6 * short) & (steps < 1.6 * short)].mean(), 1 / steps.mean())
+    usual = min(USUAL_RATES, key=lambda usual: abs(usual / rate - 1))
+    return plausible_rate(usual if abs(usual / rate - 1) < 0.08 else round(rate), frame_rate(track))
+
+
+def video_track(container: InputContainer) -> av.VideoStream | None:
+    """The largest moving picture. Phones add cover art, thumbnails, stills and depth maps, in any order."""
+    tracks = [
+        track
+        for track in container.streams.video
+        if track.codec_context is not None and not track.disposition & Disposition.attached_pic
+    ]
+    most = max((track.frames for track in tracks), default=0)
+    moving = [track for track in tracks if not 0 < track.frames < most / 4]
+    return max(moving, key=lambda track: (track.width * track.height, _is_default(track)), default=None)
+
+
+def sound_track(container: InputContainer) -> av.AudioStream | None:
+    """An iPhone adds a spatial track, which FFmpeg cannot decode."""
+    tracks = [track for track in container.streams.audio if track.codec_context is not None]
+    return max(tracks, key=_is_default, default=None)
+
+
+def _is_default(track: av.VideoStream | av.AudioStream) -> bool:
+    return bool(track.disposition & Disposition.default)
