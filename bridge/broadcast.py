@@ -6,18 +6,24 @@ import zmq
 
 from nreal_observer.devices.network import LOOPBACK, bind_error
 
+# Plain numbers, as arithmetic on pyzmq's enums takes longer than a send.
+LAST_FRAME, MORE_FRAMES = int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)
+EVENTS, READABLE = int(zmq.EVENTS), int(zmq.POLLIN)
+
 
 class Broadcaster:
     """Keeps up to `backlog` messages for each subscriber.
 
-    Past that, a slow subscriber loses messages alone and unseen; or, if `counted`, all lose them and `dropped` says so.
+    Past that, a slow subscriber loses messages alone; or, if `counted`, all lose them and `dropped` says so.
     """
 
     def __init__(self, context: zmq.Context[zmq.Socket[bytes]], port: int, backlog: int, counted: bool = False) -> None:
         self.dropped = 0
+        self._is_counted = counted
+        self._has_overflowed = False
         self._socket = context.socket(zmq.XPUB)
         self._socket.setsockopt(zmq.XPUB_VERBOSE, 1)
-        self._socket.setsockopt(zmq.XPUB_NODROP, int(counted))
+        self._socket.setsockopt(zmq.XPUB_NODROP, 1)
         self._socket.setsockopt(zmq.SNDHWM, backlog)
         self._socket.setsockopt(zmq.LINGER, 200)
         try:
@@ -30,15 +36,32 @@ class Broadcaster:
 
     def send(self, *frames: bytes) -> None:
         try:
-            self._socket.send_multipart(frames, zmq.NOBLOCK)
+            self._send(frames)
         except zmq.Again:
-            self.dropped += 1
+            if self._is_counted:
+                self.dropped += 1
+                return
+            # Sent this way, it sets the slow subscriber aside until that has caught up.
+            self._has_overflowed = True
+            self._socket.setsockopt(zmq.XPUB_NODROP, 0)
+            self._send(frames)
+            self._socket.setsockopt(zmq.XPUB_NODROP, 1)
+
+    def take_overflow(self) -> bool:
+        """Whether a subscriber has begun to lose messages since the last call. ZeroMQ does not say how many."""
+        has_overflowed, self._has_overflowed = self._has_overflowed, False
+        return has_overflowed
 
     def new_subscriptions(self) -> tuple[bytes, ...]:
         """The topic prefixes subscribed to since the last call."""
         prefixes = []
-        while self._socket.poll(0):
+        while int(self._socket.getsockopt(EVENTS)) & READABLE:
             message = self._socket.recv()
             if message.startswith(b"\x01"):
                 prefixes.append(message[1:])
         return tuple(prefixes)
+
+    def _send(self, frames: tuple[bytes, ...]) -> None:
+        for frame in frames[:-1]:
+            self._socket.send(frame, MORE_FRAMES)
+        self._socket.send(frames[-1], LAST_FRAME)

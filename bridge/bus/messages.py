@@ -72,9 +72,11 @@ class Rpc(Message, frozen=True):
 
 TOPICS: dict[str, type[Message]] = {kind.topic: kind for kind in (Headset, Created, Removed, Poses, Values, Rpc)}
 
+_pack = msgspec.msgpack.Encoder().encode
+
 
 def encode(message: Message) -> tuple[bytes, bytes]:
-    return message.topic.encode(), msgpack.packb(msgspec.to_builtins(message))
+    return message.topic.encode(), _pack(message)
 
 
 def decode(topic: bytes, body: bytes) -> Message | None:

@@ -22,6 +22,11 @@ class World:
     aligned_ns: int = 0
     measured: Pose | None = None  # by the camera, which comes before all else
 
+    @property
+    def is_located(self) -> bool:
+        """By a measurement or a sighting, rather than on the scene file's word."""
+        return self.measured is not None or self.sightings.alignment is not None
+
     def place(self, pose: Pose) -> Pose:
         """In the anchor frame; if it is not aligned, as if its origin were the anchor's."""
         return self.anchor_from_world @ pose if self.anchor_from_world else pose
@@ -80,6 +85,17 @@ class Headset:
 
     def leave_world(self, t_ns: int) -> None:
         self._outlet.append(feed.WorldLeft(t_ns, self.world.number))
+
+    def start_afresh(self, t_ns: int) -> None:
+        """For another run of the app, which has another origin."""
+        world = World(self._outlet.new_number())
+        self.align(t_ns, world)
+        self.enter(t_ns, world)
+
+    def give_alignment(self, t_ns: int, given: Pose | None) -> None:
+        if given != self._given:
+            self._given = given
+            self.align(t_ns, self.world, since_ns=t_ns)
 
     def align(self, t_ns: int, world: World, since_ns: int = 0) -> None:
         """Works out the alignment that holds from `since_ns`. The glasses' own sightings come before the scene file."""

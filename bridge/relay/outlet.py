@@ -21,14 +21,17 @@ class StockCall:
     name: str
 
 
+# Each start of the relay has its own run of numbers. The largest object id made from them still fits a double.
+NUMBERS_PER_GENERATION, GENERATIONS = 1 << 20, 256
+
 Outgoing = feed.FeedEntry | bus.Message | Notice | ToShim | StockCall
 
 
 class Outlet(list[Outgoing]):
-    def __init__(self) -> None:
+    def __init__(self, generation: int = 0) -> None:
         super().__init__()
         self._warnings = SaidOnce()
-        self._numbers = count(1)
+        self._numbers = count(generation % GENERATIONS * NUMBERS_PER_GENERATION + 1)
 
     def new_number(self) -> int:
         """For a sender or a world."""

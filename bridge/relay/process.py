@@ -9,41 +9,47 @@ import zmq
 from nreal_observer.bridge.broadcast import Broadcaster
 from nreal_observer.bridge.bus.messages import Message, encode
 from nreal_observer.bridge.feed import Entry, encode_entry
-from nreal_observer.bridge.orders import Call, RelayOrder, SetAlignment, SetHidden, SetLock, SetNudges
+from nreal_observer.bridge.orders import Call, RelayOrder, SetAlignment, SetHidden, SetLock, SetNudges, SetScene
 from nreal_observer.bridge.processes import Parent
 from nreal_observer.bridge.relay.outlet import StockCall, ToShim
 from nreal_observer.bridge.relay.roster import Roster
-from nreal_observer.bridge.reports import STATUS_EVERY_S, RelayReady
+from nreal_observer.bridge.reports import STATUS_EVERY_S, Notice, RelayReady
 from nreal_observer.bridge.settings import Settings
 from nreal_observer.calibration.units import MILLISECOND, SECOND
+from nreal_observer.devices.allowance import Allowance
 from nreal_observer.devices.sharing.admission import Admission
 from nreal_observer.devices.sharing.server import SharingServer
 
 CHORES_EVERY_NS = 20 * MILLISECOND
 BUS_BACKLOG = 20_000
 FEED_BACKLOG = 500_000
+NOTICES_PER_SECOND, NOTICES_AT_ONCE = 5, 200
 
 
-def run(parent: Parent, settings: Settings) -> None:
+def run(parent: Parent, settings: Settings, generation: int = 0, feed_port: int = 0) -> None:
+    """`generation` counts the relays before this one, whose numbers the studio may still be using."""
     addresses = settings.addresses
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
     try:
-        ports = (addresses.sharing_port, addresses.discovery_port)
-        with closing(SharingServer(addresses.bind, *ports, Admission(settings.allowed))) as server:
-            Relay(parent, settings, server, context).run()
+        ports, admission = (addresses.sharing_port, addresses.discovery_port), Admission(settings.allowed)
+        with closing(SharingServer(addresses.bind, *ports, admission, generation=generation)) as server:
+            bus = Broadcaster(context, addresses.bus_port, BUS_BACKLOG)
+            feed = Broadcaster(context, feed_port, FEED_BACKLOG, counted=True)
+            Relay(parent, Roster(settings.scene, settings.nudges, generation), server, bus, feed).run()
     finally:
         context.destroy()
 
 
 class Relay:
     def __init__(
-        self, parent: Parent, settings: Settings, server: SharingServer, context: zmq.Context[zmq.Socket[bytes]]
+        self, parent: Parent, roster: Roster, server: SharingServer, bus: Broadcaster, feed: Broadcaster
     ) -> None:
         self._parent = parent
+        self._roster = roster
         self._server = server
-        self._roster = Roster(settings.scene, settings.nudges)
-        self._bus = Broadcaster(context, settings.addresses.bus_port, BUS_BACKLOG)
-        self._feed = Broadcaster(context, 0, FEED_BACKLOG, counted=True)
+        self._bus = bus
+        self._feed = feed
+        self._notices = Allowance(NOTICES_PER_SECOND, NOTICES_AT_ONCE)
         self._status_due_ns = 0
 
     def run(self) -> None:
@@ -51,7 +57,9 @@ class Relay:
         self._parent.report(RelayReady(server.port, server.discovery.port, self._bus.port, self._feed.port))
         chores_due_ns = 0
         while not self._parent.stopping:
-            for t_ns, event in server.poll(CHORES_EVERY_NS):
+            happenings = server.poll(CHORES_EVERY_NS)
+            self._greet_subscribers()  # first, so that they hear of an object before they hear it move
+            for t_ns, event in happenings:
                 self._roster.handle(t_ns, event)
             self._publish()
             if (now_ns := time.perf_counter_ns()) >= chores_due_ns:
@@ -71,14 +79,23 @@ class Relay:
             elif isinstance(item, StockCall):
                 self._server.hub.call(item.id, item.name)
             else:
-                self._parent.report(item)
+                self._say(item)
         self._roster.outgoing.clear()
+
+    def _say(self, notice: Notice) -> None:
+        now_ns = time.perf_counter_ns()
+        if not self._notices.is_spent(now_ns):
+            self._notices.spend(now_ns)
+            self._parent.report(notice)
 
     def _do_chores(self, now_ns: int) -> None:
         for order in self._parent.orders():
             self._obey(order, now_ns)
             self._status_due_ns = 0
-        self._greet_subscribers()
+        if self._bus.take_overflow():
+            self._roster.outgoing.warn(
+                f"A program on the bus has fallen {BUS_BACKLOG:,} messages behind, and is losing messages."
+            )
         if now_ns >= self._status_due_ns:
             self._status_due_ns = now_ns + round(STATUS_EVERY_S * SECOND)
             self._parent.report(
@@ -102,6 +119,8 @@ class Relay:
                 self._roster.set_alignment(now_ns, world, anchor_from_world)
             case SetNudges(nudges):
                 self._roster.set_nudges(now_ns, nudges)
+            case SetScene(scene):
+                self._roster.set_scene(now_ns, scene)
 
     def _greet_subscribers(self) -> None:
         topics, studio_is_new = self._bus.new_subscriptions(), self._feed.new_subscriptions()

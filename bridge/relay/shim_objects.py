@@ -1,87 +1,69 @@
 """The objects of one run of an app with the shim, as its batches describe them, in whatever order those come."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.bus import messages as bus
+from nreal_observer.bridge.relay.calls import Calls
 from nreal_observer.bridge.relay.headset import World
 from nreal_observer.bridge.relay.outlet import Outgoing, Outlet
+from nreal_observer.bridge.relay.shim_object import ShimObject
+from nreal_observer.bridge.relay.shim_parts import ShimParts
 from nreal_observer.calibration.axes import from_unity
 from nreal_observer.calibration.history import Sample
-from nreal_observer.calibration.pose import Vector
 from nreal_observer.calibration.units import MICROSECOND
-from nreal_observer.devices.shim.batches import TELEPORTED, Batch, Change, Color, Declaration
+from nreal_observer.devices.recent import Recent
+from nreal_observer.devices.shim.batches import MAX_OBJECTS, TELEPORTED, Batch, Declaration
 
-MAX_OBJECTS = 4096
 REMEMBERED_REMOVALS = 20_000
 
 
-@dataclass
-class ShimObject:
-    number: int  # the shim's own
-    id: int  # ours
-    first_ns: int  # on the device's clock, like sampled_ns
-    sampled_ns: int = -1
-    latest: tuple[Sample, World] | None = None
-    scale: Vector | None = None
-    color: Color | None = None
-    declaration: Declaration | None = None
-    created_ns: int = 0
-    published_ns: int = 0
-    hidden: bool = False
-
-    @property
-    def key(self) -> str | None:
-        """None for a part, and until it is declared."""
-        return self.declaration.key if self.declaration and not self.declaration.parent else None
-
-    def on_the_bus(self) -> bus.ObjectPose:
-        assert self.latest and self.key is not None
-        sample, world = self.latest
-        pose = world.place(sample.pose)
-        return bus.ObjectPose(self.id, self.key, pose.position, pose.rotation, self.scale, sample.flags, self.color)
-
-
 class ShimObjects:
-    def __init__(self, headset: str, sender: int, outlet: Outlet) -> None:
+    def __init__(self, headset: str, sender: int, parts: ShimParts, outlet: Outlet) -> None:
         self.living: dict[int, ShimObject] = {}
         self._headset = headset
         self._sender = sender
+        self._first_id = (1 << 31) + (sender << 24)  # above every stock id, and apart from every other run's
+        self._parts = parts
         self._outlet = outlet
-        self._removed: dict[int, int] = {}  # with when, on the device's clock
+        self._removed: Recent[int, int] = Recent(REMEMBERED_REMOVALS)  # with when, on the device's clock
         self._newest_key: tuple[int, set[int]] = (-1, set())  # its time, and what it listed
+        self._ended: dict[int, int] = {}  # those of the removed that this batch speaks of
 
-    def id_of(self, number: int) -> int:
-        """Above every stock id, and apart from every other run's."""
-        return (1 << 31) + (self._sender << 24) + number
+    def with_id(self, object_id: int) -> ShimObject | None:
+        return self.living.get(object_id - self._first_id)
 
     def apply(self, t_ns: int, batch: Batch, world: World, offset_ns: int) -> None:
         sampled_ns = batch.time_us * MICROSECOND
-        moves, newest, ended = [], [], dict[int, int]()
-        for change in batch.changes:
-            if change.pose is None:
-                continue
-            thing = self._find(change.id, sampled_ns)
-            if thing is None and change.id not in self._removed:
-                continue
-            if thing is None:  # a late sample from before a removal belongs to the history, and must not outlive it
-                ended[change.id] = self._removed[change.id]
-            still_until_ns = sampled_ns - batch.since_previous_us * MICROSECOND if change.rested else None
-            is_cut = bool(change.flags & TELEPORTED)
-            sample = Sample(from_unity(change.pose), world.number, change.flags, is_cut, still_until_ns)
-            moves.append(feed.Move(self.id_of(change.id), sample, change.scale, change.color))
-            if change.declaration:
-                self._declare(sampled_ns + offset_ns, change.id, change.declaration)
-            if thing and self._update(thing, change, (sample, world), sampled_ns) and thing.key is not None:
-                newest.append(thing)
-        if newest:
-            self._outlet.append(self._poses(newest, sampled_ns + offset_ns))
+        true_ns, previous_ns = sampled_ns + offset_ns, sampled_ns - batch.since_previous_us * MICROSECOND
+        # Removals come first, as they may make the room for what the same batch adds.
         removed = [self._remove(sampled_ns, offset_ns, number) for number in self._gone(batch, sampled_ns)]
+        moves, newest, events = [], [], []
+        for change in batch.changes:
+            number, pose, flags, rested, scale, color, declaration, event = change
+            if pose is None:
+                continue
+            thing = self.living.get(number) or self._find(number, sampled_ns)
+            if thing is None and number not in self._ended:
+                continue
+            is_cut = bool(flags & TELEPORTED)
+            sample = Sample(from_unity(pose), world.number, flags, is_cut, previous_ns if rested else None)
+            moves.append(feed.Move(self._first_id + number, sample, scale, color))
+            if declaration and not (thing and thing.declaration) and self._has_place(number, declaration, sampled_ns):
+                self._declare(true_ns, number, declaration)
+            if thing and thing.update(change, sample, world, sampled_ns) and thing.key is not None:
+                newest.append(thing)
+            if event:
+                events.append((number, event))
+        if newest:
+            self._outlet.append(self._poses(newest, true_ns))
         self._outlet.append(feed.Sampled(t_ns, self._sender, sampled_ns, moves, removed))
-        self._outlet += (
-            feed.Sampled(t_ns, self._sender, at_ns, [], [self.id_of(number)]) for number, at_ns in ended.items()
-        )
+        for number, name in events:
+            self._call(true_ns, number, name)
+        # A late sample from before a removal belongs to the history, and must not outlive it.
+        for number, at_ns in self._ended.items():
+            self._outlet.append(feed.Sampled(t_ns, self._sender, at_ns, [], [self._first_id + number]))
+        self._ended.clear()
 
     def remove_all(self, t_ns: int, offset_ns: int) -> None:
         removed = [self._remove(t_ns - offset_ns, offset_ns, number) for number in list(self.living)]
@@ -95,49 +77,60 @@ class ShimObjects:
                     yield feed.ObjectHidden(thing.created_ns, thing.id, True)
                 move = feed.Move(thing.id, thing.latest[0], thing.scale, thing.color)
                 yield feed.Sampled(thing.published_ns, self._sender, thing.sampled_ns, [move])
+                yield from thing.calls.current_state()
             if thing.key is not None and thing.latest:
                 yield bus.Created(self._headset, thing.created_ns, thing.id, thing.key)
                 yield bus.Poses(self._headset, thing.published_ns, [thing.on_the_bus()])
 
     def _find(self, number: int, sampled_ns: int) -> ShimObject | None:
         key_ns, listed = self._newest_key
-        if number not in self.living and sampled_ns < key_ns and number not in listed:
-            self._removed.setdefault(number, key_ns)
-        if number not in self.living and number not in self._removed:
-            if len(self.living) >= MAX_OBJECTS:
-                self._outlet.warn(
-                    f"Headset {self._headset} has over {MAX_OBJECTS} objects and parts. The rest are left out."
-                )
-                return None
-            self.living[number] = ShimObject(number, self.id_of(number), sampled_ns)
+        if number in self.living:
+            return self.living[number]
+        if number not in self._removed and sampled_ns < key_ns and number not in listed:
+            self._removed[number] = key_ns
+        if number in self._removed:
+            self._ended[number] = self._removed[number]
+        elif len(self.living) >= MAX_OBJECTS:
+            self._outlet.warn(
+                f"Headset {self._headset} has over {MAX_OBJECTS:,} objects and parts. The rest are left out."
+            )
+        else:
+            object_id = self._first_id + number
+            self.living[number] = ShimObject(number, object_id, Calls(object_id), sampled_ns)
         return self.living.get(number)
 
+    def _has_place(self, number: int, declaration: Declaration, sampled_ns: int) -> bool:
+        """A part needs an object to belong to, which counts as living even if it is yet to be heard of."""
+        if not declaration.parent:
+            return True
+        parent = self._find(declaration.parent, sampled_ns)
+        if declaration.parent == number or (parent and parent.declaration and parent.declaration.parent):
+            self._outlet.warn(f"Headset {self._headset} sent a part of a part, which is left out. Parts do not nest.")
+            return False
+        return parent is not None or declaration.parent in self._ended
+
     def _declare(self, t_ns: int, number: int, declaration: Declaration) -> None:
-        thing = self.living.get(number)
-        if thing and thing.declaration:
-            return
         self._outlet.append(self._added(t_ns, number, declaration))
-        if thing:
+        if thing := self.living.get(number):
             thing.declaration, thing.created_ns, thing.published_ns = declaration, t_ns, t_ns
-            if thing.key is not None:
+            if declaration.look:
+                self._parts.add(thing.id, declaration, declaration.look)
+            else:
+                thing.key = declaration.key
                 self._outlet.append(bus.Created(self._headset, t_ns, thing.id, thing.key))
 
     def _added(self, t_ns: int, number: int, declaration: Declaration) -> feed.ObjectAdded:
-        parent = self.id_of(declaration.parent) if declaration.parent else None
-        return feed.ObjectAdded(t_ns, self._sender, self.id_of(number), declaration.key, parent, declaration.look)
+        parent = self._first_id + declaration.parent if declaration.parent else None
+        return feed.ObjectAdded(t_ns, self._sender, self._first_id + number, declaration.key, parent, declaration.look)
 
-    @staticmethod
-    def _update(thing: ShimObject, change: Change, latest: tuple[Sample, World], sampled_ns: int) -> bool:
-        """False for a sample that a newer one has overtaken."""
-        if sampled_ns <= thing.sampled_ns:
-            thing.scale, thing.color = thing.scale or change.scale, thing.color or change.color
-            return False
-        thing.sampled_ns, thing.latest = sampled_ns, latest
-        thing.scale, thing.color = change.scale or thing.scale, change.color or thing.color
-        return True
+    def _call(self, t_ns: int, number: int, name: str) -> None:
+        thing = self.living.get(number)
+        self._outlet.append(thing.calls.add(t_ns, name) if thing else feed.Called(t_ns, self._first_id + number, name))
+        if thing and thing.key is not None:
+            self._outlet.append(bus.Rpc(self._headset, t_ns, thing.id, thing.key, name))
 
     def _poses(self, things: list[ShimObject], t_ns: int) -> bus.Poses:
-        t_ns = max(t_ns, *(thing.published_ns for thing in things))  # the clock's fit may have stepped back
+        t_ns = max(t_ns, *[thing.published_ns for thing in things])  # the clock's fit may have stepped back
         for thing in things:
             thing.published_ns = t_ns
         return bus.Poses(self._headset, t_ns, [thing.on_the_bus() for thing in things])
@@ -155,11 +148,11 @@ class ShimObjects:
 
     def _remove(self, sampled_ns: int, offset_ns: int, number: int) -> int:
         self._removed[number] = min(self._removed.get(number, sampled_ns), sampled_ns)
-        if len(self._removed) > REMEMBERED_REMOVALS:
-            del self._removed[next(iter(self._removed))]
         thing = self.living.pop(number, None)
         if thing and thing.key is not None:
             self._outlet.append(
                 bus.Removed(self._headset, max(sampled_ns + offset_ns, thing.published_ns), thing.id, thing.key)
             )
-        return self.id_of(number)
+        elif thing and thing.declaration:
+            self._parts.remove(thing.id)
+        return self._first_id + number

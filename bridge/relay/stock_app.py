@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.bus import messages as bus
+from nreal_observer.bridge.relay.calls import Calls
 from nreal_observer.bridge.relay.headset import Headset
 from nreal_observer.bridge.relay.objects import SharedObject
 from nreal_observer.bridge.relay.outlet import Outgoing, Outlet
@@ -32,10 +33,18 @@ class StockApp:
             self.headset.hear(t_ns, heartbeat=True)
 
     def add(self, t_ns: int, object_id: int, key: str) -> None:
-        shared = self.objects[object_id] = SharedObject(object_id, key, self._scene.style_of(key), t_ns)
+        shared = SharedObject(object_id, key, self._scene.style_of(key), t_ns, Calls(object_id))
+        self.objects[object_id] = shared
         self.headset.hear(t_ns)
         self._outlet += self._describe_creation(shared)
-        self._outlet.warn(shared.complaint_at_creation())
+        self._outlet.warn(shared.complaint_about_model())
+
+    def set_scene(self, now_ns: int, scene: Scene) -> None:
+        self._scene = scene
+        for shared in self.objects.values():
+            if shared.restyle(scene.style_of(shared.key)) and shared.data:
+                self._read(now_ns, shared, [shared.data])  # an object at rest may not be sent again
+            self._outlet.warn(shared.complaint_about_model())
 
     def remove(self, t_ns: int, object_id: int) -> None:
         shared = self.objects.pop(object_id)
@@ -66,6 +75,7 @@ class StockApp:
                 yield feed.ObjectHidden(shared.created_ns, shared.id, True)
             yield from self._describe_pose(shared.pose[0] if shared.pose else 0, shared)
             yield from self._describe_values(shared)
+            yield from shared.calls.current_state()
 
     def statuses(self, now_ns: int) -> list[ObjectStatus]:
         name, alignment = self.headset.name, self.headset.world.anchor_from_world
@@ -95,7 +105,7 @@ class StockApp:
             )
 
     def _describe_values(self, shared: SharedObject) -> Iterator[Outgoing]:
-        if shared.data:
+        if shared.data and not shared.is_bare:
             yield feed.ValuesSent(shared.data[0], shared.id, shared.data[1])
         if shared.values:
             yield bus.Values(self.headset.name, shared.values[0], shared.id, shared.key, shared.values[1])

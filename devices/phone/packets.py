@@ -12,6 +12,7 @@ from nreal_observer.calibration.units import MILLISECOND
 LENGTHS = struct.Struct("<II")
 MAX_HEADER_BYTES = 4096
 MAX_MESSAGE_BYTES = 16 << 20
+MAX_PACKETS = 10_000  # in one message; a minute's backlog is about 5,000
 MAX_SIDE = 4096
 
 Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
@@ -70,8 +71,10 @@ _decoder: msgspec.json.Decoder[Header] = msgspec.json.Decoder(Header)
 
 
 def split_packets(data: bytes) -> Iterator[Packet]:
-    at = 0
+    at = count = 0
     while at < len(data):
+        if (count := count + 1) > MAX_PACKETS:
+            raise BadPacketError(f"the message holds over {MAX_PACKETS:,} packets")
         if at + LENGTHS.size > len(data):
             raise BadPacketError("the message ends inside a packet's lengths")
         header_size, payload_size = LENGTHS.unpack_from(data, at)

@@ -1,7 +1,6 @@
 """The Sharing server's state and rules, with no I/O: bytes go in, and events and waiting frames come out."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
 
 from google.protobuf.message import DecodeError
 
@@ -16,11 +15,11 @@ from nreal_observer.devices.sharing.framing import (
     SERVER,
     TARGET_BYTES,
     Frame,
-    FrameReader,
     FramingError,
     Kind,
 )
-from nreal_observer.devices.sharing.outbox import MAX_WAITING, Outbox
+from nreal_observer.devices.sharing.outbox import MAX_SHARE, MAX_WAITING
+from nreal_observer.devices.sharing.peer import Peer, weight_of
 from nreal_observer.devices.sharing.rooms import MAX_COMMAND_LISTS, MAX_ROOMS, Rooms
 from nreal_observer.devices.sharing.values import PREFIX, RPC, VALUES
 from nreal_observer.devices.shim.frames import FROM_SHIM, Hello, MalformedError, ShimKind
@@ -29,16 +28,9 @@ TCP_SEGMENT = 1448  # of Ethernet and Wi-Fi, with timestamps
 REFUSED_ID = -1
 # Ids stay clear of the type words 1 and 2, which one SDK helper leaves out, and all take five bytes.
 OBJECT_IDS = range(1 << 28, 1 << 31)
-
-
-@dataclass(eq=False)
-class Peer:
-    address: str
-    guid: str = ""  # empty until it logs in
-    hello: Hello | None = None  # from a shim
-    closed: bool = False
-    outbox: Outbox = field(default_factory=Outbox)
-    reader: FrameReader = field(default_factory=FrameReader)
+MAX_KEY_BYTES = 256
+MAX_BODY = 64 << 10  # of anything but a batch
+MAX_WARNINGS = 32  # about one connection
 
 
 class Hub:
@@ -48,6 +40,8 @@ class Hub:
         self._objects: dict[int, bodies.NetObject] = {}
         self._rooms = Rooms()
         self._events: list[events.Event] = []
+        self._speaker: Peer | None = None  # whose frame is being handled
+        self._has_overflowed = False
         self._handlers: dict[int, Callable[[Peer, Frame], None]] = {
             Kind.LOGIN: self._login,
             Kind.CONTEXT: self._context,
@@ -68,15 +62,32 @@ class Hub:
         taken, self._events = self._events, []
         return taken
 
-    def receive(self, peer: Peer, data: bytes) -> None:
+    def receive(self, peer: Peer, data: bytes) -> int:
+        """Returns what the frames in it count for against the peer's rate."""
+        weight, self._speaker = 0, peer
         try:
             for frame in peer.reader.feed(data):
                 if not peer.closed:
+                    weight += weight_of(frame)
                     self._handle(peer, frame)
                     self._drop_overflowed()
         except FramingError as error:
-            self._warn(peer, f"was disconnected: {error}.")
+            self.warn(peer, f"was disconnected: {error}.")
             self.disconnect(peer, "it sent a broken frame")
+        self._speaker = None
+        return weight
+
+    def is_flooding(self, sender: Peer) -> bool:
+        """Whether it is filling the queue of a client that reads as fast as it may, and must not suffer for that."""
+        return any(
+            peer.outbox.shares.get(sender.guid, 0) > MAX_SHARE and not peer.outbox.is_blocked
+            for peer in self._peers.values()
+        )
+
+    def warn(self, peer: Peer, text: str) -> None:
+        if text not in peer.warnings and len(peer.warnings) < MAX_WARNINGS:
+            peer.warnings.add(text)
+            self._events.append(events.Trouble(f"The client at {peer.address} {text}"))
 
     def send_to_shim(self, guid: str, kind: int, body: bytes) -> None:
         if (peer := self._peers.get(guid)) and peer.hello:
@@ -94,11 +105,12 @@ class Hub:
         self._drop_overflowed()
 
     def _drop_overflowed(self) -> None:
+        if not self._has_overflowed:
+            return
+        self._has_overflowed = False
         for peer in [peer for peer in self._peers.values() if peer.outbox.overflowed]:
             if not peer.closed:
-                self._warn(
-                    peer, f"was disconnected: {MAX_WAITING} frames were waiting for it, and none may be dropped."
-                )
+                self.warn(peer, f"was disconnected: {MAX_WAITING} frames were waiting for it, and none may be dropped.")
                 self.disconnect(peer, "it could not keep up")
 
     def _log_out(self, peer: Peer, reason: str) -> None:
@@ -113,14 +125,16 @@ class Hub:
     def _handle(self, peer: Peer, frame: Frame) -> None:
         handler = self._handlers.get(frame.kind)
         if handler is None:
-            self._warn(peer, f"sent the unknown message {frame.kind}, which was skipped.")
+            self.warn(peer, f"sent the unknown message {frame.kind}, which was skipped.")
         elif not peer.guid and frame.kind not in (Kind.LOGIN, ShimKind.HELLO):
-            self._warn(peer, "sent a request before logging in, which was skipped.")
+            self.warn(peer, "sent a request before logging in, which was skipped.")
+        elif len(frame.body) > MAX_BODY and frame.kind != ShimKind.BATCH:
+            self.warn(peer, f"sent a message {frame.kind} of over {MAX_BODY >> 10} KB, too long, which was skipped.")
         else:
             try:
                 handler(peer, frame)
             except (DecodeError, UnicodeDecodeError):
-                self._warn(peer, f"sent a message {frame.kind} that cannot be decoded, which was skipped.")
+                self.warn(peer, f"sent a message {frame.kind} that cannot be decoded, which was skipped.")
 
     def _hello(self, peer: Peer, frame: Frame) -> None:
         try:
@@ -128,7 +142,7 @@ class Hub:
                 raise MalformedError("it should come before the login")
             peer.hello = Hello.decode(frame.body)
         except MalformedError as error:
-            self._warn(peer, f"sent a Hello that was skipped: {error}.")
+            self.warn(peer, f"sent a Hello that was skipped: {error}.")
         else:
             peer.outbox.gap_ns = 0  # the shim reads properly, and its pings must not wait
 
@@ -140,7 +154,7 @@ class Hub:
         guid = _text(bodies.Login.FromString(frame.body).guid)
         # A GUID is also a target, so it has to survive the header's padding and be none of the fixed words.
         if not 0 < len(guid.encode()) <= TARGET_BYTES or guid.endswith("_") or guid in (EVERYONE, OTHERS, SERVER):
-            self._warn(peer, f"tried to log in as '{printable(guid)}', which is not a GUID.")
+            self.warn(peer, f"tried to log in as '{printable(guid)}', which is not a GUID.")
             return
         if guid == peer.guid:
             return
@@ -159,10 +173,9 @@ class Hub:
         room = _text(bodies.RoomRequest.FromString(frame.body).name)
         if not self._fits(peer, "a room's name", len(frame.body) + 2):  # the reply adds the state
             return
-        if frame.kind == Kind.CREATE_ROOM and not self._rooms.create(room, peer.guid):
-            self._warn(peer, f"was refused a room: there are {MAX_ROOMS} already.")
-        elif frame.kind == Kind.JOIN_ROOM:
-            self._rooms.join(room, peer.guid)
+        enters = frame.kind == Kind.CREATE_ROOM or (frame.kind == Kind.JOIN_ROOM and self._rooms.exists(room))
+        if enters and not self._rooms.enter(room, peer.guid):
+            self.warn(peer, f"was refused a room: it is in {MAX_ROOMS} already.")
         elif frame.kind == Kind.LEAVE_ROOM:
             self._rooms.leave(room, peer.guid)
         state = bodies.RoomState.CREATED if self._rooms.exists(room) else bodies.RoomState.UNINITIALIZED
@@ -172,14 +185,16 @@ class Hub:
         key = _text(bodies.CreateRequest.FromString(frame.body).key)
         created = bodies.NetObject(key=key, id=self._next_id, owner=peer.guid)
         list_size = HEADER.size + bodies.Context(objects=[*self._objects.values(), created]).ByteSize()
+        if len(key.encode()) > MAX_KEY_BYTES:
+            self._refuse(peer, key, f"its name is over {MAX_KEY_BYTES} bytes long.")
+            return
         if list_size > MAX_STOCK_FRAME:
-            self._warn(
+            self._refuse(
                 peer,
-                f"was refused a '{printable(key)}': with {len(self._objects)} objects, the list would pass the "
-                f"{MAX_STOCK_FRAME:,} bytes that Nreal's client can read. Share fewer objects, or shorten their names.",
+                key,
+                f"with {len(self._objects)} objects, the list would pass the {MAX_STOCK_FRAME:,} bytes that "
+                "Nreal's client can read. Share fewer objects, or shorten their names.",
             )
-            refusal = bodies.NetObject(key=key[:256], id=REFUSED_ID, owner=peer.guid)
-            self._reply(peer, Kind.CREATED, bodies.Created(created=refusal).SerializeToString())
             return
         if list_size > TCP_SEGMENT:
             self._events.append(
@@ -192,6 +207,11 @@ class Hub:
         self._objects[created.id] = created
         self._events.append(events.Created(peer.guid, created.id, key))
         self._broadcast(Kind.CREATED, bodies.Created(created=created).SerializeToString())
+
+    def _refuse(self, peer: Peer, key: str, reason: str) -> None:
+        self.warn(peer, f"was refused a '{printable(key)}': {reason}")
+        refusal = bodies.NetObject(key=key[:512], id=REFUSED_ID, owner=peer.guid)
+        self._reply(peer, Kind.CREATED, bodies.Created(created=refusal).SerializeToString())
 
     def _destroy(self, _: Peer, frame: Frame) -> None:
         self._remove(bodies.Destroy.FromString(frame.body).id)
@@ -210,8 +230,8 @@ class Hub:
         room, key = _text(request.room), _text(request.key)
         commands = bodies.CommandList(commands=request.commands).SerializeToString()
         fits = self._fits(peer, f"the command list '{printable(key)}'", max(len(commands), len(room + key)))
-        if fits and not self._rooms.store(room, key, commands):
-            self._warn(peer, f"was refused a command list: there are {MAX_COMMAND_LISTS} already.")
+        if fits and not self._rooms.store(room, key, commands, peer.address):
+            self.warn(peer, f"was refused a command list: too many are stored ({MAX_COMMAND_LISTS:,} for one address).")
 
     def _data(self, sender: Peer, frame: Frame) -> None:
         data_type, object_id = PREFIX.unpack_from(frame.body) if len(frame.body) >= PREFIX.size else (0, 0)
@@ -237,7 +257,7 @@ class Hub:
     def _fits(self, peer: Peer, what: str, body_size: int) -> bool:
         fits = HEADER.size + body_size <= MAX_STOCK_FRAME
         if not fits:
-            self._warn(peer, f"sent {what} too long for Nreal's client ({MAX_STOCK_FRAME:,} bytes), so it was refused.")
+            self.warn(peer, f"sent {what} too long for Nreal's client ({MAX_STOCK_FRAME:,} bytes), so it was refused.")
         return fits
 
     def _reply(self, peer: Peer, kind: int, body: bytes) -> None:
@@ -246,14 +266,11 @@ class Hub:
     def _broadcast(self, kind: int, body: bytes) -> None:
         self._send(list(self._peers.values()), Frame(kind, EVERYONE, body))
 
-    @staticmethod
-    def _send(peers: list[Peer], frame: Frame, replaces: Hashable | None = None) -> None:
+    def _send(self, peers: list[Peer], frame: Frame, replaces: Hashable | None = None) -> None:
         encoded = frame.encode()
         for peer in peers:
-            peer.outbox.put(encoded, replaces)
-
-    def _warn(self, peer: Peer, text: str) -> None:
-        self._events.append(events.Trouble(f"The client at {peer.address} {text}"))
+            peer.outbox.put(encoded, replaces, self._speaker and self._speaker.guid)
+            self._has_overflowed |= peer.outbox.overflowed
 
 
 def _text(value: str | bytes) -> str:

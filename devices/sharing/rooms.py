@@ -1,41 +1,39 @@
 """Rooms and their command lists. Rooms do not limit who gets what."""
 
-MAX_ROOMS = 1000
-MAX_COMMAND_LISTS = 1000
+from collections import Counter
+
+MAX_ROOMS = 250  # for each client
+MAX_COMMAND_LISTS, MAX_COMMAND_LISTS_IN_ALL = 1000, 4000  # from one address, and from all
 
 
 class Rooms:
     def __init__(self) -> None:
-        self._members: dict[str, set[str]] = {}
+        self._entered: dict[str, set[str]] = {}  # by GUID
         self._command_lists: dict[tuple[str, str], bytes] = {}
+        self._lists_from: Counter[str] = Counter()
 
     def exists(self, room: str) -> bool:
-        return room in self._members
+        return any(room in rooms for rooms in self._entered.values())
 
-    def create(self, room: str, guid: str) -> bool:
-        if not self.exists(room) and len(self._members) >= MAX_ROOMS:
-            return False
-        self._members.setdefault(room, set()).add(guid)
-        return True
-
-    def join(self, room: str, guid: str) -> None:
-        if self.exists(room):
-            self._members[room].add(guid)
+    def enter(self, room: str, guid: str) -> bool:
+        """Creates the room if need be. False if the client is in too many."""
+        rooms = self._entered.setdefault(guid, set())
+        if len(rooms) < MAX_ROOMS:
+            rooms.add(room)
+        return room in rooms
 
     def leave(self, room: str, guid: str) -> None:
-        if self.exists(room):
-            self._members[room].discard(guid)
-            if not self._members[room]:
-                del self._members[room]
+        self._entered.get(guid, set()).discard(room)
 
     def leave_all(self, guid: str) -> None:
-        for room in list(self._members):
-            self.leave(room, guid)
+        self._entered.pop(guid, None)
 
-    def store(self, room: str, key: str, commands: bytes) -> bool:
+    def store(self, room: str, key: str, commands: bytes, address: str) -> bool:
         """Lists are kept whether or not their room exists, so that an app finds them after a restart."""
-        if (room, key) not in self._command_lists and len(self._command_lists) >= MAX_COMMAND_LISTS:
-            return False
+        if (room, key) not in self._command_lists:
+            if self._lists_from[address] >= MAX_COMMAND_LISTS or len(self._command_lists) >= MAX_COMMAND_LISTS_IN_ALL:
+                return False
+            self._lists_from[address] += 1
         self._command_lists[room, key] = commands
         return True
 

@@ -2,11 +2,9 @@
 
 import random
 import selectors
-import socket
 import sys
 import time
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack
 
 from nreal_observer.calibration.errors import os_reason
 from nreal_observer.calibration.units import MILLISECOND, SECOND
@@ -15,34 +13,39 @@ from nreal_observer.devices.round_trip import round_trip_ms
 from nreal_observer.devices.sharing.admission import Admission
 from nreal_observer.devices.sharing.discovery import Discovery
 from nreal_observer.devices.sharing.events import Event, Knocked
-from nreal_observer.devices.sharing.hub import OBJECT_IDS, Hub, Peer
+from nreal_observer.devices.sharing.hub import OBJECT_IDS, Hub
+from nreal_observer.devices.sharing.link import Link
+from nreal_observer.devices.sharing.peer import FRAMES_PER_SECOND, MAX_CLIENTS, Peer, giving_way
 
-MAX_CLIENTS = 64
 LOGIN_TIMEOUT_NS = 30 * SECOND
-# Small, so that values wait in the outbox, where newer ones can replace them.
-SEND_BUFFER_BYTES = 16384
+SHIM_SILENCE_NS = 15 * SECOND  # a shim answers ten pings a second, and comes back by itself
+IDS_PER_GENERATION = 1 << 24
 # How far a socket wait may overrun. `time.sleep` has a fine timer on Windows too.
 WAIT_TICK_NS = 16 * MILLISECOND if sys.platform == "win32" else MILLISECOND
 
 TimedEvent = tuple[int, Event]
 
 
-@dataclass
-class _Link:
-    socket: socket.socket
-    peer: Peer
-    opened_ns: int
-    unsent: bytes = b""  # the rest of a frame that the system had no room for
+def first_object_id(generation: int) -> int:
+    """Apart from those of this service's earlier relays, and most likely from those of an earlier service."""
+    starts = OBJECT_IDS[::IDS_PER_GENERATION]
+    return starts[generation % len(starts)] + random.randrange(IDS_PER_GENERATION // 2)
 
 
 class SharingServer:
     def __init__(
-        self, bind: str, sharing_port: int, discovery_port: int, admission: Admission, wait_tick_ns: int = WAIT_TICK_NS
+        self,
+        bind: str,
+        sharing_port: int,
+        discovery_port: int,
+        admission: Admission,
+        wait_tick_ns: int = WAIT_TICK_NS,
+        generation: int = 0,
     ) -> None:
         self.admission = admission
         self._wait_tick_ns = wait_tick_ns
-        self.hub = Hub(random.choice(OBJECT_IDS))  # so that ids differ from an earlier run's
-        self._links: list[_Link] = []
+        self.hub = Hub(first_object_id(generation))
+        self._links: list[Link] = []
         self._events: list[TimedEvent] = []
         self._replaced_for_gone = 0
         with ExitStack() as stack:
@@ -77,8 +80,10 @@ class SharingServer:
             key.data()
         for link in self._links:
             self._write(link)
-        self._close_finished()
-        self._collect(time.perf_counter_ns())
+        now_ns = time.perf_counter_ns()
+        for link in list(self._links):
+            self._tend(link, now_ns)
+        self._collect(now_ns)
         taken, self._events = self._events, []
         return taken
 
@@ -109,17 +114,28 @@ class SharingServer:
         except OSError:
             return  # it gave up while waiting
         now_ns = time.perf_counter_ns()
-        full = f"{MAX_CLIENTS} clients are connected already" if len(self._links) >= MAX_CLIENTS else None
-        if refusal := self.admission.refusal(address) or full:
+        if refusal := self.admission.refusal(address) or self._make_room(address):
             connection.close()
             self._events.append((now_ns, Knocked(address, refusal)))
             return
-        _configure(connection)
-        link = _Link(connection, Peer(address), now_ns)
-        self._links.append(link)
-        self._selector.register(connection, selectors.EVENT_READ, lambda: self._read(link))
+        self._links.append(Link(connection, Peer(address, heard_ns=now_ns), now_ns))
+        self._listen_to(self._links[-1])
 
-    def _read(self, link: _Link) -> None:
+    def _make_room(self, address: str) -> str | None:
+        """Returns the refusal if there is none to be made."""
+        peers = [link.peer for link in self._links if not link.peer.closed]
+        if len(peers) < MAX_CLIENTS:
+            return None
+        if (peer := giving_way(peers, address)) is None:
+            return f"{MAX_CLIENTS} clients are connected already"
+        self.hub.warn(peer, f"lost a connection, to make room for another client: the limit is {MAX_CLIENTS}.")
+        self.hub.disconnect(peer, "it had too many connections")
+        return None
+
+    def _listen_to(self, link: Link) -> None:
+        self._selector.register(link.socket, selectors.EVENT_READ, lambda: self._read(link))
+
+    def _read(self, link: Link) -> None:
         try:
             data = link.socket.recv(16384)
         except BlockingIOError:
@@ -127,50 +143,54 @@ class SharingServer:
         except OSError as error:
             self.hub.disconnect(link.peer, os_reason(error).lower())
             return
-        arrived_ns = time.perf_counter_ns()
+        arrived_ns = link.peer.heard_ns = time.perf_counter_ns()
         if data:
-            self.hub.receive(link.peer, data)
+            link.allowance.spend(arrived_ns, self.hub.receive(link.peer, data))
         else:
             self.hub.disconnect(link.peer, "it closed the connection")
+        if excess := self._excess_of(link, arrived_ns):
+            self.hub.warn(link.peer, f"sends {excess}, so it is being slowed down.")
+            link.is_paused = True
+            self._selector.unregister(link.socket)
         self._collect(arrived_ns)
 
-    def _write(self, link: _Link) -> None:
-        data = link.unsent or link.peer.outbox.take(time.perf_counter_ns())
-        if not data or link.peer.closed:
-            return
-        try:
-            link.unsent = data[link.socket.send(data) :]
-        except BlockingIOError:
-            link.unsent = data
-        except OSError as error:
-            self.hub.disconnect(link.peer, os_reason(error).lower())
-        link.peer.outbox.written(time.perf_counter_ns())
+    def _excess_of(self, link: Link, now_ns: int) -> str | None:
+        if link.allowance.is_spent(now_ns):
+            return f"more than {FRAMES_PER_SECOND:,} messages a second, or their worth in bytes"
+        return (
+            "RPCs or requests faster than Nreal's client can be sent them" if self.hub.is_flooding(link.peer) else None
+        )
 
-    def _close_finished(self) -> None:
-        now_ns = time.perf_counter_ns()
-        for link in list(self._links):
-            if link.peer.closed or (not link.peer.guid and now_ns - link.opened_ns > LOGIN_TIMEOUT_NS):
-                self._replaced_for_gone += link.peer.outbox.replaced
-                self._links.remove(link)
-                self._selector.unregister(link.socket)
-                link.socket.close()
+    def _write(self, link: Link) -> None:
+        outbox = link.peer.outbox
+        while not link.peer.closed and (data := link.unsent or outbox.take(time.perf_counter_ns())):
+            try:
+                link.unsent = data[link.socket.send(data) :]
+            except BlockingIOError:
+                link.unsent = data
+            except OSError as error:
+                self.hub.disconnect(link.peer, os_reason(error).lower())
+            outbox.written(time.perf_counter_ns())
+            outbox.is_blocked = bool(link.unsent)
+            if outbox.is_blocked or outbox.gap_ns:
+                return
+
+    def _tend(self, link: Link, now_ns: int) -> None:
+        peer = link.peer
+        if link.is_paused:
+            peer.heard_ns = now_ns
+            if peer.closed or not self._excess_of(link, now_ns):
+                link.is_paused = False
+                self._listen_to(link)
+        # What a shim has sent may be lying unread, if it is this process that stood still. So it takes two turns.
+        if peer.hello and link.tended_ns - peer.heard_ns > SHIM_SILENCE_NS:
+            self.hub.disconnect(peer, "it fell silent")
+        link.tended_ns = now_ns
+        if peer.closed or (not peer.guid and now_ns - link.opened_ns > LOGIN_TIMEOUT_NS):
+            self._replaced_for_gone += peer.outbox.replaced
+            self._links.remove(link)
+            self._selector.unregister(link.socket)
+            link.socket.close()
 
     def _collect(self, t_ns: int) -> None:
         self._events += [(t_ns, event) for event in self.hub.take_events()]
-
-
-def _configure(connection: socket.socket) -> None:
-    connection.setblocking(False)
-    # A paused app goes quiet and never reconnects, so silence is no reason to drop it. Keep-alives find a dead one.
-    options = [
-        (socket.IPPROTO_TCP, "TCP_NODELAY", 1),
-        (socket.SOL_SOCKET, "SO_SNDBUF", SEND_BUFFER_BYTES),
-        (socket.SOL_SOCKET, "SO_KEEPALIVE", 1),
-        (socket.IPPROTO_TCP, "TCP_KEEPIDLE", 30),
-        (socket.IPPROTO_TCP, "TCP_KEEPALIVE", 30),  # macOS's name for it
-        (socket.IPPROTO_TCP, "TCP_KEEPINTVL", 10),
-        (socket.IPPROTO_TCP, "TCP_KEEPCNT", 9),
-    ]
-    for level, name, value in options:
-        with suppress(AttributeError, OSError):
-            connection.setsockopt(level, getattr(socket, name), value)

@@ -18,6 +18,7 @@ class Thing:
     flags: int = VISIBLE
     scale: Vector = (1.0, 1.0, 1.0)
     color: Color = (255, 255, 255, 255)
+    event: str | None = None  # that happened to it in this frame
 
 
 class Batcher:
@@ -50,8 +51,9 @@ class Batcher:
         is_whole = is_key or last is None
         scale = thing.scale if is_whole or (last and last.scale != thing.scale) else None
         color = thing.color if is_whole or (last and last.color != thing.color) else None
-        if last and not (moved or scale or color or last.flags != thing.flags):
+        if last and not (moved or scale or color or thing.event or last.flags != thing.flags):
             return None
         self._sent[object_id] = (thing, time_us)
         rested = moved and last_us != self._sampled_us
-        return Change(object_id, thing.pose, thing.flags, rested, scale, color, thing.declaration if is_whole else None)
+        declaration = thing.declaration if is_whole else None
+        return Change(object_id, thing.pose, thing.flags, rested, scale, color, declaration, thing.event)

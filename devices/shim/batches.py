@@ -5,19 +5,22 @@ import struct
 from enum import IntFlag
 from typing import NamedTuple
 
-from nreal_observer.calibration.pose import Pose, Quaternion, Vector, normalised
+from nreal_observer.calibration.pose import Pose, Vector, normalised
 from nreal_observer.devices.shim.frames import MalformedError, read_str8, str8, u24
 
 HEAD = struct.Struct("<IQIH?")
 SCALE = struct.Struct("<3f")
 LOOK = struct.Struct("<B16s16s")
-POSE_BYTES = 15
+POSE = struct.Struct("<HbHbHbIH")  # three i24 and a u48, each in two pieces
+U32 = struct.Struct("<I")
+MAX_OBJECTS = 4096
 STEPS_PER_METRE, MAX_STEPS = 10_000, (1 << 23) - 1
 HALF_TURN_STEPS = 16383
+ROTATION_STEP = 1 / (HALF_TURN_STEPS * math.sqrt(2))
 MAX_TIME_US, MAX_SCALE = 1 << 52, 1e6
 NO_TEXTURE = bytes(16)
 
-REMOVED, HAS_SCALE, HAS_COLOR, RESTED, DECLARED = 1, 2, 4, 8, 16
+REMOVED, HAS_SCALE, HAS_COLOR, RESTED, DECLARED, HAS_EVENT = 1, 2, 4, 8, 16, 32
 VISIBLE, GRABBED, TRACKING_LOST, TELEPORTED = 1, 2, 4, 8
 
 Color = tuple[int, int, int, int]  # sRGB and alpha
@@ -58,6 +61,7 @@ class Change(NamedTuple):
     scale: Vector | None = None
     color: Color | None = None
     declaration: Declaration | None = None
+    event: str | None = None
 
 
 class Batch(NamedTuple):
@@ -83,13 +87,23 @@ def encode_pose(pose: Pose) -> bytes:
     return b"".join(step.to_bytes(3, "little", signed=True) for step in steps) + bits.to_bytes(6, "little")
 
 
-def decode_pose(data: bytes) -> Pose:
-    x, y, z = (int.from_bytes(data[at : at + 3], "little", signed=True) / STEPS_PER_METRE for at in (0, 3, 6))
-    bits = int.from_bytes(data[9:POSE_BYTES], "little")
-    parts = [((bits >> shift & 0x7FFF) / HALF_TURN_STEPS - 1) / math.sqrt(2) for shift in (2, 17, 32)]
-    parts.insert(bits & 3, math.sqrt(max(1 - sum(part * part for part in parts), 0)))
-    rotation: Quaternion = normalised(parts)
-    return Pose((x, y, z), rotation)
+def decode_pose(data: bytes, at: int = 0) -> Pose:
+    x_low, x_high, y_low, y_high, z_low, z_high, low, high = POSE.unpack_from(data, at)
+    position = (
+        (x_high << 16 | x_low) / STEPS_PER_METRE,
+        (y_high << 16 | y_low) / STEPS_PER_METRE,
+        (z_high << 16 | z_low) / STEPS_PER_METRE,
+    )
+    a = ((low >> 2 & 0x7FFF) - HALF_TURN_STEPS) * ROTATION_STEP
+    b = ((low >> 17) - HALF_TURN_STEPS) * ROTATION_STEP
+    c = ((high & 0x7FFF) - HALF_TURN_STEPS) * ROTATION_STEP
+    rest = 1 - a * a - b * b - c * c
+    if rest < 0:  # no unit quaternion is written so
+        a, b, c, rest = normalised((a, b, c, 0))
+    largest, place = math.sqrt(rest), low & 3
+    if place & 2:
+        return Pose(position, (a, b, c, largest) if place & 1 else (a, b, largest, c))
+    return Pose(position, (a, largest, b, c) if place else (largest, a, b, c))
 
 
 def encode_batch(batch: Batch) -> bytes:
@@ -103,6 +117,8 @@ def decode_batch(body: bytes) -> Batch:
         while at < len(body):
             change, at = _decode_change(body, at)
             changes.append(change)
+            if len(changes) > 2 * MAX_OBJECTS:  # as many may go as come
+                raise MalformedError(f"a batch has over {2 * MAX_OBJECTS:,} samples")
     except (struct.error, IndexError):
         raise MalformedError("a batch is cut short") from None
     if time_us > MAX_TIME_US:
@@ -113,24 +129,26 @@ def decode_batch(body: bytes) -> Batch:
 def _encode_change(change: Change) -> bytes:
     if change.pose is None:
         return u24(change.id) + bytes([REMOVED])
-    present = {RESTED: change.rested, HAS_SCALE: change.scale, HAS_COLOR: change.color, DECLARED: change.declaration}
-    data = u24(change.id) + bytes([sum(bit for bit, value in present.items() if value)])
-    data += encode_pose(change.pose) + struct.pack("<I", change.flags)
+    present = zip((RESTED, HAS_SCALE, HAS_COLOR, DECLARED, HAS_EVENT), change[3:], strict=True)
+    data = u24(change.id) + bytes([sum(bit for bit, value in present if value)])
+    data += encode_pose(change.pose) + U32.pack(change.flags)
     data += (SCALE.pack(*change.scale) if change.scale else b"") + bytes(change.color or ())
     if declared := change.declaration:
         data += u24(declared.parent) + str8(declared.key) + (LOOK.pack(*declared.look) if declared.look else b"")
-    return data
+    return data + (str8(change.event) if change.event else b"")
 
 
 def _decode_change(body: bytes, at: int) -> tuple[Change, int]:
-    object_id, contents = int.from_bytes(body[at : at + 3], "little"), body[at + 3]
-    at += 4
+    (word,) = U32.unpack_from(body, at)
+    object_id, contents = word & 0xFFFFFF, word >> 24
+    at += U32.size
     if contents & REMOVED:
         return Change(object_id), at
-    (flags,) = struct.unpack_from("<I", body, at + POSE_BYTES)
-    pose = decode_pose(body[at : at + POSE_BYTES])
-    at += POSE_BYTES + 4
-    scale = color = declaration = None
+    pose, (flags,) = decode_pose(body, at), U32.unpack_from(body, at + POSE.size)
+    at += POSE.size + U32.size
+    if not contents:
+        return Change(object_id, pose, flags), at
+    scale = color = declaration = event = None
     if contents & HAS_SCALE:
         scale = SCALE.unpack_from(body, at)
         scale = scale if all(abs(side) < MAX_SCALE for side in scale) else None  # NaN fails too
@@ -143,4 +161,6 @@ def _decode_change(body: bytes, at: int) -> tuple[Change, int]:
         key, at = read_str8(body, at + 3)
         declaration = Declaration(key, parent, Look(*LOOK.unpack_from(body, at)) if parent else None)
         at += LOOK.size if parent else 0
-    return Change(object_id, pose, flags, bool(contents & RESTED), scale, color, declaration), at
+    if contents & HAS_EVENT:
+        event, at = read_str8(body, at)
+    return Change(object_id, pose, flags, bool(contents & RESTED), scale, color, declaration, event), at

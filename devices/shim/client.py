@@ -18,6 +18,7 @@ from nreal_observer.devices.shim.frames import Hello, ShimKind
 
 KEPT_BATCHES = 3600
 RETRY_S = 0.25
+GONE_AFTER_S = 10.0  # long enough for a relay to be restarted on a busy machine
 
 
 def encode_sighting(time_us: int, epoch: int, picture: Pose) -> bytes:
@@ -25,7 +26,7 @@ def encode_sighting(time_us: int, epoch: int, picture: Pose) -> bytes:
 
 
 class ShimClient:
-    """Reconnects by itself. Its methods raise OSError once the server has been gone for a few seconds."""
+    """Reconnects by itself. Its methods raise OSError once the server has been gone for a while."""
 
     def __init__(self, host: str, port: int, assets: list[bytes], on_call: Callable[[int, str], None]) -> None:
         self.hello = Hello(frames.VERSION, secrets.randbits(64), f"simulator-{secrets.token_hex(2)}")
@@ -57,7 +58,8 @@ class ShimClient:
 
     def sight(self, picture: Pose) -> None:
         self.wants_sighting = False
-        self._send(ShimKind.SIGHTING, encode_sighting(self.now_us(), 0, picture))
+        if self._is_synced:  # or else the server asks again
+            self._send(ShimKind.SIGHTING, encode_sighting(self.now_us(), 0, picture))
 
     def serve(self, seconds: float) -> None:
         """Answers the server for this long. Pings are answered at once, or the clock would be out."""
@@ -85,7 +87,7 @@ class ShimClient:
         self._tried = time.perf_counter()
 
     def _retry(self, remaining_s: float) -> None:
-        if time.perf_counter() - self._heard > PATIENCE_S:
+        if time.perf_counter() - self._heard > GONE_AFTER_S:
             raise ConnectionError("the server has gone")
         time.sleep(remaining_s)
         if time.perf_counter() - self._tried > RETRY_S:

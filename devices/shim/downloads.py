@@ -3,9 +3,11 @@
 import hashlib
 from collections.abc import Iterable
 
+from nreal_observer.devices.recent import Recent
 from nreal_observer.devices.shim.frames import CHUNK, WANT, MalformedError
 
 MAX_ASSET_BYTES = 32 << 20
+REMEMBERED_FAILURES = 10_000  # more than a headset's parts can be using
 
 
 def hash_of(asset: bytes) -> bytes:
@@ -14,7 +16,7 @@ def hash_of(asset: bytes) -> bytes:
 
 class Downloads:
     def __init__(self) -> None:
-        self.failed: dict[bytes, str] = {}  # with why
+        self.failed: Recent[bytes, str] = Recent(REMEMBERED_FAILURES)  # with why
         self._wanted: bytes | None = None
         self._data = bytearray()
         self._is_asking = False

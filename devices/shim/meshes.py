@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from nreal_observer.devices.shim.asset_sizes import MESH_HEAD as HEAD
 from nreal_observer.devices.shim.frames import MalformedError
 
-HEAD = struct.Struct("<IIB")
 OPTIONAL_ARRAYS = {"normals": (1, "<f4", 3), "uvs": (2, "<f4", 2), "colors": (4, "u1", 4)}
 
 

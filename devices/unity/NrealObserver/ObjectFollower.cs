@@ -58,6 +58,7 @@ namespace NrealObserver
             }
             Scale scale = Conversions.ToScale(root.lossyScale);
             Entity.Set(Conversions.WorldPose(root), Tag.TakeFlags(), scale, firstColor ?? Entity.White);
+            Entity.Event = Entity.Event ?? Tag.TakeEvent();
         }
 
         public void Remove()

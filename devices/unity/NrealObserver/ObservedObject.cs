@@ -10,11 +10,14 @@ namespace NrealObserver
     [DisallowMultipleComponent]
     public sealed class ObservedObject : MonoBehaviour
     {
+        const int MaxWaitingEvents = 16;
+
         internal static readonly List<ObservedObject> All = new List<ObservedObject>();
 
         [Tooltip("Its name in the scene file and on the dashboard. Leave it empty to use the object's name.")]
         public string Key = "";
 
+        readonly Queue<string> events = new Queue<string>();
         bool isTeleporting;
 
         /// <summary>The dashboard called this method on the object.</summary>
@@ -27,6 +30,16 @@ namespace NrealObserver
 
         /// <summary>Call it when the object jumps, so that spectators do not see it slide.</summary>
         public void Teleport() => isTeleporting = true;
+
+        /// <summary>Tells the service that something happened to the object, which may start a clip of its model.</summary>
+        public void Trigger(string eventName)
+        {
+            if (string.IsNullOrEmpty(eventName)) return;
+            if (events.Count == MaxWaitingEvents) events.Dequeue();
+            events.Enqueue(eventName);
+        }
+
+        internal string TakeEvent() => events.Count > 0 ? events.Dequeue() : null;
 
         internal string ChooseKey()
         {

@@ -27,6 +27,7 @@ static partial class Commands
     public static void Destroy(GameObject thing) => Object.Destroy(thing);
     public static void DestroyRenderer(GameObject thing) => Object.Destroy(Get<Renderer>(thing));
     public static void Teleport(GameObject thing) => Get<ObservedObject>(thing).Teleport();
+    public static void Trigger(GameObject thing, string name) => Get<ObservedObject>(thing).Trigger(name);
     public static void GiveEuroKey(GameObject thing, int length) => Get<ObservedObject>(thing).Key = new string('\u20ac', length);
     public static void Grab(GameObject thing) => Get<ObservedObject>(thing).Grabbed = true;
     public static void Paint(GameObject thing, Color color) => Get<Renderer>(thing).sharedMaterials[0].color = color;

@@ -6,9 +6,10 @@ namespace NrealObserver.Core
     internal sealed class Entity
     {
         public const uint White = 0xFFFFFFFF;
+        const int MaxEventBytes = 64; // so that the largest key batch is within the service's 1 MB for a frame
 
         [Flags]
-        enum Contents { PoseOnly = 0, Removed = 1, Scale = 2, Color = 4, Rested = 8, Declaration = 16 }
+        enum Contents { PoseOnly = 0, Removed = 1, Scale = 2, Color = 4, Rested = 8, Declaration = 16, Event = 32 }
 
         struct State
         {
@@ -31,6 +32,9 @@ namespace NrealObserver.Core
 
         public int Id { get; }
         public bool IsRemoved { get; private set; }
+
+        /// <summary>A name to go with the next sample, after which it is null again.</summary>
+        public string Event { get; set; }
 
         public void Set(RigidPose pose, SampleFlags flags) => Set(pose, flags, Scale.One, White);
 
@@ -70,11 +74,13 @@ namespace NrealObserver.Core
             if (!current.Scale.IsAlmost(sent.Scale)) contents |= Contents.Scale;
             if (current.Color != sent.Color) contents |= Contents.Color;
             if (hasMoved && wasLeftOut) contents |= Contents.Rested;
+            if (Event != null) contents |= Contents.Event;
 
             wasLeftOut = contents == Contents.PoseOnly && !hasMoved && current.Flags == sent.Flags;
             if (wasLeftOut) return;
             Write(writer, contents);
             sent = current;
+            Event = null;
             isDeclared = true;
         }
 
@@ -92,6 +98,7 @@ namespace NrealObserver.Core
             }
             if ((contents & Contents.Color) != 0) writer.U32(current.Color);
             if ((contents & Contents.Declaration) != 0) writer.Raw(declaration);
+            if ((contents & Contents.Event) != 0) writer.Str8(Event, MaxEventBytes);
         }
     }
 }

@@ -10,6 +10,7 @@ namespace NrealObserver.Core
     internal sealed class Link
     {
         const int ConnectTimeoutMs = 2000, RetryPauseMs = 250;
+        const long Loyalty = 3 * Clock.Second; // long enough for the service to restart its relay
 
         readonly ServiceFinder finder;
         readonly Identity identity;
@@ -30,23 +31,27 @@ namespace NrealObserver.Core
         void Run()
         {
             IPEndPoint lastGood = null;
+            long loyalUntil = 0;
             for (int attempt = 1; !mailroom.IsClosing; attempt++)
             {
+                bool hasConnected = false;
                 try
                 {
                     // The same laptop is tried first: another booth's might answer a discovery sooner.
                     IPEndPoint service = lastGood ?? finder.Find();
-                    lastGood = null;
                     using (var socket = new Socket(service.AddressFamily, SocketType.Stream, ProtocolType.Tcp))
                     {
                         Connect(socket, service);
                         lastGood = service;
+                        hasConnected = true;
                         new Connection(socket, attempt, mailroom).Run(identity);
                     }
                 }
                 catch (Exception error) // one that left the thread could end the app
                 {
                     mailroom.Problem = error.Message;
+                    if (hasConnected) loyalUntil = Clock.Now + Loyalty;
+                    else if (Clock.Now > loyalUntil) lastGood = null;
                     Thread.Sleep(RetryPauseMs);
                 }
             }
