@@ -89,8 +89,33 @@ class Lens:
             undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # its name in OpenCV 4, then 5
             found = undistort(pixels[:, None], self.matrix, coefficients, R=None, P=None, criteria=stop)
         rays = np.asarray(found, dtype=np.float64).reshape(-1, 2)
-        rays[~(np.linalg.norm(self.project(rays) - pixels, axis=1) < 0.1)] = np.nan
+        missed = ~self._sees(rays, pixels)
+        rays[missed] = np.nan
+        missed &= np.isfinite(pixels).all(axis=1)
+        if missed.any() and self.model == "pinhole":
+            rays[missed] = self._by_newton(pixels[missed])
         return rays.reshape(shape)
+
+    def _sees(self, rays: Floats, pixels: Floats) -> NDArray[np.bool_]:
+        return np.asarray(np.linalg.norm(self.project(rays) - pixels, axis=1) < 0.1)
+
+    def _by_newton(self, pixels: Floats) -> Floats:
+        """OpenCV's iteration swings ever wider where a lens stretches the picture steeply, though a ray exists."""
+        radii = np.tan(np.linspace(0, 1.5, 150))
+        bent = (self.project(np.column_stack([radii, 0 * radii]))[:, 0] - self.cx) / self.fx
+        unfolded = np.logical_and.accumulate(np.diff(bent, prepend=-1) > 0)
+        flat = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
+        reach = np.linalg.norm(flat, axis=1, keepdims=True)
+        with np.errstate(all="ignore"):
+            rays = flat * np.interp(reach, bent[unfolded], radii[unfolded], right=np.nan) / reach
+            known = np.isfinite(rays[:, 0])
+            for _ in range(5):
+                near = rays[known]
+                at, right, down = self.project(near + np.array([(0, 0), (1e-6, 0), (0, 1e-6)])[:, None])
+                (a, c), (b, d), (x, y) = (right - at).T, (down - at).T, (pixels[known] - at).T
+                rays[known] = near + 1e-6 * np.column_stack([d * x - b * y, a * y - c * x]) / (a * d - b * c)[:, None]
+            rays[~self._sees(rays, pixels)] = np.nan
+        return np.asarray(rays)
 
 
 @dataclass(frozen=True)

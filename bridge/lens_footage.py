@@ -1,0 +1,154 @@
+"""Feeds the photos and videos named on a command line to a lens calibration."""
+
+import glob
+import os
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from nreal_observer.calibration.board import Board
+from nreal_observer.calibration.errors import UserError, os_reason
+from nreal_observer.calibration.lens_fit import LensSession
+from nreal_observer.calibration.units import MILLISECOND, SECOND
+from nreal_observer.devices.cameras.video_file import VideoFile
+
+PHOTOS = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".heic", ".heif"}
+VIDEOS = {".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm", ".mts"}
+MAX_PHOTO_PIXELS = 130_000_000
+FRAMES_EXAMINED = 150  # of a video, spread over its length
+LONGEST_PERIOD_NS = 500 * MILLISECOND
+UPRIGHTING = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+Size = tuple[int, int]
+Say = Callable[[str], None]
+
+
+def files_named(arguments: Iterable[str]) -> list[Path]:
+    """Opens folders, and expands wildcards, which Windows' shells leave to the program."""
+    files: list[Path] = []
+    for argument in arguments:
+        matches = [argument] if os.path.lexists(argument) else sorted(glob.glob(argument))  # noqa: PTH207
+        if not matches:
+            raise UserError(f"{argument}: there is no such file. Check the path.")
+        for path in map(Path, matches):
+            files += _in_folder(path) if path.is_dir() else [path]
+    return list(dict.fromkeys(files))
+
+
+def gather(files: list[Path], board: Board | None, say: Say) -> LensSession:
+    """Pictures of different sizes may be different crops, so only the size with the most views is used."""
+    sessions: defaultdict[Size, LensSession] = defaultdict(lambda: LensSession(board, period_ns=0))
+    sources: defaultdict[Size, list[str]] = defaultdict(list)
+    faults, without_board = [], []
+    turns = _turns([path for path in files if path.suffix.lower() in PHOTOS])
+    for path in files:
+        try:
+            if path.suffix.lower() in PHOTOS:
+                gray = _photo(path, turns)
+                size = (gray.shape[1], gray.shape[0])
+                is_found = sessions[size].add_photo(gray, path.name)
+                (sources[size] if is_found else without_board).append(path.name)
+            else:
+                for size in _add_video(path, sessions, say):
+                    sources[size].append(path.name)
+        except UserError as error:
+            faults.append(error)
+    if not sessions:
+        raise faults[0]
+    for fault in faults:
+        say(f"Left out {fault}")
+    best = max(sessions, key=lambda size: (sessions[size].views, len(sources[size])))
+    if without_board and sessions[best].views:
+        say(f"The board was not found in {listed(without_board)}.")
+    for size, names in sources.items():
+        if size != best and names:
+            say(f"Left out {listed(names)}: the size is {size[0]}x{size[1]}, and the others' {best[0]}x{best[1]}.")
+    return sessions[best]
+
+
+def listed(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+def _in_folder(folder: Path) -> list[Path]:
+    try:
+        visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError as error:
+        raise UserError(f"{folder}: cannot be read ({os_reason(error)}). Check the path.") from None
+    for kind in (PHOTOS, VIDEOS):  # not both: a phone saves a short clip, cropped otherwise, beside each live photo
+        if files := [path for path in visible if path.suffix.lower() in kind]:
+            return files
+    raise UserError(f"{folder}: holds no photos or videos. Name the folder that they are in.")
+
+
+def _add_video(path: Path, sessions: dict[Size, LensSession], say: Say) -> set[Size]:
+    sizes = set()
+    with closing(VideoFile(path)) as video:
+        length_ns = (video.frame_count or 30 * video.rate) / video.rate * SECOND
+        period_ns, due_ns = min(length_ns / FRAMES_EXAMINED, LONGEST_PERIOD_NS), 0.0
+        for picture in video.pictures():
+            if picture.t_ns >= due_ns:
+                due_ns += period_ns
+                sizes.add(size := (picture.rgb.shape[1], picture.rgb.shape[0]))
+                sessions[size].add(picture.rgb, picture.t_ns)
+    if video.complaint:
+        say(video.complaint)
+    return sizes
+
+
+def _turns(photos: list[Path]) -> dict[Size, int]:
+    """For each stored size, its commonest orientation.
+
+    A lens turns with the camera, so every photo is given that one turn, whichever way up it was taken.
+    """
+    orientations: defaultdict[Size, Counter[int]] = defaultdict(Counter)
+    for path in photos:
+        try:
+            with _opened(path) as image:
+                orientations[image.size][image.getexif().get(ExifTags.Base.Orientation, 1)] += 1
+        except UserError:
+            continue  # it is named when its pixels are wanted
+    return {size: counts.most_common(1)[0][0] for size, counts in orientations.items()}
+
+
+def _photo(path: Path, turns: dict[Size, int]) -> np.ndarray:
+    with _opened(path) as image:
+        turn = UPRIGHTING.get(turns.get(image.size, 1))
+        if image.mode.startswith(("I", "F")):  # more than eight bits, which `convert` would clip
+            deep = np.asarray(image, np.float32)
+            gray = Image.fromarray((deep * (255 / max(deep.max(), 1e-6))).astype(np.uint8))
+        else:
+            gray = image.convert("L")
+        is_upright = image.format == "TIFF"  # Pillow turns these as it loads them
+    return np.asarray(gray if turn is None or is_upright else gray.transpose(turn))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    too_large = UserError(f"{path}: has over {MAX_PHOTO_PIXELS // 10**6} million pixels. Take smaller photos.")
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            if image.width * image.height > MAX_PHOTO_PIXELS:
+                raise too_large
+            yield image
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except (OSError, ValueError, SyntaxError) as error:
+        if getattr(error, "errno", None):
+            raise UserError(f"{path}: cannot be read ({os_reason(error)}). Check the path.") from None
+        if path.suffix.lower() in (".heic", ".heif"):
+            raise UserError(f"{path}: HEIC photos cannot be read. Export them as JPEG.") from None
+        raise UserError(f"{path}: is not a photo, or is damaged. Check that it opens elsewhere.") from None
