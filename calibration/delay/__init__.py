@@ -1,0 +1,1 @@
+"""Finds the time between two clocks from motion that both saw."""

@@ -1,0 +1,43 @@
+"""A sequence of poses as arrays, which can be looked up at many times at once."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nreal_observer.calibration.lens import Floats
+from nreal_observer.calibration.pose import Pose
+from nreal_observer.calibration.units import MILLISECOND, SECOND
+
+MIN_SPACING_NS = 4 * MILLISECOND  # a curve through samples closer than this would swing with their noise
+
+
+class Series:
+    """Times are in seconds from `origin_ns`, and poses are 3 by 4 matrices."""
+
+    def __init__(self, samples: Iterable[tuple[int, Pose]], origin_ns: int | None = None) -> None:
+        kept: list[tuple[int, Pose]] = []
+        for t_ns, pose in sorted(samples, key=lambda sample: sample[0]):
+            if not kept or t_ns - kept[-1][0] >= MIN_SPACING_NS:
+                kept.append((t_ns, pose))
+        self.origin_ns = (kept[0][0] if kept else 0) if origin_ns is None else origin_ns
+        matrices = np.array([pose.rows()[:3] for _, pose in kept]).reshape(-1, 3, 4)
+        is_sound = np.isfinite(matrices).all(axis=(1, 2))
+        self.times: Floats = np.array([(t_ns - self.origin_ns) / SECOND for t_ns, _ in kept])[is_sound]
+        self.matrices: Floats = matrices[is_sound]
+
+    def covers(self, times: Floats, longest_gap: float) -> NDArray[np.bool_]:
+        gaps = np.diff(self.times, prepend=-np.inf, append=np.inf)
+        return np.asarray(gaps[np.searchsorted(self.times, times)] <= longest_gap)
+
+
+def local_minima(costs: Floats) -> NDArray[np.intp]:
+    """Their places, the lowest first. Infinite costs are none."""
+    padded = np.pad(costs, 1, constant_values=np.inf)
+    places = np.flatnonzero((costs < padded[:-2]) & (costs <= padded[2:]))
+    return places[np.argsort(costs[places], kind="stable")]
+
+
+def nearest_rotation(matrix: Floats) -> Floats:
+    left, _, right = np.linalg.svd(matrix)
+    return np.asarray(left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right)
