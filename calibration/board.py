@@ -24,7 +24,8 @@ BORDER_MARKER_CENTRES: dict[int, Vector] = {  # in the picture's corners, and on
     6: (0.11, 0.0, 0.07),
     7: (-0.11, 0.0, 0.07),
 }
-FIRST_SPARE_MARKER = 10
+# Not 17 or 37, which are so plain that blurred patterns pass for them.
+SPARE_MARKERS = tuple(marker for marker in range(10, 42) if marker not in (17, 37))
 WEARER_MARKER = 49  # goes on the glasses, so it is never part of the room
 WEARER_MARKER_SIZE = 0.05
 # Between the wearer's eyes, for glasses that lie on the picture's mark. They face -Z, so their yaw is 0.

@@ -1,24 +1,69 @@
 """`nreal-observer board`."""
 
+import re
 from pathlib import Path
 
 import click
 
 from nreal_observer.bridge.cli.options import FILE
 from nreal_observer.bridge.outputs.files import cannot_write, check_output
+from nreal_observer.bridge.storage import write_whole
+from nreal_observer.calibration.errors import UserError
+
+CM_PER_UNIT = {"": 1.0, "cm": 1.0, "mm": 0.1, "in": 2.54}
+# Below these, the enlarged pattern would run off its page.
+SHORTEST_CM, SHORTEST_ON_POSTER_CM, LONGEST_CM = 9.2, 9.5, 11.0
+
+
+def ruler_length(text: str) -> float:
+    """In cm."""
+    typed = re.fullmatch(r"(\d+(?:\.\d*)?) *(cm|mm|in|)", text.strip().lower().replace(",", "."))
+    if not typed:
+        raise ValueError(f"'{text}' is not a length such as 9.7, 97mm or 3.82in.")
+    length = float(typed[1]) * CM_PER_UNIT[typed[2]]
+    if not SHORTEST_CM <= round(length, 6) <= LONGEST_CM:
+        raise ValueError(
+            f"{length:g} cm is too far from the ruler's 10 cm to correct ({SHORTEST_CM:g} to {LONGEST_CM:g}). "
+            "Check the unit and --paper, and print at 100%."
+        )
+    return length
 
 
 @click.command()
 @click.option("--out", type=FILE, default="anchor.pdf", metavar="FILE.pdf", help="Where to write the sheets.")
 @click.option("--paper", type=click.Choice(["a4", "letter"], case_sensitive=False), default="a4")
-@click.option("--force", is_flag=True, help="Replace the output file even if it is some other PDF.")
-def board(out: Path, paper: str, force: bool) -> None:
-    """Write the anchor's sheets, to print at actual size."""
-    from nreal_observer.bridge.outputs.sheets import holds_sheets, write_sheets
+@click.option("--poster", is_flag=True, help="The anchor alone, on one sheet: A1, or 36 x 24 in with --paper letter.")
+@click.option("--spares", type=click.IntRange(0, 30), default=4, metavar="N", help="How many spare markers.")
+@click.option(
+    "--measured",
+    type=ruler_length,
+    metavar="CM",
+    help="How long the 10 cm ruler came out on an uncorrected print. This one undoes the printer's scaling.",
+)
+@click.option("--force", is_flag=True, help="Replace files even if this command did not write them.")
+def board(out: Path, paper: str, poster: bool, spares: int, measured: float | None, force: bool) -> None:
+    """Write the sheets to print, and the anchor's picture for Unity."""
+    from nreal_observer.bridge.printing import documents
+    from nreal_observer.bridge.printing.page import RULER_CM
+    from nreal_observer.calibration.board import PICTURE_SIZE
 
-    check_output(out, force or holds_sheets(out), ".pdf")
-    try:
-        write_sheets(out, paper)
-    except OSError as error:
-        raise cannot_write(out, error) from None
-    click.echo(f"Wrote {out}. Print it at 100% (actual size) on matte paper, and lay the sheets out as they say.")
+    if poster and measured and measured < SHORTEST_ON_POSTER_CM:
+        raise UserError(f"--measured: a poster has no room to correct under {SHORTEST_ON_POSTER_CM} cm. Print at 100%.")
+    check_output(out, force or documents.is_ours(out), ".pdf")
+    picture, note = (out.with_name(f"{out.stem}-picture{suffix}") for suffix in (".jpg", ".txt"))
+    for path in (picture, note):
+        check_output(path, force or documents.is_ours(path))
+    scale = (measured or RULER_CM) / RULER_CM
+    pdf = documents.poster_pdf(paper, scale) if poster else documents.sheets_pdf(paper, spares, scale)
+    for path, content in ((out, pdf), (picture, documents.picture_jpeg()), (note, documents.picture_note())):
+        try:
+            write_whole(path, content)
+        except OSError as error:
+            raise cannot_write(path, error) from None
+    settings = "with the same settings as before" if measured else "at 100% (actual size)"
+    click.echo(f"Wrote {out}. Print it {settings}, {'' if poster else 'one-sided, '}on matte paper, and check a ruler.")
+    if not poster:
+        click.echo("Pages 1 to 7 are the anchor: lay it out as the guides on pages 6 and 7 say.")
+        rest = ", and the rest are spare markers" if spares else ""
+        click.echo(f"Page 8 calibrates a lens, page 9 is the marker for the glasses{rest}.")
+    click.echo(f"Wrote {picture} for NRSDK's image database. Its width is {PICTURE_SIZE[0]} m, as {note.name} says.")

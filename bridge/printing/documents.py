@@ -1,0 +1,79 @@
+"""The files that `board` writes."""
+
+import io
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
+from PIL import Image
+from reportlab import rl_config
+from reportlab.pdfgen.canvas import Canvas
+
+from nreal_observer.bridge.printing import anchor_pages, other_pages
+from nreal_observer.bridge.printing.page import Page, Size
+from nreal_observer.bridge.printing.picture import PX_PER_CM, anchor_picture
+from nreal_observer.calibration.board import DEFAULT_MARKER_CENTRES, PICTURE_SIZE, SPARE_MARKERS
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.user_files import read_bytes
+
+TITLE = "nreal-observer anchor"
+PAPERS: dict[str, Size] = {"a4": (21.0, 29.7), "letter": (21.59, 27.94)}
+POSTERS: dict[str, Size] = {"a4": (84.1, 59.4), "letter": (91.44, 60.96)}  # A1, and 36 x 24 inches
+SIGNATURES = {".pdf": f"/Title ({TITLE})", ".jpg": f"{TITLE} picture", ".txt": f"# The {TITLE} picture"}
+
+Drawing = tuple[Size, Callable[[Page], None]]
+
+
+def is_ours(path: Path) -> bool:
+    """Whether the file is one of these, so that nothing is lost by replacing it."""
+    try:
+        return SIGNATURES[path.suffix.lower()].encode() in read_bytes(path)
+    except (UserError, KeyError):
+        return False
+
+
+def sheets_pdf(paper: str, spares: int, printer_scale: float = 1.0) -> bytes:
+    upright = PAPERS[paper]
+    lying = (upright[1], upright[0])
+    drawings: list[Drawing] = [
+        *((upright, partial(anchor_pages.marker_sheet, paper=upright, marker=each)) for each in DEFAULT_MARKER_CENTRES),
+        (lying, partial(anchor_pages.picture_sheet, jpeg=picture_jpeg())),
+        *((lying, partial(anchor_pages.guide_sheet, paper=upright, side=side)) for side in (-1, 1)),
+        (upright, other_pages.charuco_sheet),
+        (upright, other_pages.wearer_sheet),
+        *((upright, partial(other_pages.spare_sheet, marker=marker)) for marker in SPARE_MARKERS[:spares]),
+    ]
+    return _pdf(drawings, printer_scale)
+
+
+def poster_pdf(paper: str, printer_scale: float = 1.0) -> bytes:
+    return _pdf([(POSTERS[paper], partial(anchor_pages.poster, jpeg=picture_jpeg()))], printer_scale)
+
+
+@cache
+def picture_jpeg() -> bytes:
+    file, dpi = io.BytesIO(), round(2.54 * PX_PER_CM)
+    picture = Image.fromarray(anchor_picture())
+    picture.save(file, "JPEG", quality=92, subsampling=0, dpi=(dpi, dpi), comment=SIGNATURES[".jpg"])
+    return file.getvalue()
+
+
+def picture_note() -> bytes:
+    return (
+        f"{SIGNATURES['.txt']}, for NRSDK's image tracking. In Unity, select the JPEG, choose\n"
+        "# Assets > Create > NRSDK > TrackingImageDatabase, and enter this width. Lengths are in metres.\n"
+        f"format_version = 1\nwidth = {PICTURE_SIZE[0]}\nheight = {PICTURE_SIZE[1]}\n"
+    ).encode()
+
+
+def _pdf(drawings: list[Drawing], printer_scale: float) -> bytes:
+    rl_config.useA85 = 0  # text encoding of the picture is slow, and of no use in a file
+    file = io.BytesIO()
+    canvas = Canvas(file, invariant=True)
+    canvas.setTitle(TITLE)
+    canvas.setViewerPreference("PrintScaling", "None")
+    for size, draw in drawings:
+        draw(Page(canvas, size, printer_scale))
+        canvas.showPage()
+    canvas.save()
+    return file.getvalue()
