@@ -15,7 +15,7 @@ EXPECTED_SPREADS = np.array([np.inf, 10, *[np.inf] * 3, *[0.3] * 3, *[10] * 3]) 
 # Printing and blur change the marker's size, and so its distance. Only a head that leans, by much more than the
 # noise, shows by how much. Each pair is for one that does not, then for one that does.
 GROWTH_FREEDOM, GROWTH_DOUBT = (1e-4, 0.02), (0.015, 0.005)
-MIN_LEAN_METRES, MIN_LEAN_NOISES = 0.008, 4.0
+MIN_LEAN_METRES, MIN_LEAN_NOISES = 0.008, 15.0
 FINEST_PX = 0.02
 # The corners' mean, stretch across, stretch down and twist. A trembling camera pose disturbs only the first.
 _PATTERNS = np.array([(1, 1, 1, 1), (-1, 1, 1, -1), (1, 1, -1, -1), (1, -1, 1, -1)]) / 2

@@ -18,6 +18,7 @@ TICK, SMOOTHING, MOVE, LONGEST_GAP = 0.02, 0.06, 0.3, 0.35
 MIN_OVERLAP, MAX_LENGTH = 2.0, 6 * 3600.0
 MIN_OVERLAP_SHARE = 0.2  # of the shorter path
 MIN_MOVE = 0.004  # metres, or radians
+WILD_STEPS = 3.0  # a pose this many usual steps from its neighbours is a misreading
 CANDIDATES, DISTINCT = 6, 0.4
 MAX_UNEXPLAINED, MIN_CONFIDENCE = 0.25, 0.5
 MAX_COMPARED = 3000
@@ -67,7 +68,7 @@ def offset_between_paths(a: Iterable[tuple[int, Pose]], b: Iterable[tuple[int, P
 
 
 def _resampled(samples: Iterable[tuple[int, Pose]]) -> _Path:
-    from scipy.ndimage import gaussian_filter1d, minimum_filter1d
+    from scipy.ndimage import gaussian_filter1d, median_filter, minimum_filter1d
 
     series, span = Series(samples), round(MOVE / TICK)
     length = series.times[-1] if len(series.times) else 0.0
@@ -79,8 +80,11 @@ def _resampled(samples: Iterable[tuple[int, Pose]]) -> _Path:
     ]
     if is_known.sum() * TICK < MIN_OVERLAP:
         raise UserError("One clip shows the anchor too briefly to be synced by its motion. It needs 3 s or more.")
+    entries = series.matrices.reshape(-1, 12)
+    strays = np.linalg.norm(entries - median_filter(entries, (7, 1), mode="nearest"), axis=1)
+    is_tame = strays <= WILD_STEPS * np.quantile(np.linalg.norm(np.diff(entries, axis=0), axis=1), 0.75) + MIN_MOVE
+    poses = np.column_stack([np.interp(times, series.times[is_tame], entry) for entry in entries[is_tame].T])
     # Smoothing the matrices themselves keeps one camera's a fixed multiple of the other's.
-    poses = np.column_stack([np.interp(times, series.times, entry) for entry in series.matrices.reshape(-1, 12).T])
     poses = gaussian_filter1d(poses, SMOOTHING / TICK, axis=0).reshape(-1, 3, 4)
     moves = poses[span:] - poses[:-span]
     if np.sum(np.linalg.norm(moves[is_known], axis=(1, 2)) > MIN_MOVE) * TICK < 0.5:
