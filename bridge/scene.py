@@ -1,63 +1,33 @@
-"""The scene file: how each kind of object is decoded and drawn, and where each headset's world lies."""
+"""The scene file: how each kind of object is decoded and drawn, what the room is like, and where the headsets are."""
 
-import os
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
 
-from msgspec import Meta, Struct, structs
+from msgspec import structs
 
-from nreal_observer.calibration.errors import UserError
-from nreal_observer.calibration.pose import ORIGIN, Pose, from_degrees
-from nreal_observer.calibration.user_files import (
-    Degrees,
-    Point,
-    Switch,
-    Table,
-    blaming,
-    convert_table,
-    read_toml,
-    suggestion,
+from nreal_observer.bridge.matte.style import MatteStyle, read_matte
+from nreal_observer.bridge.scene_files import find_models
+from nreal_observer.bridge.scene_objects import lower_words, read_furniture, read_object
+from nreal_observer.bridge.scene_styles import (
+    PRIMITIVES,
+    AlignmentTable,
+    Furniture,
+    HeadStyle,
+    InputStyle,
+    LightStyle,
+    ObjectStyle,
+    SceneTable,
 )
-from nreal_observer.devices.sharing.values import field_type
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.pose import Pose, from_degrees
+from nreal_observer.calibration.user_files import Table, blaming, convert_table, read_toml
+
+__all__ = ["HEAD_KEY", "PRIMITIVES", "HeadStyle", "ObjectStyle", "Scene", "is_head", "model_folders", "read_scene"]
 
 HEAD_KEY = "head"
-PRIMITIVES = ("sphere", "cube", "box", "cylinder", "cone", "capsule", "torus", "plane", "none")
-
-# Its range is checked by hand: msgspec 0.23 crashes on a union of a bounded number and a tuple.
-Scale = Annotated[float | tuple[float, float, float], Meta(description="a positive number, or [x, y, z]")]
-Turns = Annotated[tuple[Degrees, Degrees, Degrees], Meta(description="[x, y, z] in degrees")]
-Color = Annotated[str, Meta(pattern=r"\A#([0-9a-fA-F]{3}){1,2}\Z", description='a colour such as "#ff8800"')]
-
-
-class ObjectStyle(Struct, frozen=True):
-    fields: Annotated[tuple[str, ...], Meta(description='a list such as ["transform", "int"]')] = ("transform",)
-    # Once read: a primitive's name in lower case, or a file's full path.
-    model: Annotated[str, Meta(min_length=1, description="a primitive's name or a glTF file's path")] | None = None
-    scale: Scale = 1.0
-    offset: Point = ORIGIN
-    rotation: Turns = (0.0, 0.0, 0.0)
-    color: Color | None = None
-    opacity: Annotated[float, Meta(ge=0, le=1, description="a number from 0 to 1")] = 1.0
-    unlit: Switch = False
-    shadow: Switch = True
-
-
-class HeadStyle(Struct, frozen=True):
-    glasses: Switch = True
-    cone: Switch = True
-
-
-class AlignmentTable(Struct):
-    position: Point = ORIGIN
-    yaw: Degrees = 0.0
-
-
-class SceneTable(Struct):
-    floor: Annotated[float, Meta(ge=-20, le=20, description="a height in metres (75 cm below is -0.75)")] = 0.0
-    headset: Annotated[Table, Meta(description="a table, [headset]")] | None = None
-    head: Annotated[Table, Meta(description="a table, [head]")] = {}
-    object: Annotated[Table, Meta(description="written [object.KEY], once for each key")] = {}
+MIN_LIGHT_DEGREES = 10  # above the horizon
 
 
 @dataclass(frozen=True)
@@ -67,6 +37,16 @@ class Scene:
     head: HeadStyle = field(default_factory=HeadStyle)
     common_alignment: Pose | None = None
     own_alignments: dict[str, Pose] = field(default_factory=dict)
+    is_hologram: bool = False
+    input: InputStyle = field(default_factory=InputStyle)
+    light: LightStyle = field(default_factory=LightStyle)
+    matte: MatteStyle = field(default_factory=MatteStyle)
+    furniture: tuple[Furniture, ...] = ()
+    picked_up: frozenset[str] = frozenset()  # the keys whose model was found by its name, and may never be needed
+
+    def model_files(self) -> list[Path]:
+        names = [style.model for style in self.objects.values()] + [piece.model for piece in self.furniture]
+        return [Path(name) for name in dict.fromkeys(names) if name and name not in PRIMITIVES]
 
     def style_of(self, key: str) -> ObjectStyle | None:
         return self.objects.get(HEAD_KEY if is_head(key) else key)
@@ -81,24 +61,72 @@ def is_head(key: str) -> bool:
     return key.lower() == HEAD_KEY
 
 
-def read_scene(path: Path | None) -> Scene:
-    if path is None:
-        return Scene()
+def model_folders(path: Path | None) -> list[Path]:
+    """Where models that are named after a key are looked for."""
+    folder = path.parent if path else Path()
+    return [folder, folder / "models"]
+
+
+def read_scene(path: Path | None, models: Sequence[Path] = ()) -> Scene:
+    """A model in one of the folders `models` comes before all others for its key, even one that the file names."""
+    folder = model_folders(path)[0]
     with blaming(path):
-        table = convert_table(read_toml(path), SceneTable)
+        table = convert_table(lower_words(read_toml(path)) if path else {}, SceneTable)
         with blaming("[head]"):
             head = convert_table(table.head, HeadStyle)
-        objects = {
-            HEAD_KEY if is_head(key) else key: _object_style(key, style, path.parent)
-            for key, style in table.object.items()
-        }
+        with blaming("[input]"):
+            inputs = convert_table(table.input, InputStyle)
+        with blaming("[light]"):
+            light = _light(table.light)
+        with blaming("[matte]"):
+            matte = _matte(table, folder)
+        furniture = []
+        for number, piece in enumerate(table.furniture, 1):
+            with blaming(f"[[furniture]] number {number}"):
+                furniture.append(read_furniture(piece, folder))
+        objects = {_usual(key): _object_style(key, style, folder) for key, style in table.object.items()}
         headsets = table.headset or {}
         own = {name: _own_alignment(name, value) for name, value in headsets.items() if isinstance(value, dict)}
         common = {key: value for key, value in headsets.items() if key not in own}
         with blaming("[headset]"):
             # A bare [headset] says that the origins coincide; one that only heads sub-tables says nothing.
             alignment = _alignment(common) if table.headset is not None and (common or not own) else None
-    return Scene(table.floor, objects, head, alignment, own)
+
+    picked = _picked_up(objects, find_models(model_folders(path)), find_models(models))
+    is_hologram = table.look == "hologram"
+    room = (is_hologram, inputs, light, matte, tuple(furniture))
+    return Scene(table.floor, objects | picked, head, alignment, own, *room, frozenset(picked))
+
+
+def _usual(key: str) -> str:
+    return HEAD_KEY if is_head(key) else key
+
+
+def _picked_up(
+    objects: dict[str, ObjectStyle], nearby: dict[str, str], first: dict[str, str]
+) -> dict[str, ObjectStyle]:
+    picked = {}
+    for name, model in (nearby | first).items():
+        style = objects.get(_usual(name), ObjectStyle())
+        if "transform" in style.fields and (style.model is None or name in first):
+            picked[_usual(name)] = structs.replace(style, model=model)
+    return picked
+
+
+def _light(table: Table) -> LightStyle:
+    light = convert_table(table, LightStyle)
+    x, y, z = light.direction
+    if y < 1e-6 or math.degrees(math.atan2(y, math.hypot(x, z))) < MIN_LIGHT_DEGREES:
+        raise UserError(f"'direction' should point up toward the light, by {MIN_LIGHT_DEGREES}° or more: [0, 1, 0].")
+    return light
+
+
+def _matte(table: SceneTable, folder: Path) -> MatteStyle:
+    written = lower_words(table.matte)
+    style = convert_table(written, MatteStyle)
+    # A take's scene names a segmentation model that it does not hold. If that is gone, drawing warns and goes on.
+    is_left_behind = table.format_version and style.model and Path(style.model).anchor
+    return style if is_left_behind else read_matte(written, folder)
 
 
 def _alignment(table: Table) -> Pose:
@@ -117,31 +145,4 @@ def _object_style(key: str, table: object, folder: Path) -> ObjectStyle:
     if not isinstance(table, dict):
         raise UserError(f"'{key}' stands under [object]. Put it under [object.KEY], with the Unity class's name.")
     with blaming(f"[object.{key}]"):
-        style = convert_table(table, ObjectStyle)
-        if not all(
-            1e-6 <= factor <= 1e4 for factor in (style.scale if isinstance(style.scale, tuple) else [style.scale])
-        ):
-            raise UserError(f"'scale' should be positive, from 0.000001 to 10000, not {style.scale}.")
-        fields = tuple(field_type(written) for written in style.fields)
-        model = _model(style.model, folder) if style.model else None
-        if model not in (None, "none") and "transform" not in fields:
-            raise UserError("has a model, but no 'transform' among its fields to say where it is.")
-        return structs.replace(style, fields=fields, model=model)
-
-
-def _model(written: str, folder: Path) -> str:
-    if written.lower() in PRIMITIVES:
-        return written.lower()
-    if Path(written).suffix.lower() not in (".glb", ".gltf"):
-        raise UserError(
-            f"model '{written}' is not a primitive, or a .glb or .gltf file. {suggestion(written, PRIMITIVES)}"
-        )
-    if not written.isprintable():
-        raise UserError(
-            f"model {written!r} holds control characters. Write Windows paths with / or in 'single quotes'."
-        )
-    # os.path's versions, which do not raise for an unknown ~user or an overlong name.
-    path = (folder / os.path.expanduser(written.replace("\\", "/"))).absolute()  # noqa: PTH111
-    if not os.path.isfile(path):  # noqa: PTH113
-        raise UserError(f"model '{written}' was not found at {path}. Paths start from the scene file's folder.")
-    return str(path)
+        return read_object(table, folder)

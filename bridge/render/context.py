@@ -1,5 +1,6 @@
 """An OpenGL context with no window."""
 
+import os
 import sys
 from typing import Any
 
@@ -11,19 +12,37 @@ FIXES = {
     "linux": "Install Mesa; on Debian or Ubuntu: sudo apt-get install libegl1 libgl1 libegl-mesa0 libgl1-mesa-dri",
     "win32": "Install the graphics driver from the laptop's maker, and do not run this over Remote Desktop.",
 }
+SOFTWARE = ("llvmpipe", "softpipe", "software", "swiftshader", "basic render")
+MAX_DEVICES = 4
+
+
+def is_software(context: moderngl.Context) -> bool:
+    return any(name in str(context.info["GL_RENDERER"]).lower() for name in SOFTWARE)
 
 
 def create_context() -> moderngl.Context:
-    # EGL needs no display, so it also works over SSH and under Wayland.
-    attempts: list[dict[str, Any]] = [{"backend": "egl"}, {}] if sys.platform == "linux" else [{}]
-    failures = []
+    """On the first graphics card that works, or else in software."""
+    attempts: list[dict[str, Any]] = [{}]
+    if sys.platform == "linux":  # EGL needs no display, so it also works over SSH and under Wayland
+        attempts = [*({"backend": "egl", "device_index": index} for index in range(MAX_DEVICES)), {}]
+    failures, fallback = [], None
     for settings in attempts:
+        if fallback and not settings and not os.environ.get("DISPLAY"):
+            break
         try:
             context = moderngl.create_context(standalone=True, require=330, **settings)
         except Exception as error:  # the backends raise plain exceptions
             failures.append(str(error).strip())
-        else:
-            context.gc_mode = "context_gc"
+            continue
+        context.gc_mode = "context_gc"
+        if not is_software(context):
+            if fallback:
+                fallback.release()
             return context
+        if fallback:
+            context.release()
+        fallback = fallback or context
+    if fallback:
+        return fallback
     fix = FIXES.get(sys.platform, "Update the system, and run this from a logged-in desktop.")
     raise UserError(f"OpenGL 3.3 is not available ({failures[0]}), so nothing can be drawn. {fix}")

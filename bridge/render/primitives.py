@@ -1,6 +1,7 @@
 """The built-in shapes: centred, 1 m across, and upright along Y."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,7 +35,8 @@ def arc(radius: float, centre: tuple[float, float], first: float, last: float, s
 
 
 def sphere() -> Mesh:
-    return lathe(arc(0.5, (0, 0), -90, 90, 24))
+    # The coarse one is a little larger, so that its outline has the same area.
+    return replace(lathe(arc(0.5, (0, 0), -90, 90, 24)), coarse=lathe(arc(0.508, (0, 0), -90, 90, 8), 16))
 
 
 def cylinder(segments: int = 48) -> Mesh:

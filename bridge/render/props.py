@@ -1,20 +1,18 @@
-"""What we draw of our own: the wearer's glasses and view cone, and the labelled placeholder."""
+"""What we draw of our own: the wearer's glasses and view cone, their ray, and the placeholder."""
 
 import math
-from functools import lru_cache
+from dataclasses import replace
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
-from nreal_observer.bridge.render.model import Material, Mesh, Model, Texture, faceted, linear_color, matrix_of, merged
-from nreal_observer.bridge.render.primitives import box, quad, rod
-from nreal_observer.calibration.errors import printable
-from nreal_observer.calibration.pose import ORIGIN, Pose, Vector
+from nreal_observer.bridge.render.model import Material, Model, faceted, linear_color, merged
+from nreal_observer.bridge.render.primitives import box, rod
+from nreal_observer.calibration.pose import ORIGIN, Vector
 
 DIAGONAL_FOV_DEGREES = 52.0  # of Nreal Light's 16:9 displays
 CONE_LENGTH = 0.6
 PLACEHOLDER_SIZE = 0.05
-LABEL_HEIGHT_PX = 48
+RAY_LENGTH = 1.5
 
 
 def glasses() -> Model:
@@ -49,15 +47,9 @@ def placeholder() -> Model:
     return (box(ORIGIN, (size, size, size)).made_of(Material(linear_color("#ffb020"))), *gizmo)
 
 
-@lru_cache(maxsize=256)
-def label(text: str) -> Mesh:
-    """Text on a dark plate 1 m high, which faces +Z and stands on the origin."""
-    text = printable(text, 40) or "?"
-    font = ImageFont.load_default(LABEL_HEIGHT_PX * 0.68)
-    width = math.ceil(font.getlength(text)) + LABEL_HEIGHT_PX * 2 // 3
-    image = Image.new("RGBA", (width, LABEL_HEIGHT_PX), (16, 18, 24, 0))
-    pen = ImageDraw.Draw(image)
-    pen.rounded_rectangle((1, 1, width - 2, LABEL_HEIGHT_PX - 2), LABEL_HEIGHT_PX // 4, fill=(16, 18, 24, 210))
-    pen.text((width / 2, LABEL_HEIGHT_PX / 2), text, font=font, fill="white", anchor="mm")
-    material = Material(texture=Texture(np.asarray(image), repeats=(False, False)), unlit=True, alpha_mode="BLEND")
-    return quad().transformed(matrix_of(Pose((0, 0.5, 0)), (width / LABEL_HEIGHT_PX, 1, 1))).made_of(material)
+def ray() -> Model:
+    """A controller's, along -Z, fading out."""
+    beam = rod(ORIGIN, (0, 0, -RAY_LENGTH), 0.005)
+    fading = np.ones((len(beam.positions), 4))
+    fading[:, 3] = 1 + beam.positions[:, 2] / RAY_LENGTH
+    return (replace(beam, colors=fading, material=Material(unlit=True, alpha_mode="BLEND")),)

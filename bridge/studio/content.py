@@ -1,90 +1,178 @@
 """Decides what to draw for each object, as the scene file says, or else as the app uploaded it."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
 
 from nreal_observer.bridge.render import props
-from nreal_observer.bridge.render.gltf.loader import load_gltf
-from nreal_observer.bridge.render.model import WHITE, Item, Model, Rgba, linear_color, matrix_of
-from nreal_observer.bridge.render.primitives import primitive
-from nreal_observer.bridge.scene import PRIMITIVES, ObjectStyle, Scene, is_head
+from nreal_observer.bridge.render.batch import Batch
+from nreal_observer.bridge.render.fonts import missing_from
+from nreal_observer.bridge.render.labels import label
+from nreal_observer.bridge.render.model import WHITE, Item, Rgba, linear_color, matrix_of
+from nreal_observer.bridge.render.rig import Rig
+from nreal_observer.bridge.render.shadows import Room
+from nreal_observer.bridge.scene import HEAD_KEY, PRIMITIVES, ObjectStyle, Scene, is_head
+from nreal_observer.bridge.scene_styles import Scale
+from nreal_observer.bridge.studio.appearance import Appearance, Behaviour
+from nreal_observer.bridge.studio.hands import Hands
+from nreal_observer.bridge.studio.models import Models
 from nreal_observer.bridge.studio.stage import Placement
 from nreal_observer.bridge.studio.uploads import Uploads
 from nreal_observer.calibration.axes import OBJECT_FROM_GLTF
-from nreal_observer.calibration.lens import Lens
-from nreal_observer.calibration.pose import Pose, from_degrees
+from nreal_observer.calibration.errors import printable
+from nreal_observer.calibration.lens import Floats, Lens
+from nreal_observer.calibration.pose import Pose, Vector, from_degrees
 from nreal_observer.devices.shim.batches import Color, Surface, is_input
 
 PRIMITIVE_COLOR = "#5aa9ff"
 LABEL_SHARE = 1 / 26  # of the picture's shorter side, at any distance
+ABOVE_HEAD = 0.17  # metres from the eyes
+SUSPECT_SIZE = 10.0  # metres
+MAX_COMPLAINTS = 200
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What all the objects of one key share."""
+
+    style: ObjectStyle
+    rig: Rig | None
+    behaviour: Behaviour
+    object_from_model: Floats
 
 
 class Content:
-    """Loads every model at once, so that a broken one is found before the shoot."""
+    """Loads every model that the scene names at once, so that a broken one is found before the shoot."""
 
     def __init__(self, scene: Scene, warn: Callable[[str], None]) -> None:
         self._warn = warn
-        self._uploads = Uploads(warn)
-        self._scene = scene
-        self._placeholder = props.placeholder()
-        self._head = (props.glasses() if scene.head.glasses else ()), (props.view_cone() if scene.head.cone else ())
-        names = dict.fromkeys(style.model for style in scene.objects.values())
-        self._models = {name: self._load(name) for name in names if name}
+        self._said: set[str] = set()
+        self._uploads, self._models, self._hands = Uploads(warn), Models(warn), Hands()
+        self._placeholder, self._glasses, self._cone = props.placeholder(), props.glasses(), props.view_cone()
+        self._plain = Kind(ObjectStyle(), None, Behaviour(ObjectStyle(), ()), np.eye(4))
+        self._kinds: dict[str, Kind] = {}
+        self.set_scene(scene, must_load=True)
+
+    def set_scene(self, scene: Scene, must_load: bool = False) -> None:
+        self.scene, before, self._kinds = scene, self._kinds, {}
+        for key, style in scene.objects.items():
+            if key in before or key not in scene.picked_up:
+                self._kinds[key] = self._load(key, style, must_load, before.get(key))
+        furniture = []
+        for piece in scene.furniture:
+            if rig := self._models.rig(piece.model, must_load):
+                meshes, placings = rig.posed()
+                scale = tuple(np.multiply(piece.scale, piece.size or (1, 1, 1)))
+                matrix = _placing(piece.model, piece.position, piece.rotation, scale)
+                furniture.append(Item(meshes, matrix, model_from_meshes=placings))
+        self.room = Room(scene.floor, Batch(furniture))
+        self._models.keep_only({*PRIMITIVES, *map(str, scene.model_files())})
+
+    def is_placeholder(self, key: str) -> bool:
+        """Unless its app uploads its meshes."""
+        kind = self._kind(key)
+        return not (kind.rig or is_head(key) or is_input(key)) and "transform" in kind.style.fields
 
     def items(
-        self, placements: list[Placement], assets: Mapping[bytes, bytes], lens: Lens, anchor_from_camera: Pose
+        self, placements: Sequence[Placement], assets: Mapping[bytes, bytes], lens: Lens, anchor_from_camera: Pose
     ) -> Iterator[Item]:
         for placement in placements:
-            for item in self._items_of(placement, assets, lens, anchor_from_camera):
-                yield replace(item, tint=(*item.tint[:3], item.tint[3] * placement.opacity))
+            kind = self._kind(placement.key)
+            look = kind.behaviour.at(placement.moment, placement.flags)
+            if not look.visible:
+                continue
+            look.opacity *= placement.opacity
+            items = list(self._items_of(placement, kind, look, assets))
+            yield from items
+            if is_head(placement.key):
+                worn = self._glasses * (self.scene.head.glasses and not kind.rig) + self._cone * self.scene.head.cone
+                yield Item(worn, matrix_of(placement.pose), (1, 1, 1, placement.opacity))
+            is_named = look.label is None and any(item.model is self._placeholder for item in items)
+            if text := placement.key if is_named else look.label:
+                yield self._label(text, placement, kind, look, items, lens, anchor_from_camera)
+        yield from self._hands.items(placements, self.scene.input)
 
     def _items_of(
-        self, placement: Placement, assets: Mapping[bytes, bytes], lens: Lens, anchor_from_camera: Pose
+        self, placement: Placement, kind: Kind, look: Appearance, assets: Mapping[bytes, bytes]
     ) -> Iterator[Item]:
-        pose, style = placement.pose, self._scene.style_of(placement.key)
-        if is_head(placement.key):
-            glasses, cone = self._head
-            yield Item(cone if style and style.model else glasses + cone, matrix_of(pose))
-        if style and style.model:
-            yield self._styled(self._models[style.model], style, placement)
+        style, scale = kind.style, np.ones(3)
+        for factor in look.scales:
+            scale = scale * factor
+        tint = (*_linear(look.color or "#fff")[:3], look.opacity)
+        if kind.rig:
+            if look.color is None and style.model in PRIMITIVES:
+                tint = (*(_tint(placement.color) if placement.color else _linear(PRIMITIVE_COLOR))[:3], look.opacity)
+            meshes, placings = kind.rig.posed(look.playing)
+            matrix = matrix_of(placement.pose, tuple(scale * placement.scale)) @ kind.object_from_model
+            yield Item(meshes, matrix, tint, style.unlit, style.shadow and not is_head(placement.key), placings)
         elif placement.parts is not None:
+            matrix = matrix_of(placement.pose, tuple(scale)) @ kind.object_from_model
             for part in placement.parts:
                 assert part.look
-                tint = _tint(part.color, with_alpha=bool(part.look.surface & Surface.BLENDED))
-                yield Item(
-                    self._uploads.model(part.key, part.look, assets), matrix_of(pose @ part.pose, part.scale), tint
-                )
-        elif not (is_head(placement.key) or is_input(placement.key)):
-            yield Item(self._placeholder, matrix_of(pose))
-            yield _label(placement, lens, anchor_from_camera)
+                own = _tint(part.color)
+                alpha = look.opacity * (own[3] if part.look.surface & Surface.BLENDED else 1)
+                model = self._uploads.model(part.key, part.look, assets)
+                colour = (*(tint if look.color else own)[:3], alpha)
+                yield Item(model, matrix @ matrix_of(part.pose, part.scale), colour, style.unlit, style.shadow)
+        elif self.is_placeholder(placement.key):
+            yield Item(self._placeholder, matrix_of(placement.pose), (1, 1, 1, look.opacity), shadow=style.shadow)
 
-    def _load(self, name: str) -> Model:
-        if name in PRIMITIVES:
-            return primitive(name)
-        model, warnings = load_gltf(Path(name))
-        for warning in warnings:
-            self._warn(warning)
-        return tuple(mesh.transformed(matrix_of(OBJECT_FROM_GLTF)) for mesh in model)
+    def _label(
+        self, text: str, placement: Placement, kind: Kind, look: Appearance, items: list[Item], lens: Lens, camera: Pose
+    ) -> Item:
+        if missing := missing_from(text):
+            self._say(f"No font on this system has '{printable(missing, 1)}'. Install one, such as Noto, and restart.")
+        x, y, z = placement.pose.apply(kind.style.offset)
+        corners = Batch(items).corners
+        if len(corners):
+            y = float(corners[..., 1].max())
+        elif is_head(placement.key):
+            y += ABOVE_HEAD
+        distance = max(math.dist((x, y, z), camera.position), 1e-3)
+        height = kind.style.label_size or LABEL_SHARE * min(lens.width, lens.height) * distance / lens.fy
+        facing_camera = Pose((x, y, z), camera.rotation) @ Pose((0, 0.25 * height * bool(len(corners)), 0))
+        return Item(
+            (label(text),), matrix_of(facing_camera, height), (1, 1, 1, look.opacity), is_worn=is_head(placement.key)
+        )
 
-    @staticmethod
-    def _styled(model: Model, style: ObjectStyle, placement: Placement) -> Item:
-        object_from_model = matrix_of(Pose(style.offset, from_degrees(*style.rotation)), style.scale)
-        tint = linear_color(style.color or (PRIMITIVE_COLOR if style.model in PRIMITIVES else "#fff"))
-        if style.color is None and style.model in PRIMITIVES and placement.color:
-            tint = _tint(placement.color, with_alpha=False)
-        matrix = matrix_of(placement.pose, placement.scale) @ object_from_model
-        return Item(model, matrix, (*tint[:3], style.opacity), style.unlit)
+    def _kind(self, key: str) -> Kind:
+        key = HEAD_KEY if is_head(key) else key
+        if key not in self._kinds and key in self.scene.objects:
+            self._kinds[key] = self._load(key, self.scene.objects[key], False, None)
+        return self._kinds.get(key, self._plain)
+
+    def _load(self, key: str, style: ObjectStyle, must_load: bool, before: Kind | None) -> Kind:
+        rig = self._models.rig(style.model, must_load) if style.model else None
+        if style.model and not rig and before:
+            return before
+        behaviour = Behaviour(style, rig.clips if rig else ())
+        for name in behaviour.unknown_clips:
+            known = ", ".join(printable(clip.name) or str(at) for at, clip in enumerate(rig.clips if rig else (), 1))
+            self._say(f"[object.{key}]: its model has no clip '{name}'. It has: {known or 'no clips'}.")
+        matrix = _placing(style.model if rig else None, style.offset, style.rotation, style.scale)
+        if rig and len(corners := Batch([Item(rig.posed()[0], matrix, model_from_meshes=rig.posed()[1])]).corners):
+            size = np.ptp(corners.reshape(-1, 3), axis=0).max()
+            if size >= SUSPECT_SIZE:
+                fix = "If it was meant in centimetres, make its 'scale' 100 times smaller, as in scale = 0.01."
+                self._say(f"[object.{key}]: its model is drawn {size:.0f} m across. {fix}")
+        return Kind(style, rig, behaviour, matrix)
+
+    def _say(self, text: str) -> None:
+        if text not in self._said and len(self._said) < MAX_COMPLAINTS:
+            self._said.add(text)
+            self._warn(text)
 
 
-def _tint(color: Color | None, with_alpha: bool) -> Rgba:
-    return linear_color(f"#{bytes(color[:3]).hex()}", color[3] / 255 if with_alpha else 1) if color else WHITE
+def _placing(model: str | None, position: Vector, degrees: Vector, scale: Scale) -> Floats:
+    matrix = matrix_of(Pose(position, from_degrees(*degrees)), scale)
+    return matrix @ matrix_of(OBJECT_FROM_GLTF) if model and model not in PRIMITIVES else matrix
 
 
-def _label(placement: Placement, lens: Lens, anchor_from_camera: Pose) -> Item:
-    position = placement.pose.position
-    distance = max(math.dist(position, anchor_from_camera.position), 1e-3)
-    height = LABEL_SHARE * min(lens.width, lens.height) * distance / lens.fy
-    facing_camera = Pose(position, anchor_from_camera.rotation) @ Pose((0, 1.1 * props.PLACEHOLDER_SIZE, 0))
-    return Item((props.label(placement.key),), matrix_of(facing_camera, height))
+_linear = lru_cache(maxsize=1024)(linear_color)
+
+
+def _tint(color: Color | None) -> Rgba:
+    return _linear(f"#{bytes(color[:3]).hex()}", color[3] / 255) if color else WHITE

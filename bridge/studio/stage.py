@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.outputs.pose_log import PoseRow
+from nreal_observer.bridge.studio.cues import Cues, Moment
 from nreal_observer.bridge.studio.senders import Sender
 from nreal_observer.calibration.follower import Follower
 from nreal_observer.calibration.history import PoseHistory, Timeline
@@ -27,6 +28,8 @@ class Placement:
     opacity: float = 1.0
     look: Look | None = None
     parts: tuple["Placement", ...] | None = None  # the visible ones; None if it has none at all
+    headset: str = ""
+    moment: Moment | None = field(default=None, compare=False)
 
 
 @dataclass
@@ -41,6 +44,7 @@ class Life:
     scales: Timeline[Vector] = field(default_factory=Timeline)
     colors: Timeline[Color] = field(default_factory=Timeline)
     hidden: Timeline[bool] = field(default_factory=Timeline)  # on our clock
+    cues: Cues = field(default_factory=Cues)
 
     def __post_init__(self) -> None:
         self.follower = Follower(self.history)
@@ -74,11 +78,17 @@ class Stage:
             case feed.WorldLeft():
                 self._worlds_left.append(entry)
             case feed.ObjectAdded() if entry.sender in self.senders:
-                self._life(entry.sender, entry.id).added = entry
+                life = self._life(entry.sender, entry.id)
+                life.added = entry
+                life.cues.hear_of_birth(entry.t_ns)
                 if entry.parent is not None:
                     self._life(entry.sender, entry.parent).has_had_parts = True
             case feed.ObjectHidden() if entry.id in self.lives:
                 self.lives[entry.id].hidden.add(entry.t_ns, entry.hidden)
+            case feed.ValuesSent() if entry.id in self.lives:
+                self.lives[entry.id].cues.hear_values(entry.t_ns, entry.data)
+            case feed.Called() if entry.id in self.lives:
+                self.lives[entry.id].cues.hear_call(entry.t_ns, entry.name)
             case feed.Asset(_, name, None):
                 self.assets.pop(name, None)
             case feed.Asset(_, name, bytes() as data):
@@ -133,6 +143,7 @@ class Stage:
                 del self.lives[object_id]
             for timeline in (life.history, life.scales, life.colors):
                 timeline.forget_before(own_ns)
+            life.cues.forget_before(t_ns, own_ns)
         self.senders = {number: sender for number, sender in self.senders.items() if number not in gone}
         for sender in self.senders.values():
             sender.offsets.forget_before(t_ns)
@@ -151,6 +162,8 @@ class Stage:
         for move in entry.moves:
             life = self._life(entry.sender, move.id)
             life.history.add(entry.sampled_ns, move.sample)
+            if move.sample.flags is not None:
+                life.cues.hear_flags(entry.sampled_ns, move.sample.flags)
             if move.scale:
                 life.scales.add(entry.sampled_ns, move.scale)
             if move.color:
@@ -178,4 +191,5 @@ class Stage:
         if life.added.parent is None:
             pose = (self.anchor_from_world(sample.world, t_ns) or Pose()) @ pose
         scale, color = life.scales.in_force(own_ns) or UNIT_SCALE, life.colors.in_force(own_ns)
-        return Placement(life.added.key, pose, scale, color, sample.flags, opacity, life.added.look)
+        seen = (pose, scale, color, sample.flags, opacity, life.added.look)
+        return Placement(life.added.key, *seen, None, sender.headset, Moment(life.cues, t_ns, own_ns))

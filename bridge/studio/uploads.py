@@ -61,7 +61,7 @@ class Uploads:
         try:
             texture = self._textures[name] = self._textures.get(name) or Texture(decode_image(assets[name]))
         except UNREADABLE:
-            self._warn(f"The uploaded texture of '{key}' is not a PNG or JPEG that can be read.")
+            self._warn(f"The uploaded texture of '{key}' is not a PNG or JPEG that can be read, or is too large.")
             return None
         return texture
 

@@ -2,35 +2,40 @@
 
 import base64
 import json
+import os
 import struct
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from nreal_observer.bridge.scene_files import MAX_MODEL_BYTES, resource_path
 from nreal_observer.calibration.errors import UserError, printable
 from nreal_observer.calibration.user_files import blaming, read_bytes
 
-MAX_MODEL_BYTES = 512 << 20
-MAX_ELEMENTS = 20_000_000
+MAX_NUMBERS = 50_000_000  # in all of a model's vertices and clips
 
 COMPONENT_TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 COMPONENT_COUNTS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+
+# What a file with the wrong kind of value somewhere in its JSON raises.
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 Json = dict[str, Any]
 
 
 class Document:
     def __init__(self, path: Path) -> None:
-        self._folder = path.parent
+        self._path = path
+        self._numbers = self._bytes = 0
+        self._accessors: dict[int, NDArray[np.float64]] = {}
         data = read_bytes(path, MAX_MODEL_BYTES)
         chunks = _glb_chunks(data) if data.startswith(b"glTF") else {b"JSON": data}
         try:
             self.json: Json = json.loads(chunks[b"JSON"])
             version = str(self.json["asset"]["version"])
-        except (KeyError, TypeError, ValueError):
+        except MALFORMED:
             raise UserError("is not a glTF file. Export the model again as .glb or .gltf.") from None
         if not version.startswith("2."):
             raise UserError(f"is glTF {printable(version)}. Export the model again as glTF 2.0.")
@@ -46,11 +51,21 @@ class Document:
         """Embedded bytes, or a file from the model's own folder. Nothing else is ever fetched."""
         if uri.startswith("data:"):
             return base64.b64decode(uri.partition(",")[2])
-        path = (self._folder / unquote(uri).replace("\\", "/")).resolve()
         with blaming(f"'{printable(uri)}'"):
-            if "://" in uri or not path.is_relative_to(self._folder.resolve()):
-                raise UserError("lies outside the model's folder. Export the model as one .glb file.")
-            return read_bytes(path, MAX_MODEL_BYTES)
+            path = resource_path(self._path, uri)
+            if os.path.exists(path) and not path.is_file():  # noqa: PTH110  (which does not raise)
+                raise UserError("is not a file. Export the model again.")
+            data = read_bytes(path, MAX_MODEL_BYTES)
+            self._bytes += len(data)
+            if self._bytes > MAX_MODEL_BYTES:
+                raise UserError(f"takes the model's files past {MAX_MODEL_BYTES >> 20} MB. Simplify it.")
+            return data
+
+    def spend(self, numbers: int) -> None:
+        """Call it before making an array whose size the file chooses."""
+        self._numbers += max(numbers, 0)
+        if self._numbers > MAX_NUMBERS:
+            raise UserError(f"has over {MAX_NUMBERS:,} numbers in its vertices and clips. Simplify it.")
 
     def view(self, index: int) -> memoryview:
         view = self.entry("bufferViews", index)
@@ -60,14 +75,19 @@ class Document:
         return memoryview(self._buffers[view["buffer"]])[start : start + view["byteLength"]]
 
     def accessor(self, index: int) -> NDArray[np.float64]:
-        """One row for each element."""
+        """One row for each element. Its users share it, so do not change it."""
+        if index not in self._accessors:
+            self._accessors[index] = finite(self._read_accessor(index))
+        return self._accessors[index]
+
+    def _read_accessor(self, index: int) -> NDArray[np.float64]:
         accessor = self.entry("accessors", index)
         shape = (accessor["count"], COMPONENT_COUNTS[accessor["type"]])
-        if shape[0] > MAX_ELEMENTS:
-            raise UserError(f"has a mesh of {shape[0]:,} elements, and the limit is {MAX_ELEMENTS:,}. Simplify it.")
+        self.spend(int(shape[0]) * shape[1])
         kind = accessor["componentType"]
         values = self._elements(accessor, kind, shape) if "bufferView" in accessor else np.zeros(shape)
         if sparse := accessor.get("sparse"):
+            self.spend(int(sparse["count"]) * (shape[1] + 1))
             rows = self._elements(sparse["indices"], sparse["indices"]["componentType"], (sparse["count"], 1))
             values[rows.ravel().astype(np.int64)] = self._elements(sparse["values"], kind, (sparse["count"], shape[1]))
         return normalise(values, accessor)
@@ -79,6 +99,13 @@ class Document:
         if min(offset, stride) < 0 or offset + stride * (shape[0] - 1) + dtype.itemsize * shape[1] > len(data):
             raise UserError("is cut short: a mesh runs past the end of its data. Export or copy the model again.")
         return np.ndarray(shape, dtype, data, offset, (stride, dtype.itemsize)).astype(np.float64)
+
+
+def finite(values: ArrayLike, *shape: int) -> NDArray[np.float64]:
+    array = np.asarray(values, dtype=np.float64)
+    if not (np.abs(array) < 1e30).all():
+        raise ValueError("a number is missing or not finite")
+    return array.reshape(shape) if shape else array
 
 
 def normalise(values: NDArray[np.float64], accessor: Json) -> NDArray[np.float64]:

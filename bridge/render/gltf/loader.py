@@ -1,144 +1,135 @@
-"""Flattens a glTF scene into meshes, as it stands before any animation."""
+"""Reads a glTF file's scene as a rig."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import DracoPy
 import numpy as np
-from numpy.typing import NDArray
 
-from nreal_observer.bridge.render.gltf.document import Document, Json, normalise
-from nreal_observer.bridge.render.gltf.materials import Materials, transformed_uvs
-from nreal_observer.bridge.render.model import Mesh, Model, faceted, matrix_of
+from nreal_observer.bridge.render.clips import Clip
+from nreal_observer.bridge.render.gltf.document import MALFORMED, Document, Json, finite
+from nreal_observer.bridge.render.gltf.geometry import DRACO, Geometry, is_drawable, read_geometry, triangle_count
+from nreal_observer.bridge.render.gltf.materials import Materials
+from nreal_observer.bridge.render.gltf.nodes import read_clip, read_skeleton, shown_nodes
+from nreal_observer.bridge.render.model import Model
+from nreal_observer.bridge.render.rig import NodeRig, Part, Rig, Skin
 from nreal_observer.calibration.errors import UserError, printable
-from nreal_observer.calibration.lens import Floats
-from nreal_observer.calibration.pose import NO_ROTATION, ORIGIN, Pose, normalised
 from nreal_observer.calibration.user_files import blaming
 
-DRACO = "KHR_draco_mesh_compression"
-SUPPORTED = {DRACO, "KHR_materials_unlit", "KHR_mesh_quantization", "KHR_texture_transform"}
-TRIANGLES, STRIP, FAN = 4, 5, 6
-# What a file with the wrong kind of value somewhere in its JSON raises.
-MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+SUPPORTED = {
+    DRACO,
+    "EXT_texture_webp",
+    "KHR_materials_emissive_strength",
+    "KHR_materials_unlit",
+    "KHR_mesh_quantization",
+    "KHR_texture_transform",
+}
+MAX_TRIANGLES, MAX_PARTS = 2_000_000, 20_000
+MAX_WARNINGS = 20
+
+
+def load_rig(path: Path) -> tuple[Rig, list[str]]:
+    """The model in glTF's own axes, and a warning for each part of it that is not drawn."""
+    with blaming(path), np.errstate(all="ignore"):
+        try:
+            loader = _Loader(Document(path))
+            rig = loader.rig()
+        except MALFORMED as error:
+            fault = printable(f"{type(error).__name__}: {error}")
+            raise UserError(f"is damaged ({fault}). Export the model again.") from None
+    return rig, [f"{path.name} {warning}" for warning in dict.fromkeys(loader.warnings)][:MAX_WARNINGS]
 
 
 def load_gltf(path: Path) -> tuple[Model, list[str]]:
-    """The model in glTF's own axes, and a warning for each part of it that is not drawn."""
-    with blaming(path):
-        try:
-            loader = _Loader(Document(path))
-            model = tuple(loader.meshes())
-        except (*MALFORMED, DracoPy.FileTypeException) as error:
-            raise UserError(f"is damaged ({type(error).__name__}: {error}). Export the model again.") from None
-        if not model:
-            raise UserError("has no triangles in its scene. Export it again with its meshes.")
-    return model, [f"{path.name} {warning}" for warning in dict.fromkeys(loader.warnings)]
+    """The same, as it stands before any clip."""
+    rig, warnings = load_rig(path)
+    return rig.at_rest(), warnings
 
 
 class _Loader:
     def __init__(self, document: Document) -> None:
         self._document = document
-        self.warnings: list[str] = [
-            f"uses {printable(name)}, which is not supported, so it may look different."
-            for name in document.json.get("extensionsUsed", [])
-            if name not in SUPPORTED
+        self._needed = [
+            printable(name) for name in document.json.get("extensionsRequired", []) if name not in SUPPORTED
         ]
-        if document.json.get("animations"):
-            self.warnings.append("has animations, which are not played.")
+        used = [printable(name) for name in document.json.get("extensionsUsed", []) if name not in SUPPORTED]
+        self.warnings = [
+            f"uses {name}, which is not supported, so it may look different." for name in self._needed + used
+        ]
         self._materials = Materials(document, self.warnings.append)
+        self._skeleton = read_skeleton(document)
+        self._at_rest = self._skeleton.matrices(self._skeleton.rest)
 
-    def meshes(self) -> Iterator[Mesh]:
-        placed = self._placed_nodes()
-        for index, matrix in placed.items():
-            node = self._document.entry("nodes", index)
-            if "skin" in node:
-                matrix = self._bind_pose(node["skin"], placed)
-            for part in self._document.entry("meshes", node["mesh"])["primitives"] if "mesh" in node else ():
-                if mesh := self._mesh(part):
-                    yield mesh.transformed(matrix)
+    def rig(self) -> Rig:
+        parts = list(self._parts())
+        if not parts and self._needed:
+            raise UserError(f"needs {', '.join(self._needed)}, which is not supported. Export it again without that.")
+        if not parts:
+            raise UserError("has no triangles in its scene. Export it again with its meshes.")
+        rig = NodeRig(self._skeleton, parts, tuple(self._clips()))
+        for mesh in rig.posed()[0]:
+            finite(mesh.box_corners)
+        return rig
 
-    def _placed_nodes(self) -> dict[int, Floats]:
-        document = self._document
-        if document.json.get("scenes"):
-            roots = document.entry("scenes", document.json.get("scene", 0)).get("nodes", [])
-        else:
-            nodes = document.json.get("nodes", [])
-            roots = sorted(set(range(len(nodes))) - {child for node in nodes for child in node.get("children", [])})
-        placed: dict[int, Floats] = {}
-        waiting = [(root, np.eye(4)) for root in roots]
-        while waiting:
-            index, parent = waiting.pop()
-            if index in placed:
-                raise UserError(f"has node {index} under two parents, or under itself. Export the model again.")
+    def _primitives(self) -> Iterator[tuple[int, Json, Json]]:
+        document, triangles, parts = self._document, 0, 0
+        for index in shown_nodes(document, self._skeleton):
             node = document.entry("nodes", index)
-            placed[index] = parent @ _local_matrix(node)
-            waiting += [(child, placed[index]) for child in node.get("children", [])]
-        return placed
+            for primitive in document.entry("meshes", node["mesh"])["primitives"] if "mesh" in node else ():
+                if (parts := parts + 1) > MAX_PARTS:
+                    raise UserError(f"has over {MAX_PARTS:,} parts. Join some of them.")
+                if not is_drawable(primitive):
+                    self.warnings.append("has points or lines, which are not drawn.")
+                elif (triangles := triangles + triangle_count(document, primitive)) > MAX_TRIANGLES:
+                    raise UserError(f"has over {MAX_TRIANGLES:,} triangles. Simplify it.")
+                else:
+                    yield index, node, primitive
 
-    def _bind_pose(self, index: int, placed: dict[int, Floats]) -> Floats:
-        """A skinned mesh is placed by its skeleton, not by its own node."""
-        skin = self._document.entry("skins", index)
-        root = placed.get(skin["joints"][0], np.eye(4))
-        if "inverseBindMatrices" not in skin:
-            return root
-        return np.asarray(root @ self._document.accessor(skin["inverseBindMatrices"])[0].reshape(4, 4).T)
+    def _parts(self) -> Iterator[Part]:
+        read: dict[int, Geometry | None] = {}
+        for index, node, primitive in list(self._primitives()):
+            if id(primitive) not in read:
+                read[id(primitive)] = self._geometry(primitive)
+            if (geometry := read[id(primitive)]) is None:
+                continue
+            mesh, skin = geometry.mesh, self._skin(node, geometry)
+            self._document.spend(mesh.positions.size + mesh.triangles.size // 3)  # each use of it is a copy
+            if any(len(targets) != self._skeleton.rest[index].size for targets in geometry.targets.values()):
+                raise ValueError("a mesh's parts differ in their morph targets")
+            if skin and np.linalg.det(skin.bones(self._at_rest)[skin.joints[0, skin.weights[0].argmax()]]) < 0:
+                yield Part(replace(mesh, triangles=mesh.triangles[:, ::-1]), index, skin, geometry.targets)  # mirrored
+            else:
+                yield Part(mesh, index, skin, geometry.targets, geometry.is_faceted)
 
-    def _mesh(self, part: Json) -> Mesh | None:
-        if part.get("mode", TRIANGLES) not in (TRIANGLES, STRIP, FAN) or "POSITION" not in part["attributes"]:
-            self.warnings.append("has points or lines, which are not drawn.")
+    def _geometry(self, primitive: Json) -> Geometry | None:
+        try:
+            return read_geometry(self._document, primitive, self._materials.finish(primitive.get("material")))
+        except MALFORMED:
+            if self._needed:  # which is the likely cause, and has been warned of
+                return None
+            raise
+
+    def _skin(self, node: Json, geometry: Geometry) -> Skin | None:
+        if "skin" not in node or geometry.joints is None or geometry.weights is None:
             return None
-        attributes, triangles = self._geometry(part)
-        positions = attributes["POSITION"].reshape(-1, 3)
-        if not len(triangles):
-            return None
-        if not np.isfinite(positions).all() or triangles.min() < 0 or triangles.max() >= len(positions):
-            raise ValueError("a mesh has vertices that are missing or not numbers")
-        if any(len(values) != len(positions) for values in attributes.values()):
-            raise ValueError("a mesh's attributes differ in length")
-        if "NORMAL" in attributes:
-            mesh = Mesh(positions, attributes["NORMAL"].reshape(len(positions), 3), triangles)
-        else:
-            mesh = faceted(positions, triangles)
-            attributes = {name: values[triangles.ravel()] for name, values in attributes.items()}
+        entry, weights = self._document.entry("skins", node["skin"]), geometry.weights
+        nodes = finite(entry["joints"], -1).astype(np.int64)
+        self._document.spend(16 * len(nodes) + weights.size)
+        binds = np.tile(np.eye(4), (len(nodes), 1, 1))
+        if "inverseBindMatrices" in entry:
+            binds[:] = self._document.accessor(entry["inverseBindMatrices"])[: len(nodes)].reshape(-1, 4, 4).mT
+        joints = np.where(weights != 0, geometry.joints, 0).astype(np.int64)
+        if min(joints.min(), nodes.min()) < 0 or joints.max() >= len(nodes) or nodes.max() >= len(self._at_rest):
+            raise ValueError("a skin lacks some of its joints")
+        totals = weights.sum(axis=1, keepdims=True)
+        return Skin(nodes, binds, joints, np.where(totals > 0, weights / totals, np.arange(weights.shape[1]) == 0))
 
-        reference = self._materials.texture_reference(part.get("material"))
-        uvs, colors = attributes.get(f"TEXCOORD_{reference.get('texCoord', 0)}"), attributes.get("COLOR_0")
-        return replace(
-            mesh,
-            uvs=None if uvs is None else transformed_uvs(uvs.reshape(len(mesh.positions), 2), reference),
-            colors=None if colors is None else np.pad(colors, ((0, 0), (0, 4 - colors.shape[1])), constant_values=1),
-            material=self._materials.material(part.get("material")),
-        )
-
-    def _geometry(self, part: Json) -> tuple[dict[str, Floats], NDArray[np.int64]]:
-        document = self._document
-        if draco := part.get("extensions", {}).get(DRACO):
-            decoded = DracoPy.decode(bytes(document.view(draco["bufferView"])))
-            attributes = {
-                name: normalise(
-                    np.asarray(decoded.get_attribute_by_unique_id(number)["data"], dtype=np.float64),
-                    document.entry("accessors", part["attributes"][name]),
+    def _clips(self) -> Iterator[Clip]:
+        for number, entry in enumerate(self._document.json.get("animations", []), 1):
+            try:
+                yield read_clip(self._document, entry, self._skeleton.rest)
+            except (UserError, *MALFORMED) as error:
+                self.warnings.append(
+                    f"has a damaged clip, number {number}, which is not played ({printable(str(error))})."
                 )
-                for name, number in draco["attributes"].items()
-            }
-            return attributes, np.asarray(decoded.faces, dtype=np.int64).reshape(-1, 3)
-        attributes = {name: document.accessor(index) for name, index in part["attributes"].items()}
-        order = document.accessor(part["indices"]) if "indices" in part else np.arange(len(attributes["POSITION"]))
-        return attributes, _triangles(order.ravel().astype(np.int64), part.get("mode", TRIANGLES))
-
-
-def _triangles(order: NDArray[np.int64], mode: int) -> NDArray[np.int64]:
-    if mode == TRIANGLES:
-        return order[: len(order) // 3 * 3].reshape(-1, 3)
-    index = np.arange(max(len(order) - 2, 0))
-    odd = index % 2
-    corners = [index, index + 1 + odd, index + 2 - odd] if mode == STRIP else [index + 1, index + 2, index * 0]
-    return np.asarray(order[np.column_stack(corners)])
-
-
-def _local_matrix(node: Json) -> Floats:
-    if "matrix" in node:
-        return np.array(node["matrix"], dtype=np.float64).reshape(4, 4).T
-    pose = Pose(tuple(node.get("translation", ORIGIN)), normalised(node.get("rotation", NO_ROTATION)))
-    return matrix_of(pose, tuple(node.get("scale", (1, 1, 1))))
+                yield Clip(str(entry.get("name", "")), (), 0)

@@ -1,0 +1,59 @@
+"""Morphological anti-aliasing: finds each edge's staircase, and shades its pixels as the straight line would.
+
+It touches only the pixels along edges, so in software it costs a small part of what multisampling does.
+"""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+CONTRAST, STRONG_CONTRAST = 20, 80
+MAX_EDGE_SHARE = 0.03  # more than this is a busy texture, which is smooth already
+
+
+def smooth_edges(rgba: NDArray[np.uint8]) -> None:
+    """In place, on premultiplied pixels."""
+    height, width, _ = rgba.shape
+    if min(height, width) < 4:
+        return
+    tones = np.asarray(cv2.addWeighted(cv2.cvtColor(rgba, cv2.COLOR_RGBA2GRAY), 0.6, rgba[..., 3], 0.4, 0), np.uint8)
+    pixels = rgba.reshape(-1, 4).view(np.uint32).ravel()
+    _mix(pixels, *_shares(tones), step=width)
+    at, upper, lower = _shares(np.asarray(cv2.transpose(tones), np.uint8))
+    _mix(pixels, at % height * width + at // height, upper, lower, step=1)
+
+
+def _shares(tones: NDArray[np.uint8]) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
+    """The pixels with an edge below them; how much each takes of the one below, and how much that takes of it."""
+    width, flat = tones.shape[1], tones.ravel()
+    steps = np.asarray(cv2.absdiff(tones[:-1], tones[1:]))
+    steps[:, 0] = steps[:, -1] = 0
+    contrast = CONTRAST if np.count_nonzero(steps > CONTRAST) < 1000 + MAX_EDGE_SHARE * steps.size else STRONG_CONTRAST
+    at = np.flatnonzero(steps > contrast)
+    starts = np.flatnonzero(np.diff(at, prepend=-2) != 1)
+    lengths = np.diff(starts, append=len(at))
+    length, along = np.repeat(lengths, lengths), np.arange(len(at)) - np.repeat(starts, lengths)
+    upper, lower = np.zeros((2, len(at)))
+    for before, from_end in ((at[starts] - 1, along), (at[starts] + lengths - 1, length - 1 - along)):
+        rows = before + width * np.arange(-1, 3)[:, None]
+        crossed = np.abs(flat.take(rows, mode="clip").astype(np.int16) - flat.take(rows + 1, mode="clip")) > contrast
+        # A step is one pixel high. At the end of a long run, a higher one is a true corner.
+        is_long = lengths > 2
+        up = crossed[1] & ~crossed[2] & ~(crossed[0] & is_long)
+        down = crossed[2] & ~crossed[1] & ~(crossed[3] & is_long)
+        # The line falls from half a pixel at this end to nothing at the run's middle.
+        near, far = np.minimum(from_end, length / 2), np.minimum(from_end + 1, length / 2)
+        area = (far - near) * (1 - (far + near) / length) / 2
+        upper += area * np.repeat(up, lengths)
+        lower += area * np.repeat(down, lengths)
+    return at, upper, lower
+
+
+def _mix(
+    pixels: NDArray[np.uint32], at: NDArray[np.intp], upper: NDArray[np.float64], lower: NDArray[np.float64], step: int
+) -> None:
+    first, second = (pixels[where].view(np.uint8).reshape(-1, 4).astype(np.float32) for where in (at, at + step))
+    for where, own, other, share in ((at, first, second, upper), (at + step, second, first, lower)):
+        some = np.flatnonzero(share)
+        mixed = own[some] + (other[some] - own[some]) * share[some, None] + 0.5
+        pixels[where[some]] = mixed.astype(np.uint8).view(np.uint32).ravel()

@@ -1,0 +1,82 @@
+"""A glTF file's nodes, and the clips that move them."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from nreal_observer.bridge.render.clips import Clip, Posture, Track
+from nreal_observer.bridge.render.gltf.document import Document, Json, finite
+from nreal_observer.bridge.render.rig import Skeleton
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.lens import Floats
+
+MAX_NODES, MAX_DEPTH = 20_000, 256
+AT_REST = {"translation": (0, 0, 0), "rotation": (0, 0, 0, 1), "scale": (1, 1, 1)}
+
+
+def read_skeleton(document: Document) -> Skeleton:
+    nodes: list[Json] = document.json.get("nodes", [])
+    if len(nodes) > MAX_NODES:
+        raise UserError(f"has {len(nodes):,} nodes, and the limit is {MAX_NODES:,}. Join some of its parts.")
+    parents = np.full(len(nodes), -1)
+    for index, node in enumerate(nodes):
+        for child in node.get("children", []):
+            document.entry("nodes", child)
+            if parents[child] >= 0:
+                raise UserError(f"has node {child} under two parents. Export the model again.")
+            parents[child] = index
+    generations = [np.flatnonzero(parents < 0)]
+    while len(children := np.flatnonzero(np.isin(parents, generations[-1]))):
+        generations.append(children)
+        if len(generations) > MAX_DEPTH:
+            raise UserError(f"has nodes nested more than {MAX_DEPTH} deep. Flatten its hierarchy.")
+    if looped := set(range(len(nodes))) - set(np.concatenate(generations).tolist()):
+        raise UserError(f"has node {min(looped)} under itself. Export the model again.")
+
+    rest: Posture = {
+        name: finite([node.get(name, default) for node in nodes], len(nodes), len(default))
+        for name, default in AT_REST.items()
+    }
+    for index, node in enumerate(nodes):
+        mesh = document.entry("meshes", node["mesh"]) if "mesh" in node else {}
+        if count := max((len(primitive.get("targets", [])) for primitive in mesh.get("primitives", [])), default=0):
+            document.spend(count)
+            rest[index] = finite(node.get("weights") or mesh.get("weights") or [0] * count, 1, count)
+    fixed = {index: finite(node["matrix"], 4, 4).T for index, node in enumerate(nodes) if "matrix" in node}
+    return Skeleton(parents, generations[1:], rest, fixed)
+
+
+def shown_nodes(document: Document, skeleton: Skeleton) -> list[int]:
+    is_shown = np.ones(len(skeleton.parents), bool)
+    if document.json.get("scenes"):
+        is_shown[:] = False
+        for root in document.entry("scenes", document.json.get("scene", 0)).get("nodes", []):
+            document.entry("nodes", root)
+            is_shown[root] = True
+        for nodes in skeleton.generations:
+            is_shown[nodes] |= is_shown[skeleton.parents[nodes]]
+    return list(np.flatnonzero(is_shown).tolist())
+
+
+def read_clip(document: Document, entry: Json, rest: Posture) -> Clip:
+    alike: dict[tuple[str | int, int, str], dict[int, Floats]] = defaultdict(dict)
+    for channel in entry["channels"]:
+        node, path = channel["target"].get("node"), channel["target"]["path"]
+        target, row = (node, 0) if path == "weights" else (path, node)
+        if node is None or target not in rest:
+            continue  # an extension's, which has been warned of
+        document.entry("nodes", node)
+        sampler = entry["samplers"][channel["sampler"]]
+        interpolation, keys = sampler.get("interpolation", "LINEAR"), len(document.accessor(sampler["input"]))
+        shape = (keys, 3 if interpolation == "CUBICSPLINE" else 1, rest[target].shape[1])
+        values = document.accessor(sampler["output"]).reshape(shape)
+        document.spend(values.size)
+        alike[target, sampler["input"], interpolation][int(row)] = values
+    tracks = []
+    for (target, accessor, interpolation), rows in alike.items():
+        times = document.accessor(accessor).reshape(-1)
+        if not len(times) or len(times) != len(next(iter(rows.values()))) or (np.diff(times) < 0).any():
+            raise ValueError("its keys are out of order")
+        values = np.stack(list(rows.values()), axis=2)
+        tracks.append(Track(target, np.array(list(rows)), times, values, is_stepped=interpolation == "STEP"))
+    return Clip(str(entry.get("name", "")), tuple(tracks), max([0.0, *(float(track.times[-1]) for track in tracks)]))
