@@ -36,6 +36,10 @@ class SoundTrack:
         self._encode(samples[early:] if early > SLACK else samples)
         self._is_flowing = True
 
+    def skip(self, seconds: float) -> None:
+        """For a track that does not start at zero."""
+        self._written += round(seconds * RATE)
+
     def keep_up_with(self, seconds: float) -> None:
         position = round(seconds * RATE)
         if position - self._written > (self._patience if self._is_flowing else WAIT_WHILE_SILENT):

@@ -45,7 +45,7 @@ def fitted(rgb: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.uint8]:
     scale = min(width / rgb.shape[1], height / rgb.shape[0])
     inner_width, inner_height = max(round(rgb.shape[1] * scale), 1), max(round(rgb.shape[0] * scale), 1)
     left, top = (width - inner_width) // 2, (height - inner_height) // 2
-    canvas = np.zeros((height, width, 3), np.uint8)
+    canvas = np.zeros((height, width, *rgb.shape[2:]), np.uint8)
     # Averaging by area is several times slower, and only needed where bilinear would skip pixels.
     method = cv2.INTER_AREA if scale <= 0.5 else cv2.INTER_LINEAR
     scaled = cv2.resize(rgb, (inner_width, inner_height), interpolation=method)

@@ -33,8 +33,8 @@ def frame_rate(track: av.VideoStream) -> Fraction:
 
 def is_steady(track: av.VideoStream) -> bool:
     """Whether its declared rates agree. At a variable rate, FFmpeg's guess is any number that the times fit."""
-    average = fraction_of(track.average_rate)
-    return average is not None and abs(frame_rate(track) / average - 1) < 0.02
+    rates = [fraction_of(track.average_rate), fraction_of(track.base_rate)]
+    return all(rate and abs(frame_rate(track) / rate - 1) < 0.02 for rate in rates)
 
 
 def typical_rate(track: av.VideoStream, seconds: Sequence[float]) -> Fraction:
@@ -45,6 +45,8 @@ def typical_rate(track: av.VideoStream, seconds: Sequence[float]) -> Fraction:
     short = np.quantile(steps, 0.25, method="lower")
     rate = max(1 / steps[(steps > 0.6 * short) & (steps < 1.6 * short)].mean(), 1 / steps.mean())
     usual = min(USUAL_RATES, key=lambda usual: abs(usual / rate - 1))
+    if abs(frame_rate(track) / usual - 0.999) < 1e-4:  # 29.97 and its kin
+        return frame_rate(track)
     return plausible_rate(usual if abs(usual / rate - 1) < 0.08 else round(rate), frame_rate(track))
 
 

@@ -1,0 +1,135 @@
+"""The plate, the content and the matte as separate clips, for an editor."""
+
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from fractions import Fraction
+from pathlib import Path
+from typing import Literal
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from numpy.typing import NDArray
+
+from nreal_observer.bridge.outputs.files import cannot_write
+from nreal_observer.bridge.outputs.yuv import even_size, fitted, tag_bt709
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.devices.cameras.colour import CAREFUL
+
+Pixels = NDArray[np.uint8]
+LayerFormat = Literal["prores", "png"]
+
+FORMAT_VERSION = 1
+NAMES = ("plate", "content", "matte")
+
+
+class LayerWriter:
+    """It replaces the layers that are in the folder, and leaves anything else."""
+
+    def __init__(self, folder: Path, rate: Fraction, format: LayerFormat = "prores") -> None:
+        if format not in ("prores", "png"):
+            raise UserError(f"Layers are written as prores or png, not {format!r}.")
+        self.frames = 0
+        self._folder = folder
+        self._about = {"format_version": FORMAT_VERSION, "format": format, "rate": str(rate), "alpha": "straight"}
+        self._size: tuple[int, int] | None = None
+        with self._writing():
+            folder.mkdir(parents=True, exist_ok=True)
+            self._clips = [
+                _Stills(folder / name) if format == "png" else _ProRes(folder / name, rate) for name in NAMES
+            ]
+
+    def write(self, plate: Pixels, content: Pixels, matte: Pixels | None) -> None:
+        """RGB, premultiplied RGBA and grey, all of one size. No matte is a black one."""
+        self._size = self._size or (plate.shape[1], plate.shape[0])
+        matte = np.zeros(plate.shape[:2], np.uint8) if matte is None else matte
+        if plate.shape[1::-1] != self._size:  # a phone that was turned; as in the MP4, the first frame's size holds
+            plate, content, matte = (fitted(layer, self._size) for layer in (plate, content, matte))
+        with self._writing():
+            for clip, pixels in zip(self._clips, (plate, straight(content, plate), matte), strict=True):
+                clip.write(np.ascontiguousarray(pixels), self.frames)
+        self.frames += 1
+
+    def close(self) -> None:
+        with self._writing():
+            with ExitStack() as closing:
+                for clip in self._clips:
+                    closing.callback(clip.close)
+            about = json.dumps(self._about | {"frames": self.frames}, indent=2)
+            (self._folder / "layers.json").write_text(about + "\n", encoding="utf-8")
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, av.FFmpegError) as error:
+            raise cannot_write(self._folder, error) from None
+
+
+def straight(content: Pixels, plate: Pixels) -> Pixels:
+    """Straight alpha cannot add light. Content that does is made opaque enough to look the same over this plate."""
+    rgba = content.copy()
+    red, green, blue, alpha = cv2.split(content)
+    brightest = cv2.max(cv2.max(red, green), blue)
+    partial = np.nonzero((alpha < 255) & ((alpha | brightest) > 0))
+    colour, cover, behind = content[partial][:, :3] / 255, alpha[partial][:, None] / 255, plate[partial] / 255
+    wanted = np.minimum(colour + (1 - cover) * behind, 1)
+    needed = ((wanted - behind) / np.maximum(1 - behind, 1e-9)).max(axis=1, keepdims=True)
+    cover = np.clip(np.ceil(np.maximum(cover, needed) * 255 - 1e-6), 1, 255) / 255
+    rgba[partial] = np.rint(255 * np.hstack([np.clip((wanted - (1 - cover) * behind) / cover, 0, 1), cover]))
+    return rgba
+
+
+class _Stills:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        folder.mkdir(exist_ok=True)
+        for earlier in folder.glob(f"{folder.name}_{'[0-9]' * 6}.png"):  # or a longer export's end would follow ours
+            earlier.unlink()
+
+    def write(self, pixels: Pixels, number: int) -> None:
+        order = cv2.COLOR_RGBA2BGRA if pixels.shape[-1] == 4 else cv2.COLOR_RGB2BGR
+        _, png = cv2.imencode(".png", pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, order))
+        # Not imwrite, which cannot open a path with other letters than ASCII on Windows.
+        (self._folder / f"{self._folder.name}_{number:06}.png").write_bytes(png.tobytes())
+
+    def close(self) -> None:
+        pass
+
+
+class _ProRes:
+    """4444, so that no colour is shared between pixels. An odd size loses a row or column, as it does in the MP4."""
+
+    def __init__(self, stem: Path, rate: Fraction) -> None:
+        self._container = av.open(str(stem.with_suffix(".mov").absolute()), "w", format="mov")
+        video = self._container.add_stream("prores_aw", rate=rate, options={"profile": "4", "vendor": "apl0"})
+        assert isinstance(video, av.VideoStream)
+        self._video = video
+        self._reformatter = VideoReformatter()
+
+    def write(self, pixels: Pixels, number: int) -> None:
+        pixels = fitted(pixels, even_size(pixels.shape[1], pixels.shape[0]))
+        rgb = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB), np.uint8) if pixels.ndim == 2 else pixels
+        has_alpha = rgb.shape[2] == 4
+        frame = self._reformatter.reformat(
+            av.VideoFrame.from_numpy_buffer(rgb, format="rgba" if has_alpha else "rgb24"),
+            format="yuva444p10le" if has_alpha else "yuv444p10le",
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
+            interpolation=CAREFUL,
+        )
+        tag_bt709(frame)
+        frame.pts = number
+        if number == 0:
+            codec = self._video.codec_context
+            codec.width, codec.height, codec.pix_fmt = frame.width, frame.height, frame.format.name
+            codec.thread_type, codec.thread_count = "FRAME", 2
+            tag_bt709(codec)
+        self._container.mux(self._video.encode(frame))
+
+    def close(self) -> None:
+        with self._container:
+            if self._video.codec_context.is_open:
+                self._container.mux(self._video.encode(None))

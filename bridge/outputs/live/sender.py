@@ -1,0 +1,91 @@
+"""A program that passes MPEG-TS from its input on to a server, and prints its progress as `ffmpeg -progress` does.
+
+It is a process of its own because PyAV holds Python's lock while it connects, and cannot be interrupted while it sends.
+"""
+
+import shutil
+import ssl
+import sys
+from fractions import Fraction
+from functools import cache
+from typing import Literal
+
+import av
+
+from nreal_observer.calibration.errors import UserError, os_reason
+
+PROGRESS = "out_time_us="
+PROBING = {"analyzeduration": "400000", "probesize": "2000000"}
+# In µs. They end a sender whose studio has died while it was waiting on the network.
+TIMEOUTS = {"rw_timeout": "8000000"}
+SRT_TIMEOUTS = TIMEOUTS | {"listen_timeout": "8000000"}
+NO_SRT = (
+    "SRT needs the ffmpeg program, as this build of PyAV lacks it. Install it (apt install ffmpeg, "
+    "brew install ffmpeg, or winget install Gyan.FFmpeg), or use rtmp://."
+)
+
+
+@cache
+def srt_carrier() -> Literal["PyAV", "ffmpeg"] | None:
+    try:
+        av.open("srt://").close()  # with no host and no port, it is refused before anything is sent
+    except av.ProtocolNotFoundError:
+        return "ffmpeg" if shutil.which("ffmpeg") else None
+    except (av.FFmpegError, OSError):
+        pass
+    return "PyAV"
+
+
+def command_for(url: str, rate: Fraction) -> list[str]:
+    if not url.startswith("srt:") or srt_carrier() == "PyAV":
+        return [sys.executable, "-P", "-m", __name__, url, str(rate)]
+    if srt_carrier() is None:
+        raise UserError(NO_SRT)
+    reading = [*_flags(PROBING), "-f", "mpegts", "-i", "pipe:0"]
+    writing = ["-c", "copy", "-flush_packets", "1", *_flags(SRT_TIMEOUTS), "-f", "mpegts", url]
+    return [shutil.which("ffmpeg") or "ffmpeg", "-v", "error", "-progress", "pipe:1", *reading, *writing]
+
+
+def _flags(options: dict[str, str]) -> list[str]:
+    return [word for name, value in options.items() for word in (f"-{name}", value)]
+
+
+def _options_for(url: str) -> dict[str, str]:
+    if url.startswith("srt:"):
+        return SRT_TIMEOUTS | {"flush_packets": "1"}
+    options = TIMEOUTS | {"flush_packets": "1", "flvflags": "no_duration_filesize", "tcp_nodelay": "1"}
+    # Elsewhere FFmpeg asks the system whom to trust. On Linux, the library in PyAV's wheel has to be told.
+    authorities = ssl.get_default_verify_paths().cafile if sys.platform == "linux" else None
+    return options | {"tls_verify": "1"} | ({"ca_file": authorities} if authorities else {})
+
+
+def send(url: str, rate: Fraction) -> None:
+    kind = "mpegts" if url.startswith("srt:") else "flv"
+    with (
+        av.open("pipe:0", "r", format="mpegts", container_options=PROBING) as source,
+        av.open(url, "w", format=kind, container_options=_options_for(url)) as server,
+    ):
+        video, sound = source.streams.video[0], source.streams.audio[0]
+        tracks = {
+            video.index: server.add_mux_stream("h264", rate=rate, width=video.width, height=video.height),
+            sound.index: server.add_stream_from_template(sound),
+        }
+        start: int | None = None
+        for packet in source.demux(video, sound):
+            if start is None and packet.stream is video and packet.is_keyframe:
+                start = packet.dts
+            if start is None or packet.dts is None or packet.dts < start:
+                continue
+            seconds, is_video = (packet.dts - start) / 90_000, packet.stream is video
+            packet.pts = packet.dts = packet.dts - start
+            packet.stream = tracks[packet.stream.index]
+            server.mux(packet)
+            if is_video and seconds:  # the first frame only waits for its sound
+                print(f"{PROGRESS}{round(seconds * 1e6)}", flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        send(sys.argv[1], Fraction(sys.argv[2]))
+    except (av.FFmpegError, OSError) as error:
+        sys.exit(os_reason(error))
