@@ -3,16 +3,20 @@
 from dataclasses import replace
 
 import cv2
+import numpy as np
 
 from nreal_observer.bridge.matte.body import Body
-from nreal_observer.bridge.matte.evidence import Evidence, above, blobs, presence, share_of
+from nreal_observer.bridge.matte.evidence import MIN_BLOB_PX, Evidence, above, blobs, presence, share_of
 from nreal_observer.bridge.matte.plate import Comparison, Plate
 from nreal_observer.bridge.matte.view import Pixels, View
+from nreal_observer.calibration.pose import Vector
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 
-SETTLING_NS = 300 * MILLISECOND
+FIRST_SETTLING_NS, SETTLING_NS = 300 * MILLISECOND, SECOND  # a camera that has moved may be in someone's hand
 UPKEEP_NS = 200 * MILLISECOND
 STRANGE_SHARE, STRANGE_NS = 0.5, 2 * SECOND  # when this much differs for this long, the light has changed
+KNOCKED_EDGES = 0.4
+ABSENT_NS = SECOND  # longer than a camera's delay
 ARRIVED_SHARE, ARRIVED_PRESENCE = 0.4, 0.45
 
 
@@ -21,8 +25,9 @@ class Background:
         self.plate: Plate | None = None
         self.kept: list[Plate] = []  # asked for, or made beforehand: taken up whenever they suit the picture
         self._is_asked = False
-        self._usable_ns = self._tended_ns = self._familiar_ns = self._recalled_ns = 0
+        self._usable_ns = self._tended_ns = self._familiar_ns = self._recalled_ns = self._stirred_ns = 0
         self._bodies = 0
+        self._doubted_at: list[Vector] = []
         self._seen: Comparison | None = None
 
     @property
@@ -41,6 +46,8 @@ class Background:
             self._usable_ns = self._tended_ns = self._familiar_ns = t_ns
         self._seen = None
         seen = self._recall(picture, t_ns, view, bodies, sensitivity)
+        if not seen and t_ns < self._usable_ns and not self.is_due(t_ns):
+            return None
         seen = seen or (_compare(self.plate, picture, view, sensitivity) if self.plate else None)
         if seen and _is_familiar(seen, bodies):
             self._familiar_ns = t_ns
@@ -57,8 +64,11 @@ class Background:
             return None
         if self._is_asked:
             self._is_asked, self.kept = False, [self.plate]
-        self._clear_doubt(seen.evidence, bodies)
-        return replace(seen.evidence, unknown=self.plate.doubt if cv2.countNonZero(self.plate.doubt) else None)
+        if not cv2.countNonZero(self.plate.doubt):
+            return seen.evidence
+        self._notice_arrival(seen.evidence, bodies)
+        self._notice_absence(seen.evidence, t_ns, bodies)
+        return replace(seen.evidence, unknown=self.plate.doubt)
 
     def tend(self, t_ns: int, view: View, bodies: list[Body], people: list[Pixels]) -> None:
         """After `look`, with the mattes of the people who were found."""
@@ -76,21 +86,24 @@ class Background:
             seen = _compare(plate, picture, view, sensitivity)
             if seen and _is_familiar(seen, bodies):
                 self.plate, self._usable_ns, self._bodies = plate, t_ns, len(bodies)
+                self._doubted_at, self._stirred_ns = [body.centre for body in bodies], t_ns
                 return seen
         return None
 
     def _start(self, picture: Pixels, t_ns: int, view: View, bodies: list[Body]) -> None:
+        self._usable_ns = t_ns + (SETTLING_NS if self.plate else FIRST_SETTLING_NS)
+        self._tended_ns = self._familiar_ns = self._stirred_ns = t_ns
         self.plate = Plate(picture, view.anchor_from_camera, is_vouched_for=self._is_asked)
-        self._usable_ns, self._tended_ns, self._familiar_ns = t_ns + SETTLING_NS, t_ns, t_ns
         self._bodies = len(bodies)
         self._doubt(bodies)
 
     def _doubt(self, bodies: list[Body]) -> None:
         if self.plate and not self.plate.is_vouched_for:
+            self._doubted_at = [body.centre for body in bodies]
             for body in bodies:
                 self.plate.doubt = self.plate.doubt | body.zone
 
-    def _clear_doubt(self, evidence: Evidence, bodies: list[Body]) -> None:
+    def _notice_arrival(self, evidence: Evidence, bodies: list[Body]) -> None:
         """A whole person who stands out from the plate, and has left no outline in it, is not part of it."""
         assert self.plate and evidence.room is not None
         for body in bodies:
@@ -99,6 +112,15 @@ class Background:
                     is_theirs = share_of(body.shape, blob) > ARRIVED_SHARE
                     if is_theirs and presence(outline, evidence.picture, evidence.room) > ARRIVED_PRESENCE:
                         self.plate.doubt = self.plate.doubt & ~body.zone
+
+    def _notice_absence(self, evidence: Evidence, t_ns: int, bodies: list[Body]) -> None:
+        """Heads that move while nothing in the picture does are on nobody: they are simulated, or not aligned."""
+        assert self.plate
+        has_moved = bool(bodies) and all(body.has_left(place) for body in bodies for place in self._doubted_at)
+        if not has_moved or cv2.countNonZero(evidence.mask & self.plate.doubt) > MIN_BLOB_PX:
+            self._stirred_ns = t_ns
+        elif t_ns - self._stirred_ns > ABSENT_NS:
+            self.plate.doubt = np.zeros_like(self.plate.doubt)
 
 
 def union(view: View, masks: list[Pixels]) -> Pixels:
@@ -118,6 +140,8 @@ def _compare(plate: Plate, picture: Pixels, view: View, sensitivity: float) -> C
 
 def _is_familiar(seen: Comparison, bodies: list[Body]) -> bool:
     mask = seen.evidence.mask
+    if (seen.moved_edges or 0) > KNOCKED_EDGES:  # before the pose has caught up
+        return False
     if cv2.countNonZero(mask) < STRANGE_SHARE * mask.size:
         return True
     return bool(bodies) and share_of(~union(bodies[0].view, [body.zone for body in bodies]), mask) < STRANGE_SHARE

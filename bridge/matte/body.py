@@ -1,6 +1,7 @@
 """The shape that a person probably has, given only where their glasses are."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,10 +21,14 @@ MAX_HEAD_HEIGHT = 1.95  # higher than this, they stand on something or the floor
 MIN_HEAD_HEIGHT = 0.6
 LAID_HEIGHT, LAID_RADIUS = 0.1, 0.6  # glasses this near the anchor's plane and centre are lying on it
 NEAREST = 0.3  # metres from the camera
-ARMS_DOWN, ARMS_OUT = 0.2, 0.8  # metres beyond the shape
+ARMS_DOWN, ARMS_OUT = 0.3, 0.8  # metres beyond the shape
 SOFTNESS = 0.05
 _TURN = np.linspace(0, 2 * math.pi, 16, endpoint=False)
-_CIRCLE = np.column_stack([np.cos(_TURN), np.sin(_TURN)])
+_CIRCLE = np.column_stack([np.cos(_TURN), np.sin(_TURN), 0 * _TURN])
+_MARGINS = np.array([0, ARMS_DOWN, ARMS_OUT])[:, None, None, None]
+_DROPS, _RADII = np.array(PROFILE).T
+_HEADS = (HEAD_RADIUS + _MARGINS) * _CIRCLE  # facing the camera
+_DISCS = (_RADII[:, None, None] + _MARGINS) * _CIRCLE[:, [0, 2, 1]]
 _SUBPIXEL_BITS = 3
 
 
@@ -37,37 +42,43 @@ class Body:
     def distance(self) -> float:
         return math.dist(self.centre, self.view.anchor_from_camera.position)
 
+    def has_left(self, place: Vector) -> bool:
+        """Whether the head is now so far across the picture from there that the picture must have changed."""
+        now, then = self.view.seen(np.array([self.centre, place]))
+        return bool(np.linalg.norm(np.cross(now, then)) > HEAD_RADIUS * np.linalg.norm(then))
+
     @cached_property
     def shape(self) -> Pixels:
-        return self._drawn(0)
+        rings = self._rings[0]
+        return self._drawn([rings[0], *(rings[at : at + 2] for at in range(1, len(PROFILE)))])
 
     @cached_property
     def zone(self) -> Pixels:
         """Where a person who stands at ease may be."""
-        return self._drawn(ARMS_DOWN)
+        return self._drawn([self._rings[1]])
 
     @cached_property
     def reach(self) -> Pixels:
-        return self._drawn(ARMS_OUT)
+        return self._drawn([self._rings[2]])
 
     @cached_property
     def soft(self) -> Pixels:
         width = 2 * round(SOFTNESS * self.view.lens.fx / self.distance / 2) + 1
         return u8(cv2.blur(self.shape, (max(width, 3), max(width, 3))))
 
-    def _drawn(self, margin: float) -> Pixels:
+    def _drawn(self, pieces: Iterable[np.ndarray]) -> Pixels:
         mask = self.view.blank()
-        x, y, z = self.centre
-        drops, radii = np.array(PROFILE).T
-        discs = np.empty((len(PROFILE), len(_CIRCLE), 3))
-        discs[..., ::2] = (x, z) + (radii[:, None, None] + margin) * _CIRCLE
-        discs[..., 1] = y - self.height * drops[:, None]
-        head = self.view.seen(np.array([self.centre])) + np.pad((HEAD_RADIUS + margin) * _CIRCLE, ((0, 0), (0, 1)))
-        rings = self._pixels(np.concatenate([head[None], self.view.seen(discs)]))
-        for points in (rings[0], *np.concatenate([rings[1:-1], rings[2:]], axis=1)):
-            hull = cv2.convexHull(np.round(points * (1 << _SUBPIXEL_BITS)).astype(np.int32))
-            cv2.fillConvexPoly(mask, hull, 255, cv2.LINE_8, _SUBPIXEL_BITS)
+        for points in pieces:
+            cv2.fillConvexPoly(mask, cv2.convexHull(points.reshape(-1, 2)), 255, cv2.LINE_8, _SUBPIXEL_BITS)
         return mask
+
+    @cached_property
+    def _rings(self) -> np.ndarray:
+        """For each margin, the head's outline and then each disc's, in fixed-point pixels."""
+        discs = _DISCS + self.centre
+        discs[..., 1] -= self.height * _DROPS[:, None]
+        seen = np.concatenate([self.view.seen(np.array(self.centre)) + _HEADS, self.view.seen(discs)], axis=1)
+        return np.round(self._pixels(seen) * (1 << _SUBPIXEL_BITS)).astype(np.int32)
 
     def _pixels(self, seen: Floats) -> Floats:
         """A lens's polynomial folds back beyond the picture, so rays out there go on in a straight line."""

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from nreal_observer.bridge.matte.body import Body
-from nreal_observer.bridge.matte.evidence import Evidence, blobs, matte_of, outline_of, presence, share_of
+from nreal_observer.bridge.matte.evidence import Evidence, Outline, blobs, matte_of, outline_of, presence, share_of
 from nreal_observer.bridge.matte.shadows import without_shadow
 from nreal_observer.bridge.matte.view import Pixels, View, u8
 from nreal_observer.calibration.pose import Vector
@@ -28,6 +28,13 @@ class Figure:
     has_head: bool
 
 
+@dataclass(frozen=True)
+class _Stance:
+    standing_at: Vector
+    distance: float
+    stature: float
+
+
 def find_people(evidence: Evidence, bodies: list[Body], view: View, floor: float, before: Pixels) -> list[Figure]:
     """`before` is where people were in the last picture."""
     left = evidence.mask if evidence.unknown is None else evidence.mask & ~evidence.unknown
@@ -44,6 +51,8 @@ def find_people(evidence: Evidence, bodies: list[Body], view: View, floor: float
         if cv2.countNonZero(matte):
             figures.append(Figure(matte, body.centre, has_head=True))
     left = left & ~theirs
+    if cv2.countNonZero(left) < MIN_PERSON_PX:
+        return figures
     groups = [group for group, _ in blobs(u8(cv2.morphologyEx(left, cv2.MORPH_CLOSE, BRIDGE)), MIN_PERSON_PX)]
     for group in sorted(groups, key=cv2.countNonZero, reverse=True)[:MAX_PEOPLE]:
         if figure := _on_their_feet(group & left, evidence, view, floor, is_known=share_of(group, before) > 0.3):
@@ -67,11 +76,24 @@ def _shared_out(mask: Pixels, bodies: list[Body]) -> list[Pixels]:
 
 def _on_their_feet(blob: Pixels, evidence: Evidence, view: View, floor: float, is_known: bool) -> Figure | None:
     """None unless it has come into the room, and is of a person's size where it meets the floor."""
-    room = evidence.room
-    if room is not None and presence(outline_of(blob), evidence.picture, room) < MIN_PRESENCE[is_known]:
+    outline, room = outline_of(blob), evidence.room
+    stance = _stance(outline, view, floor)
+    if stance is None or stance.stature < MIN_STATURE[is_known]:
+        return None
+    if room is not None and presence(outline, evidence.picture, room) < MIN_PRESENCE[is_known]:
         return None
     mask = without_shadow(blob, evidence, None)
-    outline = outline_of(mask)
+    stance = _stance(outline_of(mask), view, floor)
+    if stance is None or not MIN_STATURE[is_known] < stance.stature < MAX_STATURE[is_known]:
+        return None
+    area = cv2.countNonZero(mask) * (stance.distance / view.lens.fx) ** 2
+    if not MIN_SQUARE_METRES[is_known] < area < MAX_SQUARE_METRES[is_known]:
+        return None
+    return Figure(matte_of(mask, evidence.strength), stance.standing_at, has_head=False)
+
+
+def _stance(outline: Outline, view: View, floor: float) -> _Stance | None:
+    """Feet below the picture's edge are nearer than this says, so nothing that is in front of them is hidden."""
     rays = view.directions(outline[:: len(outline) // 150 + 1].astype(np.float64))
     rays = rays[np.isfinite(rays[:, 0])]
     x, y, z = view.anchor_from_camera.position
@@ -81,14 +103,6 @@ def _on_their_feet(blob: Pixels, evidence: Evidence, view: View, floor: float, i
     slopes = np.sort(rays[:, 1])
     if slopes[1] > -(y - floor) / FARTHEST:
         return None
-    # Feet below the picture's edge are nearer than this, so nothing that is in front of them is hidden.
-    distance = (y - floor) / -slopes[1]
-    stature = y - floor + distance * slopes[-2]
-    area = cv2.countNonZero(mask) * (distance / view.lens.fx) ** 2
-    if not MIN_STATURE[is_known] < stature < MAX_STATURE[is_known]:
-        return None
-    if not MIN_SQUARE_METRES[is_known] < area < MAX_SQUARE_METRES[is_known]:
-        return None
-    bearing = np.median(rays, axis=0) * (distance + TOES_TO_AXIS)
-    standing_at = (x + float(bearing[0]), floor, z + float(bearing[2]))
-    return Figure(matte_of(mask, evidence.strength), standing_at, has_head=False)
+    distance = float((y - floor) / -slopes[1])
+    across, _, along = (rays.mean(axis=0) * (distance + TOES_TO_AXIS)).tolist()
+    return _Stance((x + across, floor, z + along), distance, stature=y - floor + distance * slopes[-2])

@@ -27,6 +27,8 @@ GAIN_STEP = 0.01
 GRID = np.s_[5::10, 5::10]
 STRONG_EDGE = 40
 MOVED_EDGES = 0.2
+CLUTTERED = 0.015  # of the pixels: nobody covers most of so many edges
+THICK = np.ones((9, 9), np.uint8)
 GHOST = -0.3  # a presence below this is of something that has left
 STEADY_SHARE = 0.9
 SLOWEST_RATE = 0.04
@@ -38,7 +40,7 @@ GHOST_ROUNDS, THING_ROUNDS, PERSON_ROUNDS = 1, 10, 150
 class Comparison:
     evidence: Evidence
     gain: Floats  # the picture's exposure over the plate's, for each channel
-    moved_edges: float  # the share of the room's sharp edges that differ
+    moved_edges: float | None  # the share of the room's sharp edges that have shifted; None if most are covered
 
     def levels(self) -> np.ndarray:
         """The picture at the plate's exposure."""
@@ -89,18 +91,18 @@ class Plate:
         scale = 2 ** (1 - 2 * sensitivity)
         limit = cv2.convertScaleAbs(self._slack, alpha=scale, beta=scale * max(MIN_LEVELS, NOISE_MULTIPLE * noise))
         differs = u8(cv2.compare(strength, limit, cv2.CMP_GT))
-        # Noise is measured on this picture, and a move passes for noise, so it has no say here.
-        moved_edges = share_of(self._edges, u8(cv2.compare(strength, self._edge_limit, cv2.CMP_GT)))
         # It takes less to stay different than to become so, which keeps a faint edge from flickering.
         differs |= self._differs & u8(cv2.compare(strength, cv2.convertScaleAbs(limit, alpha=0.7), cv2.CMP_GT))
         self._differs = despeckled(differs)
-        return Comparison(Evidence(picture, self._differs, strength, None, self._room, noise), gain, moved_edges)
+        evidence = Evidence(picture, self._differs, strength, None, self._room, noise)
+        return Comparison(evidence, gain, self._moved_edges(evidence))
 
     def is_still(self, view: View, seen: Comparison) -> bool:
         """A pose also changes with jitter or a better lens, so the picture must agree that the camera has moved."""
-        if seen.moved_edges < MOVED_EDGES / 10:
+        moved_edges = 1.0 if seen.moved_edges is None else seen.moved_edges
+        if moved_edges < MOVED_EDGES / 10:
             self.anchor_from_camera = view.anchor_from_camera
-        return seen.moved_edges < MOVED_EDGES or view.is_from(self.anchor_from_camera)
+        return moved_edges < MOVED_EDGES or view.is_from(self.anchor_from_camera)
 
     def tend(self, seen: Comparison, wearers: Pixels, people: Pixels) -> None:
         """One round of upkeep: follows the light, and takes in what has changed for good."""
@@ -129,12 +131,20 @@ class Plate:
         cv2.copyTo(levels, where, self.levels)
         self._gain = None
 
+    def _moved_edges(self, evidence: Evidence) -> float | None:
+        """A small move of the camera leaves thin differences, and a person thick ones."""
+        edges = self._edges & ~u8(cv2.dilate(cv2.erode(evidence.mask, SQUARE_5), THICK))
+        if cv2.countNonZero(edges) < 0.25 * cv2.countNonZero(self._edges):
+            return 1.0 if cv2.countNonZero(self._edges) > CLUTTERED * edges.size else None
+        # A move passes for noise, which therefore has only so much say.
+        limit = cv2.convertScaleAbs(self._contrast, alpha=0.2, beta=2 * min(evidence.noise, 6))
+        return share_of(edges, u8(cv2.compare(evidence.strength, limit, cv2.CMP_GT)))
+
     def _expose(self, gain: Floats) -> None:
         self._gain = gain
         self._room = u8(cv2.convertScaleAbs(cv2.transform(self.levels, np.diag(gain))))
         self._is_clipped = above(u8(cv2.convertScaleAbs(self.levels)), CLIPPED) if gain.min() < 0.97 else None
         brightness = largest_channel(self._room)
-        contrast = u8(cv2.morphologyEx(brightness, cv2.MORPH_GRADIENT, SQUARE_3))
+        self._contrast = contrast = u8(cv2.morphologyEx(brightness, cv2.MORPH_GRADIENT, SQUARE_3))
         self._slack = cv2.addWeighted(brightness, BRIGHTNESS_SHARE, contrast, EDGE_SHARE, 0)
         self._edges = above(contrast, STRONG_EDGE)
-        self._edge_limit = cv2.convertScaleAbs(contrast, alpha=0.25)

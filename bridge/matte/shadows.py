@@ -3,13 +3,13 @@
 import cv2
 import numpy as np
 
-from nreal_observer.bridge.matte.evidence import SQUARE_3, Evidence, above, largest_channel, share_of
+from nreal_observer.bridge.matte.evidence import SQUARE_3, Evidence, above, largest_channel
 from nreal_observer.bridge.matte.view import Pixels, u8
 
 UNCHANGED = 128  # the ratio of the picture's brightness to the room's is kept in a byte
-DARKEST, LIGHTEST = 0.42, 1.35  # lighter, where the plate holds a shadow that has gone
+DARKEST, LIGHTEST = 0.42, 1.75  # lighter, where the plate holds a shadow that has gone
 TINT_LEVELS, TINT_SHARE = 4.0, 0.07
-SAME_CLOTH = 0.06
+SAME_CLOTH, CLOTH_SHARE = np.ones(13), 0.1  # ratios this close, over this much of the body, are a garment's
 WHOLE_PERSON = 2.6  # times as tall as their trunk is wide
 
 
@@ -25,9 +25,10 @@ def without_shadow(blob: Pixels, evidence: Evidence, shape: Pixels | None) -> Pi
     sure = u8(cv2.morphologyEx(blob[window] & ~shaded, cv2.MORPH_OPEN, SQUARE_3))
     core = _trunk(blob[window], sure) if shape is None else shape[window]
     kept = u8(cv2.dilate(sure, SQUARE_3)) | core
-    if share_of(core, shaded) > 0.15:
-        cloth = float(np.median(ratio[(core & shaded) > 0]))
-        alike = cv2.inRange(ratio, np.array(cloth - SAME_CLOTH * UNCHANGED), np.array(cloth + SAME_CLOTH * UNCHANGED))
+    counts = np.convolve(cv2.calcHist([ratio], [0], core & shaded, [256], [0, 256]).ravel(), SAME_CLOTH, "same")
+    is_cloth = counts > CLOTH_SHARE * cv2.countNonZero(core)
+    if is_cloth.any():
+        alike = cv2.LUT(ratio, is_cloth.astype(np.uint8) * 255)
         kept |= u8(cv2.dilate(cv2.morphologyEx(alike, cv2.MORPH_OPEN, SQUARE_3), SQUARE_3))
     person = np.zeros_like(blob)
     person[window] = blob[window] & kept
@@ -52,6 +53,7 @@ def _trunk(blob: Pixels, sure: Pixels) -> Pixels:
     is_trunk = heights > 0.5 * heights.max()
     trunk = np.zeros_like(blob)
     _, top, _, height = cv2.boundingRect(sure)
-    is_whole = height > WHOLE_PERSON * np.count_nonzero(is_trunk)
+    legs = np.s_[top + 2 * height // 3 : top + height, is_trunk]
+    is_whole = height > WHOLE_PERSON * np.count_nonzero(is_trunk) and sure[legs].sum() > 0.5 * blob[legs].sum()
     trunk[: top + round(0.8 * height) if is_whole else None, is_trunk] = 255
     return trunk

@@ -14,7 +14,7 @@ from nreal_observer.calibration.units import MILLISECOND, SECOND
 HOLD_NS = 150 * MILLISECOND  # a person who vanishes, or loses much of themselves, is believed only after this
 COLLAPSE = 0.6
 MOVED_LEVELS = 14
-FEET_SECONDS = 0.2  # feet take turns to be the nearest
+FEET_SECONDS = 0.12  # feet take turns to be the nearest
 SAME_PERSON = 0.2  # of a matte, that lies on the one before
 
 

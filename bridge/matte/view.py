@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -45,18 +46,20 @@ class View:
     def of(lens: Lens, anchor_from_camera: Pose) -> "View":
         return View(lens.resized(*work_size(lens.width, lens.height)), anchor_from_camera)
 
+    @cached_property
+    def _anchor_from_opencv(self) -> Floats:
+        return np.array((self.anchor_from_camera @ OPENCV_FROM_CAMERA).rows())[:3, :3]
+
     def blank(self) -> Pixels:
         return np.zeros((self.lens.height, self.lens.width), np.uint8)
 
     def seen(self, points: Floats) -> Floats:
         """Points of the anchor frame in OpenCV's camera frame."""
-        matrix = np.array((OPENCV_FROM_CAMERA @ self.anchor_from_camera.inverse()).rows())
-        return points @ matrix[:3, :3].T + matrix[:3, 3]
+        return (points - self.anchor_from_camera.position) @ self._anchor_from_opencv
 
     def directions(self, pixels: Floats) -> Floats:
         """In the anchor frame; NaN where the lens has no ray."""
-        matrix = np.array((self.anchor_from_camera @ OPENCV_FROM_CAMERA).rows())
-        return np.column_stack([self.lens.unproject(pixels), np.ones(len(pixels))]) @ matrix[:3, :3].T
+        return np.column_stack([self.lens.unproject(pixels), np.ones(len(pixels))]) @ self._anchor_from_opencv.T
 
     def is_from(self, anchor_from_camera: Pose) -> bool:
         turn = angle_between(self.anchor_from_camera.rotation, anchor_from_camera.rotation)

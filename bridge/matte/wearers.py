@@ -25,6 +25,7 @@ from nreal_observer.calibration.pose import Pose
 from nreal_observer.calibration.tracking.solve import Located
 
 PREVIEW_FRAMES = 32  # as many as `preview` needs
+NEAR_PX = 12  # of the small picture: a hole in someone may be filled this far from what was found of them
 KEEP_STILL = "Put the camera on a tripod, and the true outline is learned by itself."
 STEP_ASIDE = "Have the wearer step a metre aside for a moment, so that the room behind them is learned."
 NO_SCREEN = "No green or blue screen is in view. Light it evenly, or set its color under [matte]."
@@ -61,13 +62,16 @@ class Wearers:
     ) -> list[Cutout]:
         """Call it for every located picture, before drawing on it. The cutouts lie within `wanted`."""
         style = self._style
-        if style.chosen == "off" or not (wanted or (self._learns and self._background.is_due(t_ns))):
+        if style.chosen == "off" or not (wanted or (self._learns and self._is_due(t_ns))):
             return []
         view = _view(rgb, located)
         bodies = bodies_in(view, heads, floor)
         evidence = self._evidence(rgb, t_ns, view, bodies)
         if evidence:
             before = union(view, [matte for matte in self._steadier.mattes if matte.shape == evidence.mask.shape])
+            masks = (evidence.mask, evidence.unknown, before)
+            if wanted and not self._is_due(t_ns) and _are_clear(masks, wanted, before.shape[1] / rgb.shape[1]):
+                return []
             figures = find_people(evidence, bodies, view, floor, before)
         else:
             shapes = [] if style.chosen == "background" else bodies
@@ -112,6 +116,10 @@ class Wearers:
     def _learns(self) -> bool:
         return self._style.chosen in ("auto", "background") or bool(self._fault)
 
+    def _is_due(self, t_ns: int) -> bool:
+        """Whether this picture is needed whole, even if nobody is near the content."""
+        return not self._learns or self._background.is_due(t_ns)
+
     def _evidence(self, rgb: Pixels, t_ns: int, view: View, bodies: list[Body]) -> Evidence | None:
         style = self._style
         if self._segmenter:
@@ -144,6 +152,12 @@ class Wearers:
 
 def _view(rgb: Pixels, located: Located) -> View:
     return View.of(located.lens.resized(rgb.shape[1], rgb.shape[0]), located.anchor_from_camera)
+
+
+def _are_clear(masks: Iterable[Pixels | None], wanted: Rectangle, scale: float) -> bool:
+    left, top, right, bottom = (round(side * scale) for side in wanted)
+    window = np.s_[max(top - NEAR_PX, 0) : bottom + NEAR_PX, max(left - NEAR_PX, 0) : right + NEAR_PX]
+    return not any(mask is not None and mask[window].any() for mask in masks)
 
 
 def _enlarged(figure: Figure, rgb: Pixels, wanted: Rectangle) -> Cutout | None:

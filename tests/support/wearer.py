@@ -7,6 +7,9 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from nreal_observer.bridge.matte.style import MatteStyle
+from nreal_observer.bridge.matte.wearers import Wearers
+from nreal_observer.bridge.render.layer import Rectangle
 from nreal_observer.calibration.lens import Lens
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.calibration.tracking.solve import Located
@@ -116,3 +119,25 @@ def alpha_of(cutouts, size):
 
 def iou(found, truth):
     return np.count_nonzero(found & truth) / max(np.count_nonzero(found | truth), 1)
+
+
+class Studio:
+    """Shows pictures to `Wearers` one after another, and keeps the last one's outcome."""
+
+    def __init__(self, style=None, room=None):
+        self.room, self.warnings, self.frame = room or Room(), [], 0
+        self.wearers = Wearers(style or MatteStyle(), self.warnings.append)
+
+    def show(self, people=(), heads=None, gain=1.0, located=None, wanted=None, step=1):
+        """The IoU of what was cut out. The heads are the people's unless given."""
+        rgb, self.labels = self.room.shoot(people, self.frame, gain)
+        heads = [person.head for person in people] if heads is None else heads
+        wanted = wanted or Rectangle(0, 0, *self.room.size)
+        self.cutouts = self.wearers.cutouts(rgb, self.frame * FRAME_NS, located or self.room.located, heads, 0, wanted)
+        self.frame += step
+        self.alpha = alpha_of(self.cutouts, self.room.size)
+        return iou(self.alpha > 127, self.labels > 0)
+
+    def wait(self, seconds, people=(), **options):
+        """At five pictures a second."""
+        return [self.show(people, step=7, **options) for _ in range(round(seconds * 30 / 7))]
