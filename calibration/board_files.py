@@ -1,5 +1,6 @@
 """Reads board files."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,11 +8,20 @@ import cv2
 import numpy as np
 from msgspec import Meta, Struct
 
-from nreal_observer.calibration.board import Anchor, CharucoBoard, Chessboard, MarkerBoard, default_anchor, flat_marker
-from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.board import (
+    Anchor,
+    Board,
+    CharucoBoard,
+    Chessboard,
+    MarkerBoard,
+    default_anchor,
+    flat_marker,
+)
+from nreal_observer.calibration.errors import UserError, printable
 from nreal_observer.calibration.lens import Floats
 from nreal_observer.calibration.opencv_files import parse_storage
 from nreal_observer.calibration.user_files import (
+    MAX_TOML_BYTES,
     Point,
     Table,
     blaming,
@@ -24,6 +34,9 @@ from nreal_observer.calibration.user_files import (
 
 Length = Annotated[float, Meta(ge=0.001, le=1.5, description="in metres, from 0.001 to 1.5 (16 cm is 0.16)")]
 Count = Annotated[int, Meta(ge=2, le=100, description="a whole number from 2 to 100")]
+MAX_BOARD_METRES = 5.0  # of a chessboard or a ChArUco board
+MAX_CELLS, MAX_CODES = 16, 10_000  # of a dictionary file
+FAR_SIDES, FAR_METRES = 100, 20.0  # no camera that can read a marker also sees what is this far from it
 
 
 class BoardTable(Struct):
@@ -34,7 +47,7 @@ class BoardTable(Struct):
 
 
 class MarkerTable(Struct):
-    id: Annotated[int, Meta(ge=0, description="the marker's number in the dictionary")]
+    id: Annotated[int, Meta(ge=0, le=1_000_000, description="the marker's number in the dictionary")]
     size: Length | None = None
     center: Point | None = None
     corners: Annotated[tuple[Point, Point, Point, Point], Meta(description="four [x, y, z] in metres")] | None = None
@@ -58,15 +71,14 @@ def read_anchor(path: Path | None) -> Anchor:
     return board
 
 
-def read_board(path: Path) -> Anchor | Chessboard:
+def read_board(path: Path) -> Board:
     with blaming(path):
         table = convert_table(read_toml(path), BoardTable)
         if sum(kind is not None for kind in (table.marker, table.charuco, table.chessboard)) != 1:
             raise UserError("should have exactly one of [[marker]], [charuco] and [chessboard].")
         if table.chessboard is not None:
             with blaming("[chessboard]"):
-                chessboard = convert_table(table.chessboard, ChessboardTable)
-            return Chessboard(chessboard.columns, chessboard.rows, chessboard.square)
+                return _chessboard(convert_table(table.chessboard, ChessboardTable))
         dictionary = _dictionary(table.dictionary, path.parent)
         if table.marker is not None:
             return _marker_board(table.marker, dictionary)
@@ -84,7 +96,24 @@ def _marker_board(tables: list[Any], dictionary: cv2.aruco.Dictionary) -> Marker
             if marker.id >= len(dictionary.bytesList):
                 raise UserError(f"the dictionary has no id {marker.id}; its last is {len(dictionary.bytesList) - 1}.")
             corners[marker.id] = _corners(marker)
+    _refuse_centimetres(corners)
     return MarkerBoard(dictionary, corners)
+
+
+def _refuse_centimetres(corners: dict[int, Floats]) -> None:
+    """Sizes in metres with places in centimetres: one marker is far away, or each is far from every other."""
+    quads = np.array(list(corners.values()))
+    centres, far = quads.mean(axis=1), FAR_SIDES * np.linalg.norm(quads[:, 1] - quads[:, 0], axis=1)
+    distances = np.linalg.norm(centres, axis=1)
+    is_scattered = len(quads) > 1 and all(
+        (np.linalg.norm(centres - centre, axis=1) < reach).sum() == 1
+        for centre, reach in zip(centres, far, strict=True)
+    )
+    if is_scattered or (distances > np.maximum(far, FAR_METRES)).any():
+        raise UserError(
+            f"the 'center' of marker {list(corners)[distances.argmax()]} is {distances.max():.3g} m from the origin. "
+            "Is it in centimetres? Give it in metres (30 cm is 0.3)."
+        )
 
 
 def _corners(marker: MarkerTable) -> Floats:
@@ -96,14 +125,29 @@ def _corners(marker: MarkerTable) -> Floats:
     sides = np.linalg.norm(corners - np.roll(corners, 1, axis=0), axis=1)
     diagonals = np.linalg.norm(corners[:2] - corners[2:], axis=1) / np.sqrt(2)
     lengths = np.concatenate([sides, diagonals])
-    if lengths.min() < 0.001 or lengths.max() > min(1.5, 1.25 * lengths.min()):
+    if lengths.min() < 0.001 or lengths.max() > 1.25 * lengths.min():
         raise UserError("'corners' should go clockwise round a square from its top left, in metres.")
+    if sides.min() > 1.5:
+        raise UserError(f"'corners' make a marker {sides.mean():.3g} m wide. Give them in metres (16 cm is 0.16).")
     return corners
+
+
+def _chessboard(table: ChessboardTable) -> Chessboard:
+    if min(table.columns, table.rows) < 3:
+        raise UserError("'columns' and 'rows' count inner corners, and there must be at least 3 of each.")
+    _refuse_vast(table)
+    return Chessboard(table.columns, table.rows, table.square)
+
+
+def _refuse_vast(table: ChessboardTable) -> None:
+    if (metres := max(table.columns, table.rows) * table.square) > MAX_BOARD_METRES:
+        raise UserError(f"'square' makes the board {metres:.3g} m long. Give it in metres (1 cm is 0.01).")
 
 
 def _charuco_board(table: CharucoTable, dictionary: cv2.aruco.Dictionary) -> CharucoBoard:
     if table.marker >= table.square:
         raise UserError("'marker' should be smaller than 'square', as the markers lie inside the white squares.")
+    _refuse_vast(table)
     needed = table.columns * table.rows // 2
     if needed > len(dictionary.bytesList):
         raise UserError(
@@ -120,19 +164,22 @@ def _dictionary(name: str | None, folder: Path) -> cv2.aruco.Dictionary:
         if spelling in predefined:
             return cv2.aruco.getPredefinedDictionary(predefined[spelling])
     if not Path(name).suffix:
-        raise UserError(f"dictionary '{name}' is unknown. {suggestion(name, predefined)}")
-    with blaming(f"dictionary {folder / name}"):
-        return _custom_dictionary(parse_storage(decode_text(read_bytes(folder / name))))
+        raise UserError(f"dictionary '{printable(name)}' is unknown. {suggestion(name, predefined)}")
+    with blaming(f"dictionary {printable(str(folder / name), 300)}"):
+        return _custom_dictionary(parse_storage(decode_text(read_bytes(folder / name, MAX_TOML_BYTES))))
 
 
 def _custom_dictionary(table: Table) -> cv2.aruco.Dictionary:
     try:
         count, side = int(table["nmarkers"]), int(table["markersize"])
         correction = int(table.get("maxcorrectionbits", 0))
+        if count > MAX_CODES or side > MAX_CELLS:
+            raise UserError(f"has over {MAX_CODES:,} markers or {MAX_CELLS} cells a side, which is too many.")
         codes = [table[f"marker_{index}"] for index in range(count)]
-        if not codes or side < 2 or any(len(code) != side * side or set(code) - {"0", "1"} for code in codes):
+        is_bits = re.compile(f"[01]{{{side * side}}}").fullmatch
+        if not codes or side < 2 or not 0 <= correction < side * side or not all(map(is_bits, codes)):
             raise ValueError
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, OverflowError, TypeError, ValueError):
         raise UserError("should have nmarkers, markersize, and each marker's bits as marker_0, marker_1 …") from None
     cells = [np.array([int(bit) for bit in code], dtype=np.uint8).reshape(side, side) for code in codes]
     byte_lists = np.concatenate([cv2.aruco.Dictionary.getByteListFromBits(bits) for bits in cells])

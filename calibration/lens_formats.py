@@ -1,17 +1,20 @@
-"""Other tools' lens files, rewritten under OpenCV's keys so that one reader checks them all."""
+"""Lens files that are not YAML, XML or JSON, rewritten under OpenCV's keys so that one reader checks them all."""
 
 import io
 import re
+import warnings
 import zipfile
-import zlib
 
 import numpy as np
 
 from nreal_observer.calibration.errors import UserError, printable
-from nreal_observer.calibration.opencv_files import numbers_in, table_of
+from nreal_observer.calibration.lens_dialects import camera_matrix
+from nreal_observer.calibration.opencv_files import numbers_in
 from nreal_observer.calibration.user_files import Table
 
 MAX_ARRAY_BYTES = 4096  # anything larger in an archive is not part of a lens
+MAX_ARRAYS, MAX_COLMAP_CAMERAS = 1000, 10_000
+NOT_AN_ARCHIVE = "is not a NumPy archive that can be read. Save it again with numpy.savez."
 
 # The order of each model's parameters.
 COLMAP_MODELS = {
@@ -25,27 +28,48 @@ COLMAP_MODELS = {
     "SIMPLE_RADIAL_FISHEYE": "f cx cy k1",
     "RADIAL_FISHEYE": "f cx cy k1 k2",
 }
-COLMAP_LINE = re.compile(r"(?m)^[ \t]*(\d+)[ \t]+([A-Za-z_]+)[ \t]+(\d+)[ \t]+(\d+)[ \t]+([^#\n]+)")
-STEAMVR_FOV = re.compile(r"(?im)^[ \t]*fov[ \t]*=[ \t]*([^\s/#;]*)")
+COLMAP_LINE = re.compile(r"(?m)^[ \t]*+(\d{1,9})[ \t]++([A-Za-z_]++)[ \t]++(\d++)[ \t]++(\d++)[ \t]++([^#\n]++)")
+STEAMVR_FOV = re.compile(r"(?im)^[ \t]*+fov[ \t]*+=[ \t]*+([^\s/#;]*+)")
+ROS_INI_FIELD = re.compile(
+    r"(?im)^[ \t]*+(width|height|camera matrix|distortion)[ \t]*+\n((?:\s*+[-+.\d][-+.\de]*+)++)"
+)
 
 
 def from_numpy_archive(data: bytes) -> Table:
     """Arrays of Python objects are passed over, as loading one would run its code."""
+    if data.count(b"PK\x01\x02") > MAX_ARRAYS:
+        raise UserError(f"holds over {MAX_ARRAYS} arrays, which is too many for a lens. Check the path.")
     table: Table = {}
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive, warnings.catch_warnings(action="ignore"):
             for member in archive.infolist():
-                if member.file_size <= MAX_ARRAY_BYTES and b"'|O'" not in (content := archive.read(member)):
-                    table[member.filename.removesuffix(".npy").lower()] = np.load(io.BytesIO(content)).ravel().tolist()
-    except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, RuntimeError, ValueError):
-        raise UserError("is not a NumPy archive that can be read. Save it again with numpy.savez.") from None
+                is_plain = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+                if is_plain and member.file_size <= MAX_ARRAY_BYTES and member.filename.endswith(".npy"):
+                    with archive.open(member) as file:
+                        content = io.BytesIO(file.read(MAX_ARRAY_BYTES))  # the stated size may be false
+                    if values := _values(content):
+                        table[member.filename.removesuffix(".npy").lower()] = values if values[1:] else values[0]
+    except Exception:  # damage makes zipfile and NumPy's parser of headers raise a dozen unrelated kinds
+        raise UserError(NOT_AN_ARCHIVE) from None
     return table
+
+
+def _values(file: io.BytesIO) -> list[object]:
+    """`numpy.load` would reserve as much memory as the header asks for."""
+    is_first_version = np.lib.format.read_magic(file) == (1, 0)
+    read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+    shape, by_columns, dtype = read_header(file)
+    if dtype.kind not in "biufU":
+        return []
+    return list(np.frombuffer(file.read(), dtype).reshape(shape, order="F" if by_columns else "C").ravel().tolist())
 
 
 def from_colmap(text: str) -> Table:
     """Each camera under its number. Empty if the text is not COLMAP's cameras.txt."""
     cameras: Table = {}
-    for number, model, width, height, parameters in COLMAP_LINE.findall(text):
+    for number, model, width, height, parameters in (line.groups() for line in COLMAP_LINE.finditer(text)):
+        if len(cameras) >= MAX_COLMAP_CAMERAS or number in cameras:
+            raise UserError(f"lists camera {number} twice, or over {MAX_COLMAP_CAMERAS:,}. Keep the one that you mean.")
         names, numbers = COLMAP_MODELS.get(model.upper(), "").split(), numbers_in(parameters, f"camera {number}")
         if not names:
             raise UserError(
@@ -55,7 +79,7 @@ def from_colmap(text: str) -> Table:
             raise UserError(f"camera {number} has {len(numbers)} parameters, but {model} has {len(names)}.")
         values = dict(zip(names, numbers, strict=True))
         fx, fy = (values.get(name, numbers[0]) for name in ("fx", "fy"))
-        matrix = _matrix(fx, fy, values["cx"] - 0.5, values["cy"] - 0.5)  # its pixel centres are at halves
+        matrix = camera_matrix(fx, fy, values["cx"] - 0.5, values["cy"] - 0.5)  # its pixel centres are at halves
         cameras[number] = values | {
             "k": matrix,
             "width": width,
@@ -65,42 +89,23 @@ def from_colmap(text: str) -> Table:
     return cameras
 
 
+def from_ros_ini(text: str) -> Table:
+    """The ost.txt of ROS's calibrator. Empty if the text is not that."""
+    fields = ROS_INI_FIELD.findall(text) if re.search(r"(?i)\[image\]", text) else []
+    table = {name.lower(): numbers for name, numbers in fields}
+    if len(table) < len(fields):
+        raise UserError("holds several cameras. Keep one camera's part of it.")
+    return table
+
+
 def steamvr_field_of_view(text: str) -> float | None:
     """The vertical one, from the externalcamera.cfg of SteamVR and LIV. None if the text is not that."""
-    if not (found := STEAMVR_FOV.search(text)):
+    written = {value.strip("\"'").replace(",", ".") for value in STEAMVR_FOV.findall(text)}
+    if len(written) > 1:
+        raise UserError("'fov' is given twice, with different values. Keep the right one.")
+    if not written:
         return None
-    degrees = numbers_in(found[1].strip("\"'").replace(",", "."), "fov")
+    degrees = numbers_in(written.pop(), "fov")
     if len(degrees) != 1 or not 5 < degrees[0] < 175:
         raise UserError("'fov' should be the vertical field of view, in degrees.")
     return degrees[0]
-
-
-def under_opencv_keys(camera: Table) -> Table:
-    if isinstance(camera.get("intrinsics"), list):
-        return _from_kalibr(camera)
-    return _from_boofcv(camera) if "fx" in table_of(camera.get("pinhole")) else camera
-
-
-def _from_kalibr(camera: Table) -> Table:
-    intrinsics = numbers_in(camera["intrinsics"], "intrinsics")
-    if str(camera.get("camera_model", "pinhole")).lower() != "pinhole" or len(intrinsics) != 4:
-        raise UserError("Kalibr's camera_model should be pinhole, with the four intrinsics fu, fv, pu and pv.")
-    return camera | {"k": _matrix(*intrinsics)}
-
-
-def _from_boofcv(camera: Table) -> Table:
-    pinhole, model = table_of(camera["pinhole"]), str(camera.get("model", "pinhole")).lower()
-    if model not in ("pinhole", "pinhole_radial_tangential"):
-        raise UserError(f"BoofCV's model '{printable(model)}' is not supported. Calibrate with its pinhole model.")
-    brown = table_of(camera.get("radial_tangential"))
-    radial = numbers_in(brown.get("radial") or [], "radial")
-    if any(radial[3:]):
-        raise UserError("has more than three radial terms, which OpenCV's model cannot hold. Calibrate with fewer.")
-    k1, k2, k3 = [*radial, 0.0, 0.0, 0.0][:3]
-    matrix = _matrix(*(pinhole.get(name) for name in ("fx", "fy", "cx", "cy")))
-    return pinhole | {"k": matrix, "d": [k1, k2, brown.get("t1", 0), brown.get("t2", 0), k3]}
-
-
-def _matrix(*intrinsics: object) -> list[object]:
-    fx, fy, cx, cy = intrinsics
-    return [fx, 0, cx, 0, fy, cy, 0, 0, 1]

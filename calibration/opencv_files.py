@@ -5,57 +5,131 @@
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 from xml.etree import ElementTree
 
 import yaml
 
-from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.errors import UserError, printable
 from nreal_observer.calibration.user_files import Table
 
-MAX_NUMBERS = 1000
+MAX_NUMBERS = 1000  # in one value that is used
+MAX_VALUES, MAX_DEPTH = 500_000, 32  # OpenCV's sample program may add every corner of every photo
+REPEATED = object()  # stands for a key's two different values, which is no fault unless the key is used
+TOO_LARGE = f"holds over {MAX_VALUES:,} values or {MAX_DEPTH} levels, which is too much for this kind of file."
 
 
 def parse_storage(text: str) -> Table:
     """Scalars stay text, as YAML would read a marker's bits as an octal number and `1e-05` as a word."""
-    text = text.strip()
+    start = text.lstrip()[:1]
     try:
-        if text.startswith("<"):
-            document = _from_xml(ElementTree.fromstring(text))
-        elif text.startswith("{"):
-            document = json.loads(re.sub(r"(?m)^\s*//.*$", "", text))
+        if start == "<":
+            if "<!ENTITY" in text:
+                raise UserError("defines XML entities, which are not read. Write their values out.")
+            if text.count("<") > 2 * MAX_VALUES:
+                raise UserError(TOO_LARGE)
+            document = _from_xml(ElementTree.fromstring(text.lstrip()), 0)
+        elif start == "{":
+            if text.count(",") > MAX_VALUES:
+                raise UserError(TOO_LARGE)
+            document = json.loads(re.sub(r"(?m)^[ \t]*//.*$", "", text), object_pairs_hook=_table)
         else:
-            # OpenCV's "%YAML:1.0" and "{ x:1 }" are not YAML.
-            text = re.sub(r"(?im)^%YAML.*$", "", text).replace("\t", "    ")
-            document = yaml.load(re.sub(r"(?m)^(\s*\w+):(?=[^\s/\\])", r"\1: ", text), yaml.BaseLoader)
+            # OpenCV's "%YAML:1.0" and "x:1" are not YAML.
+            text = re.sub(r"(?im)^[ \t]*%YAML.*$", "", text).replace("\t", "    ")
+            document = _YamlReader(re.sub(r"(?m)^( *+\w++):(?=[^\s/\\])", r"\1: ", text)).table()
     except yaml.MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"is not valid YAML{line}: {error.problem}.") from None
-    except (ElementTree.ParseError, yaml.YAMLError, ValueError, RecursionError) as error:
-        raise UserError(f"cannot be parsed: {str(error).splitlines()[0]}.") from None
+        raise UserError(f"is not valid YAML{line}: {printable(str(error.problem))}.") from None
+    except RecursionError:
+        raise UserError(TOO_LARGE) from None
+    except (ElementTree.ParseError, yaml.YAMLError, ValueError) as error:
+        raise UserError(f"cannot be parsed: {printable(str(error).splitlines()[0], 120)}.") from None
     return table_of(document)
 
 
 def table_of(value: object) -> Table:
-    """The mapping with its keys in lower case, or an empty one for anything else."""
-    return {str(key).lower(): item for key, item in value.items()} if isinstance(value, dict) else {}
+    """The mapping, or an empty one for anything else."""
+    return value if isinstance(value, dict) else {}
+
+
+def word_of(value: object, name: str) -> str:
+    """A name or a switch, in lower case and fit to show. Empty if there is none."""
+    _need_one(value, name)
+    return "?" if isinstance(value, dict | list) else printable(str("" if value is None else value).strip().lower())
 
 
 def numbers_in(value: object, name: str) -> list[float]:
     """The numbers of a scalar, a list, rows of lists or an OpenCV matrix."""
     if isinstance(value, dict):
-        value = table_of(value).get("data")
-    rows = value if isinstance(value, list) else [value]
+        value = value.get("data")
+    _need_one(value, name)
     words: list[Any] = []
-    for row in rows[:MAX_NUMBERS]:
-        words += row.split() if isinstance(row, str) else row if isinstance(row, list) else [row]
+    for row in value if isinstance(value, list) else [value]:
+        words += row.split(maxsplit=MAX_NUMBERS) if isinstance(row, str) else row if isinstance(row, list) else [row]
+        if len(words) > MAX_NUMBERS:
+            raise UserError(f"'{name}' holds over {MAX_NUMBERS} numbers, which is too many.")
     try:
         return [float(re.sub(r"(?i)\.(nan|inf)", r"\1", word) if isinstance(word, str) else word) for word in words]
     except (TypeError, ValueError, OverflowError):
-        raise UserError(f"'{name}' should hold only numbers.") from None
+        raise UserError(f"'{name}' should hold only numbers, with a point for decimals.") from None
 
 
-def _from_xml(element: ElementTree.Element) -> object:
-    if len(element):
-        return {child.tag: _from_xml(child) for child in element}
-    return (element.text or "").strip().strip('"')
+def _need_one(value: object, name: str) -> None:
+    if value is REPEATED:
+        raise UserError(f"'{name}' is given twice, with different values. Keep the right one.")
+
+
+def _table(pairs: Iterable[tuple[object, object]]) -> Table:
+    table: Table = {}
+    for key, value in pairs:
+        name = key.strip().lower() if isinstance(key, str) else "?"
+        table[name] = value if table.get(name, value) == value else REPEATED
+    return table
+
+
+def _from_xml(element: ElementTree.Element, depth: int) -> object:
+    if depth > MAX_DEPTH:
+        raise UserError(TOO_LARGE)
+    children = [(child.tag, _from_xml(child, depth + 1)) for child in element]
+    if not children:
+        return (element.text or "").strip().strip('"')
+    return [value for _, value in children] if all(tag == "_" for tag, _ in children) else _table(children)
+
+
+class _YamlReader:
+    """Builds values from the parser's events, counting as it goes: a few aliases can stand for billions of values."""
+
+    def __init__(self, text: str) -> None:
+        self._events: Iterator[Any] = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        self._anchors: dict[str, tuple[object, int]] = {}
+        self._count = 0
+
+    def table(self) -> Table:
+        """All the documents as one. OpenCV appends to a file with a new one, and `rostopic echo` ends with one."""
+        documents = self._values_until(yaml.StreamEndEvent, 0)
+        return _table(pair for document in documents for pair in table_of(document).items())
+
+    def _values_until(self, end: type, depth: int) -> list[object]:
+        values = []
+        while not isinstance(event := next(self._events), end):
+            if isinstance(event, yaml.NodeEvent):
+                values.append(self._value(event, depth))
+        return values
+
+    def _value(self, event: Any, depth: int) -> object:
+        before = self._count
+        value, size = self._anchors.get(event.anchor, ("", 1)) if isinstance(event, yaml.AliasEvent) else ("", 1)
+        if isinstance(event, yaml.ScalarEvent):
+            value, size = event.value, 1 + len(event.value) // 32
+        self._count += size
+        if self._count > MAX_VALUES or depth > MAX_DEPTH:
+            raise UserError(TOO_LARGE)
+        if isinstance(event, yaml.SequenceStartEvent):
+            value = self._values_until(yaml.SequenceEndEvent, depth + 1)
+        elif isinstance(event, yaml.MappingStartEvent):
+            items = self._values_until(yaml.MappingEndEvent, depth + 1)
+            value = _table(zip(items[::2], items[1::2], strict=True))
+        if event.anchor:
+            self._anchors[event.anchor] = (value, self._count - before)
+        return value

@@ -2,6 +2,8 @@
 
 import codecs
 import difflib
+import re
+import reprlib
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,9 +12,13 @@ from typing import Annotated, Any, TypeVar, get_args
 
 import msgspec
 
-from nreal_observer.calibration.errors import UserError, os_reason
+from nreal_observer.calibration.errors import UserError, os_reason, printable
 
 MAX_FILE_BYTES = 16 << 20
+MAX_TOML_BYTES = 1 << 20
+MAX_LISTED = 30
+# tomllib's time and memory grow with the square of the number of a key's parts.
+LONG_DOTTED_KEY = re.compile(r"""\.(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.){32}""")
 
 Table = dict[str, Any]
 Schema = TypeVar("Schema", bound=msgspec.Struct)
@@ -59,36 +65,54 @@ def decode_text(data: bytes) -> str:
 
 
 def read_toml(path: Path) -> Table:
+    text = decode_text(read_bytes(path, MAX_TOML_BYTES))
     try:
-        return tomllib.loads(decode_text(read_bytes(path)))
+        if not LONG_DOTTED_KEY.search(text):
+            return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         hint = " Write Windows paths with / or in 'single quotes'." if "\\" in str(error) or "hex" in str(error) else ""
-        raise UserError(f"is not valid TOML: {error}.{hint}") from None
+        hint = hint or (' Use straight quotes, ", for curly ones.' if "“" in text else "")
+        raise UserError(f"is not valid TOML: {printable(str(error), 200)}.{hint}") from None
     except (RecursionError, ValueError):
-        raise UserError("is not valid TOML: a value is too long or too deeply nested.") from None
+        pass
+    raise UserError("is not valid TOML: a value is too long or too deeply nested.")
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     by_lower_case = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
-    return (
-        f"Did you mean '{by_lower_case[close[0]]}'?" if close else f"Use one of: {', '.join(by_lower_case.values())}."
-    )
+    close = difflib.get_close_matches(word[:100].lower(), by_lower_case, n=1)
+    if close:
+        return f"Did you mean '{printable(by_lower_case[close[0]])}'?"
+    return f"Use one of: {some_of(by_lower_case.values())}."
+
+
+def some_of(names: Iterable[str]) -> str:
+    every = list(names)
+    return ", ".join(map(printable, every[:MAX_LISTED])) + " …" * (len(every) > MAX_LISTED)
+
+
+def _shown(value: object) -> str:
+    brief = reprlib.Repr()
+    brief.maxlevel, brief.maxstring = 2, 80
+    try:
+        return brief.repr(value)
+    except ValueError:
+        return "a number that long"
 
 
 def convert_table(table: object, schema: type[Schema]) -> Schema:
     """Validates one TOML table, whose keys may be in any letter case."""
     if not isinstance(table, dict):
-        raise UserError(f"should be a table of keys, not {table!r}.")
+        raise UserError(f"should be a table of keys, not {_shown(table)}.")
     fields = {field.name: field for field in msgspec.structs.fields(schema)}
     values: Table = {}
     for name, value in _in_lower_case(table).items():
         if name not in fields:
-            raise UserError(f"unknown key '{name}'. {suggestion(name, fields)}")
+            raise UserError(f"unknown key '{printable(name)}'. {suggestion(name, fields)}")
         try:
             values[name] = msgspec.convert(value, fields[name].type)
         except msgspec.ValidationError:
-            raise UserError(f"'{name}' should be {_description(fields[name].type)}, not {value!r}.") from None
+            raise UserError(f"'{name}' should be {_description(fields[name].type)}, not {_shown(value)}.") from None
     for name, field in fields.items():
         if field.required and name not in values:
             raise UserError(f"'{name}' is missing. It should be {_description(field.type)}.")
@@ -107,7 +131,7 @@ def _in_lower_case(table: Table) -> Table:
             case [dict(), *_] as earlier, [dict(), *_]:
                 lowered[written.lower()] = [*earlier, *value]
             case _:
-                raise UserError(f"'{written}' is given twice, in different letter case. Keep one.")
+                raise UserError(f"'{printable(written)}' is given twice, in different letter case. Keep one.")
     return lowered
 
 

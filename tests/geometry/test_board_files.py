@@ -59,6 +59,15 @@ def test_reads_a_dictionary_that_opencv_wrote(write, tmp_path):
         (CHARUCO.replace("0.02", "0.05"), "smaller than 'square'"),
         (CHARUCO.replace("rows = 7", "rows = 30"), "needs 75 markers"),
         ("[chessboard]\ncolumns = 9\nrows = 6\nsquare = 0.025", "cannot be an anchor"),
+        ("[chessboard]\ncolumns = 9\nrows = 2\nsquare = 0.025", "at least 3"),
+        (MARKER.replace("[1, 0, 2]", "[-30, 0, 20]"), "'center' of marker 7 is 36.1 m .* centimetres"),
+        (MARKER.replace("0.2", "0.03") + "[[marker]]\nid = 1\nsize = 0.03\ncenter = [5, 0, 2]", "centimetres"),
+        (
+            with_corners([[100 * length for length in corner] for corner in CORNERS]),
+            "'corners' make a marker 20 m wide",
+        ),
+        (CHARUCO.replace("0.04", "1.2").replace("0.02", "0.9"), "'square' makes the board 8.4 m long"),
+        (MARKER.replace('"DICT_4X4_50"', "“DICT_4X4_50”"), "straight quotes"),
     ],
 )
 def test_a_broken_file_is_named_with_its_fault(write, content, complaint):

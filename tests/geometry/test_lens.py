@@ -1,11 +1,14 @@
 import json
+import pickle
 
+import cv2
 import numpy as np
 import pytest
 
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.lens import Lens, LensReading, lens_for_picture
 from nreal_observer.calibration.lens_files import read_lens
+from nreal_observer.calibration.lens_writer import write_lens
 from support.footage import BARREL, Camera
 
 ROS = """\
@@ -63,6 +66,14 @@ def test_reads_each_format_that_opencv_writes(tmp_path, suffix):
         ("# caméra\n" + ROS).encode("cp1252"),
         ROS + "projection_matrix:\n  data: [.nan, .NaN]\n",
         ROS.replace("  ", "\t"),
+        ROS + "---\n",
+        ROS + "note: one\nnote: another\nimage_width: 640\n",
+        ROS.replace("image_w", "imageW").replace("image_h", "imageH").replace("camera_m", "Camera M"),
+        ROS.replace("500, 0, 321.5, 0, 510, 238, 0, 0, 1", "500, 0, 0, 0, 510, 0, 321.5, 238, 1"),
+        "size: &size [640, 480]\nresolution: *size\n" + ROS.partition("480\n")[2],
+        '{"width": 640, "height": 480, "fx": 500, "fy": 510, "cx": 321.5, "cy": 238, "k1": -0.2, "k2": 0.1, "p1": 1e-5}',
+        "# oST version 5.0 parameters\n\n[image]\n\nwidth\n640\n\nheight\n480\n\n[narrow_stereo]\n\ncamera matrix\n"
+        "500 0 321.5\n0 510 238\n0 0 1\n\ndistortion\n-0.2 0.1 1e-05 0 0\n\nprojection\n9 0 9 0\n0 9 9 0\n0 0 1 0\n",
     ],
 )
 def test_reads_a_file_however_it_was_saved(write, content):
@@ -105,6 +116,15 @@ def test_of_several_cameras_it_takes_the_first_and_says_so(write):
         (ROS.replace("image_height: 480\n", ""), "image_height"),
         (ROS.replace("640", "64"), "outside its 64x480"),
         (ROS.replace("distortion_coefficients", "distorsion_coefficients"), "distorsion"),
+        (ROS.replace("camera_matrix", "camera_matirx"), "'camera_matirx'. Did you mean 'camera_matrix'"),
+        (ROS.replace("image_", "imge_"), "'imge_width'. Did you mean 'image_width'"),
+        (ROS.replace("_model: plumb_bob", "_modle: fisheye"), "'distortion_modle'. Did you mean"),
+        (ROS.replace("500", "4.2").replace("510", "4.2"), "millimetres"),
+        (ROS + "IMAGE_WIDTH: 1280", "'image_width' is given twice"),
+        (ROS + "K: [400, 0, 320, 0, 400, 240, 0, 0, 1]", "'camera_matrix' and 'k' differ"),
+        (ROS.partition("distortion")[0] + "D: [-0.04, 0.06, -0.09, 0.04]", "may be a fisheye's"),
+        ("fov=60\nfov=45", "'fov' is given twice"),
+        (pickle.dumps({"mtx": 1}), "pickle"),
     ],
 )
 def test_a_broken_file_is_named_with_its_fault(write, content, complaint):
@@ -171,3 +191,68 @@ def test_python_objects_in_an_archive_are_never_loaded(tmp_path):
     np.savez(tmp_path / "lens.npz", mtx=[[9, 0, 3], [0, 9, 2], [0, 0, 1]], rvecs=np.array([Marker()]))
     assert read_lens(str(tmp_path / "lens.npz")).fx == 9
     assert not (tmp_path / "was loaded").exists()
+
+
+def test_an_archive_may_say_that_it_is_a_fisheye_and_is_asked_to_if_it_does_not(tmp_path):
+    arrays = {"K": [[9, 0, 3], [0, 9, 2], [0, 0, 1]], "D": [0.1, 0.01, 0.001, 0], "DIM": (6, 4)}
+    np.savez(tmp_path / "said.npz", **arrays, fisheye=True)
+    np.savez_compressed(tmp_path / "unsaid.npz", **arrays)
+    said, unsaid = (read_lens(str(tmp_path / name)) for name in ("said.npz", "unsaid.npz"))
+    assert (said.model, said.width, said.note) == ("fisheye", 6, None)
+    assert unsaid.model == "pinhole" and "names no model" in unsaid.note
+
+
+def test_opencvs_stereo_sample_holds_two_cameras(write):
+    path = write(
+        "pair.yml", "".join(f"M{n}: [{n}0, 0, 3, 0, 9, 2, 0, 0, 1]\nD{n}: [0.{n}, 0, 0, 0, 0]\n" for n in "12")
+    )
+    assert [(each.fx, each.distortion[0]) for each in map(read_lens, (str(path), f"{path}#2"))] == [
+        (10, 0.1),
+        (20, 0.2),
+    ]
+
+
+def unified(angle):
+    radius = np.sin(angle) / (np.cos(angle) + 1.2)
+    return radius * (1 - 0.1 * radius**2 + 0.02 * radius**4)
+
+
+BOOFCV = "pinhole: {fx: 900, fy: 905, cx: 640, cy: 400, width: 1280, height: 800}\nmodel: "
+
+
+@pytest.mark.parametrize(
+    ("content", "radius_at"),
+    [
+        (BOOFCV + "kannala_brandt\nsymmetric: [0.5, -0.02, 0.004]", lambda a: 0.5 * a - 0.02 * a**3 + 0.004 * a**5),
+        (BOOFCV + "omnidirectional_universal\nmirror_offset: 1.2\nradial_tangential: {radial: [-0.1, 0.02]}", unified),
+        (
+            "cam0: {camera_model: omni, intrinsics: [1.2, 900, 905, 640, 400], distortion_model: radtan,\n"
+            "  distortion_coeffs: [-0.1, 0.02, 0, 0], resolution: [1280, 800]}",
+            unified,
+        ),
+    ],
+)
+def test_other_fisheye_models_put_rays_where_their_own_formulas_do(write, content, radius_at):
+    lens, _ = lens_for_picture(read_lens(str(write("lens.yaml", content))), 1280, 800)
+    angles, direction = np.radians([5, 30, 60, 80])[:, None], np.array([0.8, 0.6])
+    expected = radius_at(angles) * direction * (900, 905) + (640, 400)
+    assert lens.project(np.tan(angles) * direction) == pytest.approx(expected, abs=0.05)
+
+
+def test_corners_are_unprojected_where_opencvs_iteration_diverges():
+    camera = Camera((640, 480), np.array([[452.0, 0, 318], [0, 457, 278], [0, 0, 1]]), (0.12, -1.09, 1e-4, -5e-4, 2.95))
+    rays = np.array([(-0.58, -0.5), (0.6, 0.4), (0.0, 0.0)])
+    pixels = camera.project(np.column_stack([rays, np.ones(3)]), (np.zeros(3), np.zeros(3)))
+    lens = Lens(640, 480, 452, 457, 318, 278, "pinhole", camera.distortion)
+    assert lens.unproject(pixels) == pytest.approx(rays, abs=1e-5)
+
+
+@pytest.mark.parametrize(("model", "terms"), [("pinhole", BARREL), ("fisheye", (0.1, -1e-05, 0.0, 3e-20))])
+def test_a_written_lens_is_read_back_exactly_here_and_by_opencv(tmp_path, model, terms):
+    lens, path = Lens(1280, 720, 930.1, 925 + 1 / 3, 652, 349, model, terms), str(tmp_path / "new/lens.yaml")
+    write_lens(tmp_path / "new/lens.yaml", lens, {"rms_px": 0.2})
+    assert read_lens(path) == LensReading.of(lens, path)
+    storage = cv2.FileStorage(path, cv2.FILE_STORAGE_READ)
+    assert storage.getNode("camera_matrix").mat().tolist() == [[930.1, 0, 652], [0, 925 + 1 / 3, 349], [0, 0, 1]]
+    assert tuple(storage.getNode("distortion_coefficients").mat().ravel()) == terms
+    assert storage.getNode("fisheye_model").real() == (model == "fisheye")

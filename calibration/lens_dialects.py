@@ -1,0 +1,99 @@
+"""Cameras that Kalibr, BoofCV and others describe under keys of their own, rewritten under OpenCV's."""
+
+import math
+
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.lens_fields import NOTE, finite_numbers, is_camera, refuse_misspelling
+from nreal_observer.calibration.lens_fisheyes import from_symmetric, from_unified
+from nreal_observer.calibration.opencv_files import numbers_in, table_of, word_of
+from nreal_observer.calibration.user_files import Table
+
+INTRINSICS = ("fx", "fy", "cx", "cy")
+
+
+def stereo_pair(document: Table) -> dict[str, Table]:
+    """The M1, D1, M2 and D2 of OpenCV's stereo sample."""
+    rest = {key: value for key, value in document.items() if key not in ("m1", "d1", "m2", "d2")}
+    numbers = [number for number in "12" if f"m{number}" in document and f"d{number}" in document]
+    return {number: rest | {"k": document[f"m{number}"], "d": document[f"d{number}"]} for number in numbers}
+
+
+def is_foreign(camera: Table) -> bool:
+    """Whether it is a camera with no matrix, which `under_opencv_keys` can give one."""
+    return isinstance(camera.get("intrinsics"), list) or "fx" in camera or "fx" in table_of(camera.get("pinhole"))
+
+
+def under_opencv_keys(camera: Table) -> Table:
+    if "fx" in table_of(camera.get("pinhole")):
+        return _from_boofcv(camera)
+    if is_camera(camera):
+        return camera
+    return camera | {"k": camera_matrix(*_named_intrinsics(camera))} if "fx" in camera else _from_kalibr(camera)
+
+
+def _named_intrinsics(table: Table) -> list[float]:
+    for name in INTRINSICS:
+        if name not in table:
+            raise UserError(f"has 'fx' but no '{name}'. Give fx, fy, cx and cy, in pixels.")
+    return [_number(table, name) for name in INTRINSICS]
+
+
+def _number(table: Table, name: str) -> float:
+    numbers = finite_numbers(table.get(name, 0), name)
+    if len(numbers) != 1:
+        raise UserError(f"'{name}' should be one number.")
+    return numbers[0]
+
+
+def _from_kalibr(camera: Table) -> Table:
+    intrinsics = finite_numbers(camera["intrinsics"], "intrinsics")
+    model = word_of(camera.get("camera_model"), "camera_model") or "pinhole"
+    if (model, len(intrinsics)) == ("omni", 5):
+        terms = finite_numbers(camera.get("distortion_coeffs", []), "distortion_coeffs")
+        size = {"resolution": camera["resolution"]} if "resolution" in camera else {}
+        return size | _unified(intrinsics[1:], intrinsics[0], terms[:2], terms[2:])
+    if (model, len(intrinsics)) != ("pinhole", 4):
+        raise UserError("Kalibr's camera_model should be pinhole, with four intrinsics, or omni, with five.")
+    return camera | {"k": camera_matrix(*intrinsics)}
+
+
+def _from_boofcv(camera: Table) -> Table:
+    pinhole, model = table_of(camera["pinhole"]), word_of(camera.get("model"), "model") or "pinhole"
+    intrinsics = _named_intrinsics(pinhole)
+    if model == "kannala_brandt":
+        asymmetric = [term for name in ("radial", "tangent") for term in numbers_in(camera.get(name) or [], name)]
+        symmetric = finite_numbers(camera.get("symmetric") or [], "symmetric")
+        return pinhole | _fisheye(intrinsics, *from_symmetric(symmetric), asymmetric)
+    if "radial_tangential" not in camera:
+        refuse_misspelling(camera, ["radial_tangential"])
+    brown = table_of(camera.get("radial_tangential"))
+    if "radial" not in brown:
+        refuse_misspelling(brown, ["radial"])
+    radial, tangential = finite_numbers(brown.get("radial") or [], "radial"), [_number(brown, t) for t in ("t1", "t2")]
+    if model == "omnidirectional_universal":
+        if "mirror_offset" not in camera:
+            raise UserError("'mirror_offset' is missing, which its model needs.")
+        return pinhole | _unified(intrinsics, _number(camera, "mirror_offset"), radial, tangential)
+    if model not in ("pinhole", "pinhole_radial_tangential"):
+        raise UserError(f"BoofCV's model '{model}' is not supported. Calibrate with its pinhole or fisheye models.")
+    if any(radial[3:]):
+        raise UserError("has more than three radial terms, which OpenCV's model cannot hold. Calibrate with fewer.")
+    k1, k2, k3 = [*radial, 0.0, 0.0, 0.0][:3]
+    return pinhole | {"k": camera_matrix(*intrinsics), "d": [k1, k2, *tangential, k3]}
+
+
+def _unified(intrinsics: list[float], mirror: float, radial: list[float], tangential: list[float]) -> Table:
+    fx, fy, cx, cy = intrinsics
+    reach = 1.05 * math.hypot(cx / max(fx, 1), cy / max(fy, 1))
+    return _fisheye(intrinsics, *from_unified(mirror, radial, reach), tangential)
+
+
+def _fisheye(intrinsics: list[float], factor: float, terms: list[float], left_out: list[float]) -> Table:
+    fx, fy, cx, cy = intrinsics
+    note = {NOTE: "its asymmetric terms are left out, as OpenCV's fisheye has none."} if any(left_out) else {}
+    return {"k": camera_matrix(factor * fx, factor * fy, cx, cy), "d": terms, "fisheye": True} | note
+
+
+def camera_matrix(*intrinsics: float) -> list[float]:
+    fx, fy, cx, cy = intrinsics
+    return [fx, 0, cx, 0, fy, cy, 0, 0, 1]

@@ -1,0 +1,160 @@
+"""Reads one camera's keys, under OpenCV's names or their usual variants, and checks that they describe a lens."""
+
+import difflib
+import math
+import re
+from collections.abc import Iterable
+from itertools import islice
+
+from nreal_observer.calibration.errors import UserError, printable
+from nreal_observer.calibration.lens import LensModel, LensReading, vertical_fov
+from nreal_observer.calibration.opencv_files import numbers_in, word_of
+from nreal_observer.calibration.user_files import Table
+
+# A key may also be written without its underscores, or with spaces or hyphens for them.
+# ROS's projection_matrix describes the rectified picture, not the camera's, so it is not listed.
+MATRIX_KEYS = ("camera_matrix", "k", "mtx", "intrinsic_matrix", "cam_matrix")
+DISTORTION_KEYS = (
+    *("distortion_coefficients", "distortion_coeffs", "dist_coeffs", "dist_coeff", "dist_coefs"),
+    *("d", "dist", "distortion"),
+)
+WIDTH_KEYS, HEIGHT_KEYS = ("image_width", "width"), ("image_height", "height")
+SIZE_KEYS = ("camera_resolution", "image_size", "resolution", "dim")
+MODEL_KEYS, FISHEYE_KEYS = ("distortion_model",), ("fisheye_model", "fisheye")
+MODELS: dict[str, LensModel] = {
+    "plumb_bob": "pinhole",
+    "rational_polynomial": "pinhole",
+    "pinhole": "pinhole",
+    "radtan": "pinhole",
+    "none": "pinhole",
+    "equidistant": "fisheye",
+    "fisheye": "fisheye",
+}
+COEFFICIENT_COUNTS = {"pinhole": (0, 4, 5, 8, 12, 14), "fisheye": (0, 4)}
+MAX_SIDE, MAX_NUMBER = 100_000, 1e9
+MAX_TANGENTIAL, MAX_SKEW = 0.02, 0.002  # more than any real lens has
+NOTE = "Note"  # what a conversion had to leave out. No file's key has a capital
+SAY_WHICH = "Add 'distortion_model: fisheye' or 'distortion_model: pinhole'."
+
+
+def is_camera(table: Table) -> bool:
+    return bool(_keys(table, MATRIX_KEYS))
+
+
+def refuse_misspelling(table: Table, names: Iterable[str]) -> None:
+    """For keys that are absent. Taking a misspelt one for absent would be a silent misread."""
+    known = _keys(table, DISTORTION_KEYS + WIDTH_KEYS + HEIGHT_KEYS + SIZE_KEYS + MODEL_KEYS + FISHEYE_KEYS)
+    keys = [key for key in islice(table, 200) if len(key) < 40 and key not in known]
+    for name in names:
+        if close := difflib.get_close_matches(name, keys, n=1, cutoff=0.85):
+            raise UserError(f"unknown key '{printable(close[0])}'. Did you mean '{name}'?")
+
+
+def read_camera(table: Table, source: str) -> LensReading:
+    fx, skew, cx, fy, cy = _intrinsics(table)
+    size = _size(table)
+    if size and not (0 < cx < size[0] and 0 < cy < size[1]):
+        raise UserError(
+            f"its centre ({cx:.0f}, {cy:.0f}) lies outside its {size[0]}x{size[1]} picture. Check the size."
+        )
+    if min(fx, fy) < 0.05 * max(size or (2 * cx, 2 * cy)):
+        raise UserError(f"its focal length, {min(fx, fy):g}, is too short to be in pixels. Is it in millimetres?")
+    named = _model(table)
+    distortion = _distortion(table, named)
+    notes = [table[NOTE]] if NOTE in table else []
+    if named is None and len(distortion) == 4 and any(distortion):
+        if max(map(abs, distortion[2:])) > MAX_TANGENTIAL:
+            raise UserError(f"names no model, and its four distortion terms may be a fisheye's. {SAY_WHICH}")
+        notes.append(f"it names no model, so its four distortion terms are taken for a pinhole's. {SAY_WHICH}")
+    if abs(skew) > MAX_SKEW * fx:
+        notes.append(f"its skew of {skew:g} is left out.")
+    width, height = size or (None, None)
+    fov = vertical_fov(height, fy) if height else None
+    return LensReading(source, width, height, fx, fy, cx, cy, fov, named or "pinhole", distortion, " ".join(notes))
+
+
+def finite_numbers(value: object, name: str) -> list[float]:
+    numbers = numbers_in(value, name)
+    if not all(math.isfinite(number) and abs(number) < MAX_NUMBER for number in numbers):
+        raise UserError(f"'{name}' holds NaN or a vast number, so the calibration failed. Calibrate again.")
+    return numbers
+
+
+def _squeezed(key: str) -> str:
+    return re.sub("[_ -]", "", key)
+
+
+def _keys(table: Table, names: tuple[str, ...]) -> list[str]:
+    written = {_squeezed(key): key for key in table}
+    return [written[name] for name in map(_squeezed, names) if name in written]
+
+
+def _first_numbers(table: Table, names: tuple[str, ...]) -> list[float]:
+    return next((finite_numbers(table[key], key) for key in _keys(table, names)), [])
+
+
+def _agreed_numbers(table: Table, keys: list[str]) -> list[float]:
+    first, *others = (finite_numbers(table[key], key) for key in keys)
+    for key, other in zip(keys[1:], others, strict=True):
+        if len(other) == len(first) and other != first:
+            raise UserError(f"'{keys[0]}' and '{key}' differ, and either may be the lens's. Keep the right one.")
+    return first
+
+
+def _intrinsics(table: Table) -> tuple[float, float, float, float, float]:
+    keys = _keys(table, MATRIX_KEYS)
+    matrix = _agreed_numbers(table, keys)
+    if matrix[2::3] == [0, 0, 1]:  # column by column, as Open3D and MATLAB write it
+        matrix = matrix[0::3] + matrix[1::3] + matrix[2::3]
+    if len(matrix) != 9 or min(matrix[0], matrix[4]) < 1 or matrix[6:] != [0, 0, 1]:
+        raise UserError(f"'{keys[0]}' should be the nine numbers fx 0 cx, 0 fy cy, 0 0 1, in pixels.")
+    return matrix[0], matrix[1], matrix[2], matrix[4], matrix[5]
+
+
+def _size(table: Table) -> tuple[int, int] | None:
+    size = _first_numbers(table, WIDTH_KEYS) + _first_numbers(table, HEIGHT_KEYS) or _first_numbers(table, SIZE_KEYS)
+    if len(size) < 2:
+        refuse_misspelling(table, WIDTH_KEYS + HEIGHT_KEYS + SIZE_KEYS)
+    if not size:
+        return None
+    if len(size) != 2 or not all(1 <= side <= MAX_SIDE and side.is_integer() for side in size):
+        raise UserError("'image_width' and 'image_height' should both be whole numbers of pixels.")
+    return int(size[0]), int(size[1])
+
+
+def _model(table: Table) -> LensModel | None:
+    switches = [word_of(table[key], key) for key in _keys(table, FISHEYE_KEYS)]
+    if {"1", "1.0", "true", "yes"}.intersection(switches):
+        return "fisheye"
+    if name := next((word_of(table[key], key) for key in _keys(table, MODEL_KEYS)), ""):
+        if name not in MODELS:
+            raise UserError(f"distortion_model '{name}' is not supported. Use one of: {', '.join(MODELS)}.")
+        return MODELS[name]
+    if switches:
+        return "pinhole"
+    refuse_misspelling(table, MODEL_KEYS + FISHEYE_KEYS)
+    hints = " ".join(word_of(table[key], key) for key in _keys(table, ("model", "camera_model")))
+    return "fisheye" if re.search("fisheye|equidistant|kannala", hints) else None
+
+
+def _distortion(table: Table, model: LensModel | None) -> tuple[float, ...]:
+    keys = _keys(table, DISTORTION_KEYS)
+    coefficients = _agreed_numbers(table, keys) if keys else []
+    if not keys and "k1" in table:
+        if model is None and "k4" in table and "p1" not in table:
+            raise UserError(f"names no model, and its k1 to k4 may be a fisheye's. {SAY_WHICH}")
+        order = "k1 k2 k3 k4" if model == "fisheye" else "k1 k2 p1 p2 k3" + " k4 k5 k6" * ("k4" in table)
+        coefficients = [term for name in order.split() for term in finite_numbers(table.get(name, 0), name)]
+    elif not keys:
+        for other, value in table.items():
+            is_several = isinstance(value, dict | list) or (isinstance(value, str) and len(value.split()) > 3)
+            if re.search("dist|coef", other) and is_several:
+                raise UserError(f"'{printable(other)}' is not a key we know. Call it 'distortion_coefficients'.")
+        refuse_misspelling(table, DISTORTION_KEYS)
+    if model == "fisheye" and not any(coefficients[4:]):
+        coefficients = coefficients[:4]  # ROS pads them to five
+    counts = COEFFICIENT_COUNTS[model or "pinhole"]
+    if len(coefficients) not in counts:
+        name, allowed = keys[0] if keys else "k1", " or ".join(map(str, counts[1:]))
+        raise UserError(f"'{name}' has {len(coefficients)} numbers, but a {model or 'pinhole'} lens has {allowed}.")
+    return tuple(coefficients)
