@@ -14,6 +14,7 @@ from nreal_observer.calibration.pose import Vector
 MIN_PERSON_PX = 200
 MAX_PEOPLE = 8
 BRIDGE = np.ones((11, 3), np.uint8)  # joins the parts of someone whose belt matches the room
+SLEEVE = 0.05  # metres beyond the body shape
 TOES_TO_AXIS = 0.1
 FARTHEST = 15.0
 # Each pair is for someone new, then for someone who was there in the last picture.
@@ -68,7 +69,8 @@ def _shared_out(mask: Pixels, bodies: list[Body]) -> list[Pixels]:
     left, top, width, height = cv2.boundingRect(mask)
     window = np.s_[top : top + height, left : left + width]
     if width:
-        owners = np.argmin([cv2.distanceTransform(~body.shape[window], cv2.DIST_L1, 3) for body in bodies], axis=0)
+        gaps = [cv2.distanceTransform(~body.shape[window], cv2.DIST_L1, 3) for body in bodies]
+        owners = np.argmin(np.maximum(gaps, SLEEVE * bodies[0].view.lens.fx / bodies[0].distance), axis=0)
         for index, share in enumerate(shares):
             share[window] = mask[window] * (owners == index)
     return shares

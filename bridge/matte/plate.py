@@ -33,7 +33,7 @@ GHOST = -0.3  # a presence below this is of something that has left
 STEADY_SHARE = 0.9
 SLOWEST_RATE = 0.04
 # In rounds of upkeep: how long a difference must keep still to become part of the room.
-GHOST_ROUNDS, THING_ROUNDS, PERSON_ROUNDS = 1, 10, 150
+GHOST_ROUNDS, DOUBT_ROUNDS, THING_ROUNDS, PERSON_ROUNDS = 1, 4, 10, 150
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Plate:
             limit = max(MIN_LEVELS, NOISE_MULTIPLE * seen.evidence.noise) * 1.5
             is_steady = ~despeckled(above(largest_channel(cv2.absdiff(picture, last)), limit))
             self._steady_rounds = u8(cv2.add(self._steady_rounds, is_steady & 1)) & is_steady
-        taken = self.doubt & above(self._steady_rounds, GHOST_ROUNDS)
+        taken = self.doubt & above(self._steady_rounds, DOUBT_ROUNDS - 1)
         for blob, outline in blobs(differs & ~wearers & ~self.doubt):
             rounds = PERSON_ROUNDS if share_of(blob, people) > 0.1 else THING_ROUNDS
             if presence(outline, picture, self._room) < GHOST:

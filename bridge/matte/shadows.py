@@ -48,12 +48,14 @@ def _shaded(picture: Pixels, room: Pixels, noise: float) -> tuple[Pixels, Pixels
 
 
 def _trunk(blob: Pixels, sure: Pixels) -> Pixels:
-    """With no head to go by: the blob's tallest columns, down to the shins if the feet can be told without them."""
+    """With no head to go by: the blob's tallest columns, down to the shins. Below those it may be shadow."""
     heights = np.count_nonzero(blob, axis=0)
     is_trunk = heights > 0.5 * heights.max()
     trunk = np.zeros_like(blob)
     _, top, _, height = cv2.boundingRect(sure)
     legs = np.s_[top + 2 * height // 3 : top + height, is_trunk]
     is_whole = height > WHOLE_PERSON * np.count_nonzero(is_trunk) and sure[legs].sum() > 0.5 * blob[legs].sum()
-    trunk[: top + round(0.8 * height) if is_whole else None, is_trunk] = 255
+    if not is_whole:
+        top, height = 0, np.flatnonzero(blob[:, is_trunk].any(axis=1))[-1]
+    trunk[: top + round(0.8 * height), is_trunk] = 255
     return trunk
