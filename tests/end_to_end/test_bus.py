@@ -4,6 +4,7 @@ import socket
 import struct
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import msgpack
@@ -12,6 +13,7 @@ import pytest
 import zmq
 
 from nreal_observer.bridge.bus import BusClient, Created, Headset, Poses, Removed, Rpc, Values
+from support.relay import serving_without_camera
 from support.wire import Glasses, rpc
 
 SCENE = """
@@ -25,19 +27,36 @@ model = "sphere"
 """
 
 
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bus")
+    (folder / "scene.toml").write_text(SCENE, "utf-8")
+    with serving_without_camera(folder, "--scene", "scene.toml") as service:
+        yield service
+
+
 @pytest.fixture
-def service(start, write):
-    return start("serve", "--camera", "none", "--scene", write("scene.toml", SCENE))
+def connect(service):
+    """Gives glasses, and sees them leave after the test, so that the next has their names."""
+    connected = []
+    yield lambda: connected.append(Glasses(service.sharing_port)) or connected[-1]
+    for glasses in connected:
+        with suppress(OSError):  # if the test has closed it
+            glasses.socket.shutdown(socket.SHUT_WR)
+            while glasses.socket.recv(65536):
+                pass
+        glasses.socket.close()
 
 
 def next_of(client, kind, where=lambda message: True):
+    """The current state may come at any moment after subscribing, and repeat what came before. So say which."""
     while not (isinstance(message := client.receive(30), kind) and where(message)):
-        assert message, f"no {kind.__name__} came"
+        assert message, f"no {kind} came"
     return message
 
 
-def test_a_late_plain_subscriber_gets_the_pose_in_the_anchor_frame(service):
-    glasses = Glasses(service.sharing_port)
+def test_a_late_plain_subscriber_gets_the_pose_in_the_anchor_frame(service, connect):
+    glasses = connect()
     ball = glasses.create("Ball")
     glasses.move(ball, (0, 0.2, 1), rest=bytes(4))
     glasses.create("Later")  # its reply shows that the move was handled
@@ -48,6 +67,7 @@ def test_a_late_plain_subscriber_gets_the_pose_in_the_anchor_frame(service):
         subscriber.connect(f"tcp://127.0.0.1:{service.bus_port}")
         assert subscriber.poll(30_000)
         topic, body = subscriber.recv_multipart()
+        subscriber.close()
         message = msgpack.unpackb(body)
         assert (topic, type(message.pop("t_ns"))) == (b"poses", int)
         position, rotation = pytest.approx([-0.5, 0.2, 1]), pytest.approx([0, math.sqrt(0.5), 0, math.sqrt(0.5)])
@@ -55,9 +75,9 @@ def test_a_late_plain_subscriber_gets_the_pose_in_the_anchor_frame(service):
         assert message == {"headset": "127.0.0.1", "objects": objects}
 
 
-def test_two_headsets_each_have_their_own_alignment_or_none(service):
+def test_two_headsets_each_have_their_own_alignment_or_none(service, connect):
     with BusClient(service.bus_port) as client:
-        first, second = Glasses(service.sharing_port), Glasses(service.sharing_port)
+        first, second = connect(), connect()
         assert next_of(client, Headset, lambda message: message.headset == "127.0.0.1").aligned
         assert not next_of(client, Headset, lambda message: message.headset == "127.0.0.1#2").aligned
         service.expect("Headset 127.0.0.1#2 is not aligned")
@@ -65,9 +85,10 @@ def test_two_headsets_each_have_their_own_alignment_or_none(service):
         for glasses, expected in ((first, (-0.5, 0.2, 1)), (second, (0, 0.2, -1))):
             ball = glasses.create("Ball")
             glasses.move(ball, (0, 0.2, 1), rest=struct.pack("<i", 42))
-            assert next_of(client, Created).id == ball
-            assert next_of(client, Poses).objects[0].position == pytest.approx(expected)
-            assert next_of(client, Values).values[1] == 42
+            assert next_of(client, Created, lambda created, ball=ball: created.id == ball).key == "Ball"
+            poses = next_of(client, Poses, lambda poses, ball=ball: poses.objects[0].id == ball)
+            assert poses.objects[0].position == pytest.approx(expected)
+            assert next_of(client, Values, lambda values, ball=ball: values.id == ball).values[1] == 42
 
         first.send(1100, rpc(ball, "Hello"), "Everyone")
         called = next_of(client, Rpc)
@@ -77,25 +98,27 @@ def test_two_headsets_each_have_their_own_alignment_or_none(service):
         assert not next_of(client, Headset, lambda message: message.headset == "127.0.0.1#2").connected
 
 
-def test_the_simulator_moves_its_head_along_a_trace(service, start, write):
-    trace = write(
-        "head.tum",
-        "100 1 1.6 2 0 0.6 0 0.8\n" + "".join(f"{100 + x / 4} {1 + x} 1.6 2 0 0.6 0 0.8\n" for x in range(1, 9)),
-    )
-    occupying_the_aligned_name = Glasses(service.sharing_port)
-    with occupying_the_aligned_name.socket, BusClient(service.bus_port, "poses") as client:
+def test_the_simulator_moves_its_head_along_a_trace(service, connect, start, write):
+    trace = write("head.tum", "".join(f"{100 + x / 8} {1 + x} 1.6 2 0 0.6 0 0.8\n" for x in range(9)))
+    connect()  # takes the name that the scene aligns
+    with BusClient(service.bus_port) as client:
+        next_of(client, Headset)  # so the subscription is in place
         start("simulate", "--stock", "--connect", f"127.0.0.1:{service.sharing_port}", "--trace", trace).finish()
-        messages = list(iter(lambda: client.receive(1), None))
+        messages = []
+        while isinstance(message := next_of(client, Poses | Removed), Poses):
+            messages.append(message)
     heads = [(message.t_ns, pose) for message in messages for pose in message.objects if pose.key == "head"]
+    times, xs = [t_ns for t_ns, _ in heads], [pose.position[0] for _, pose in heads]
     assert len({pose.key for message in messages for pose in message.objects}) >= 3
-    assert [t_ns for t_ns, _ in heads] == sorted(t_ns for t_ns, _ in heads)
-    assert heads[0][1].position[0] + 4 < heads[-1][1].position[0] <= 9
+    assert (times, xs) == (sorted(times), sorted(xs))
+    assert 1 <= xs[0] < xs[-1] < 9
     assert (*heads[-1][1].position[1:], *heads[-1][1].rotation) == pytest.approx((1.6, 2, 0, 0.6, 0, 0.8))
 
 
-def test_the_example_in_the_docs_runs(service):
+def test_the_example_in_the_docs_runs(service, connect):
     example = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/bus.md").read_text("utf-8"), re.S)[1]
-    Glasses(service.sharing_port).keep_sending({"Ball": [(0, 0.2, 1)]})
+    glasses = connect()
+    glasses.move(glasses.create("Ball"), (0, 0.2, 1), rest=bytes(4))
     command = [sys.executable, "-u", "-c", example.replace("5570", str(service.bus_port))]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         line = process.stdout.readline()

@@ -11,6 +11,7 @@ from nreal_observer.bridge.relay.roster import Roster
 from nreal_observer.bridge.reports import Notice
 from nreal_observer.bridge.scene import ObjectStyle, Scene
 from nreal_observer.bridge.studio.stage import Stage
+from nreal_observer.calibration.pose import Pose
 from nreal_observer.devices.sharing import events
 from support.wire import transform
 
@@ -153,6 +154,51 @@ def test_a_headset_with_nothing_to_send_is_judged_by_its_heartbeat():
         "delayed",
         "not responding",
     ]
+
+
+def test_a_measured_alignment_holds_from_its_time_under_any_nudge_until_the_app_restarts():
+    world = World()
+    world.move(100, 1)
+    number = world.said(feed.WorldAligned)[0].world
+    world.roster.set_alignment(150 * MS, number + 100, Pose((9, 0, 0)))  # one that has gone
+    world.roster.set_alignment(200 * MS, number, Pose((2, 0, 0)))
+    world.roster.set_nudges(300 * MS, {"10.0.0.2": Nudge(x=0.5)})
+    world.roster.set_nudges(400 * MS, {})
+    assert [world.drawn_at(t_ms) for t_ms in (190, 250, 350, 450)] == [[1], [3], [3.5], [3]]
+    assert world.roster.status(450 * MS, {}).headsets[0].aligned
+
+    # The old connection has not been closed, so this is the same headset.
+    world.at(5000, events.Joined("b", "10.0.0.2"), events.Created("b", 6, "Ball"))
+    world.at(5000, events.ValuesSent(6, transform((1, 0, 0))))
+    assert (world.drawn_at(5100), world.roster.status(5100 * MS, {}).headsets[0].aligned) == ([1], False)
+
+
+def test_values_beyond_a_pose_and_calls_from_either_side_reach_the_feed():
+    world, more = World(), transform((2, 0, 0)) + b"more"
+    world.move(100, 1)
+    world.at(200, events.ValuesSent(5, more), events.RpcSent("a", 5, "Open"))
+    world.move(300, 3)
+    world.roster.call(400 * MS, "10.0.0.2", 5, "Close")
+    world.roster.call(500 * MS, "10.0.0.2", 6, "Nothing has this id")
+    assert world.said(feed.ValuesSent) == [feed.ValuesSent(200 * MS, 5, more)]
+    assert world.said(feed.Called) == [feed.Called(200 * MS, 5, "Open"), feed.Called(400 * MS, 5, "Close")]
+
+
+def test_an_edited_scene_gives_a_resting_object_its_fields_model_and_alignment():
+    world = World("Box")
+    world.at(100, events.ValuesSent(5, struct.pack("<i", 42) + transform((1, 2, 3), (0, 0.6, 0, -0.8))))
+    assert (world.drawn_at(120), world.roster.status(120 * MS, {}).objects[0].has_model) == ([], False)
+
+    scene = Scene(objects={"Box": ObjectStyle(("int", "transform"), "cube")}, common_alignment=Pose((3, 0, 0)))
+    world.roster.set_scene(200 * MS, scene)
+    status = world.roster.status(250 * MS, {})
+    assert (status.objects[0].has_model, status.objects[0].values[0], status.headsets[0].aligned) == (True, 42, True)
+    assert (world.drawn_at(250), world.said(bus.Values)[-1].values[0]) == ([4], 42)
+    world.at(260, events.Created("a", 6, "Box"))
+    assert world.roster.status(270 * MS, {}).objects[1].has_model
+
+    world.roster.set_scene(300 * MS, Scene(objects=scene.objects))
+    assert (world.drawn_at(350), world.roster.status(350 * MS, {}).headsets[0].aligned) == ([1], False)
 
 
 def test_hiding_and_nudging_apply_from_their_own_time():

@@ -136,7 +136,7 @@ class Listener:
                         self.connections[-1].append(received)
 
     def _ping(self):
-        while not self._closed.wait(0.05):
+        while not self._closed.wait(0.02):
             if self._socket and not self.is_silent:
                 with suppress(OSError):
                     self.send(PING, b"12345678")

@@ -62,7 +62,8 @@ class App:
             stderr=subprocess.STDOUT,
             encoding="utf-8",
         )
-        threading.Thread(target=self._read, daemon=True).start()
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
 
     def _read(self):
         with self._process.stdout:
@@ -92,4 +93,5 @@ class App:
             assert self._process.wait(30) == 0, self.output
         finally:
             self._process.kill()
+        self._reader.join(30)
         assert self.expects_warnings or "warning " not in self.output, self.output

@@ -46,8 +46,9 @@ def test_a_mesh_that_is_new_in_every_frame_is_sent_four_times_a_second_and_ends_
     def width():
         return struct.unpack_from("<f", listener.download(listener.until("Blob/Blob")["mesh"]), 9 + 24)[0]
 
-    app.do(*thing("Blob", "KeepRemeshing Blob 50"))
+    app.do(*thing("Blob", "KeepRemeshing Blob"))
     listener.until_note("Blob: its mesh or material changes too often")
+    app.do("StopRemeshing", "Remesh Blob 1")
     wait_until(lambda: width() == 1, "the last mesh")
     batches = listener.batches()
     looks = {sample["mesh"] for batch in batches for sample in batch.samples.values() if "mesh" in sample}

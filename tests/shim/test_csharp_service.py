@@ -1,6 +1,8 @@
 """The Unity layer under Mono, against the real service."""
 
 import math
+from contextlib import closing
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from nreal_observer.bridge.bus import BusClient
 from support.cable import Cable
 from support.footage import Camera, walk
+from support.relay import RelayProcess, Watcher, call, serving_without_camera
 from support.service import wait_until
 from support.video import centre_of, frames_of
 from support.wire import Glasses, net_objects, rpc, values
@@ -30,9 +33,17 @@ SPOTS = {
 }
 
 
+@pytest.fixture(scope="module")
+def shared_service(build, tmp_path_factory):
+    with serving_without_camera(tmp_path_factory.mktemp("service")) as service:
+        yield service
+
+
 @pytest.fixture
-def service(build, start):
-    return start("serve", "--camera", "none")
+def service(shared_service):
+    """Ask for it and the cable before `launch`, so that the app has quit by the time that they are put away."""
+    yield shared_service
+    shared_service.status_when(lambda status: not status["headsets"])
 
 
 @pytest.fixture
@@ -65,7 +76,7 @@ def published_position(service, key):
         return next(samples_of(bus, key)).position
 
 
-def test_it_finds_the_service_and_aligns_from_a_sighting_before_and_after_a_recentre(launch, service):
+def test_it_finds_the_service_and_aligns_from_a_sighting_before_and_after_a_recentre(service, launch):
     app = launch("1.2")
     app.do("Spawn Ball", "Tag Ball", "Move Ball 1.25,0,1.5", f"Discover 127.0.0.1:{service.discovery_port}")
     app.until("IsSightingWanted", "True")
@@ -101,7 +112,7 @@ def test_an_uploaded_mesh_and_its_texture_land_where_opencv_projects_them(launch
         assert max(errors) < 1.5
 
 
-def test_no_sample_is_lost_across_a_dropped_connection(launch, service, cable):
+def test_no_sample_is_lost_across_a_dropped_connection(service, cable, launch):
     app = launch()
     with BusClient(service.bus_port, ["poses"]) as bus:
         app.do("Spawn Ball", "Tag Ball", f"Connect 127.0.0.1:{cable.port}")
@@ -123,10 +134,39 @@ def test_no_sample_is_lost_across_a_dropped_connection(launch, service, cable):
             seen[sample.flags >> 16] = sample.position[0]
     assert list(seen) == list(range(last + 1))
     assert list(seen.values()) == pytest.approx([step / 1000 for step in seen], abs=1e-4)
-    assert [headset["name"] for headset in service.api("status")["headsets"]] == ["light-01"]
+    status = service.status_when(lambda status: status["headsets"])
+    assert [headset["name"] for headset in status["headsets"]] == ["light-01"]
 
 
-def test_the_dashboard_names_what_cannot_be_sent_and_calls_the_app(launch, service):
+def test_it_returns_to_a_restarted_relay_with_its_objects_assets_and_alignment(launch):
+    def is_whole(placed):
+        sign = placed.get("Sign")
+        uploaded = sign and sign.parts and all(part.look.assets <= studio.stage.assets.keys() for part in sign.parts)
+        return uploaded and len(sign.parts) == 2 and sign.pose.position == pytest.approx((-0.2, 0.1, -0.1), abs=0.001)
+
+    app = launch()
+    with closing(RelayProcess()) as relay:
+        app.do(*SIGN, SEE_PICTURE, f"Connect 127.0.0.1:{relay.ports.sharing_port}", "HandPictureOver")
+        with closing(Watcher(relay.ports.feed_port)) as studio:
+            studio.until(is_whole)
+        app.do("ForgetPicture")  # the wearer has turned away
+        relay.restart()
+        with closing(Watcher(relay.ports.feed_port)) as studio:
+            studio.until(is_whole)
+
+
+def test_triggers_go_out_in_order_even_from_an_objects_first_frame(service, launch):
+    with BusClient(service.bus_port) as bus:
+        app = launch()
+        app.do(f"Connect 127.0.0.1:{service.sharing_port}")
+        assert bus.receive(30)  # so the subscription is in place
+        app.do("Spawn Box", "AddTriangle Box", "Tag Box", "Trigger Box Open", "Trigger Box Shine")
+        app.do("Trigger Box Open")
+        calls = list(islice((message for message in bus if message.topic == "rpc"), 3))
+    assert [(called.key, called.name) for called in calls] == [("Box", "Open"), ("Box", "Shine"), ("Box", "Open")]
+
+
+def test_the_dashboard_names_what_cannot_be_sent_and_calls_the_app(service, launch):
     app = launch()
     app.do("Spawn Toy", "Tag Toy", "AddSign Toy", "AddCanvas Toy", f"Connect 127.0.0.1:{service.sharing_port}")
     service.status_when(lambda status: any(thing["key"] == "Toy" and thing["has_model"] for thing in status["objects"]))
@@ -140,8 +180,8 @@ def test_the_dashboard_names_what_cannot_be_sent_and_calls_the_app(launch, servi
         "Toy: its UI canvas is not sent.",
     ]
 
-    service.api(f"objects/{id_of(service, 'Toy')}/call", "POST", {"name": "Wave"})
-    service.api("headsets/light-01/call", "POST", {"name": "Restart"})
+    call(service, f"objects/{id_of(service, 'Toy')}", "Wave")
+    call(service, "headsets/light-01", "Restart")
     app.expect("called Toy Wave\ncalled app Restart\n")
 
     app.do("Destroy Toy")
@@ -151,7 +191,7 @@ def test_the_dashboard_names_what_cannot_be_sent_and_calls_the_app(launch, servi
     service.status_when(lambda status: not status["objects"])
 
 
-def test_it_shares_net_objects_with_a_stock_client_and_creates_its_own_again(launch, service, cable):
+def test_it_shares_net_objects_with_a_stock_client_and_creates_its_own_again(service, cable, launch):
     app, stock = launch(), Glasses(service.sharing_port)
     theirs = stock.create("Theirs")
     app.do(f"Connect 127.0.0.1:{cable.port}", "Create Mine")
@@ -164,7 +204,7 @@ def test_it_shares_net_objects_with_a_stock_client_and_creates_its_own_again(lau
     stock.send(1100, values(theirs, b"\x01\x02"), "Everyone")
     stock.send(1100, rpc(mine, "Jump"), "Others")
     app.expect("rpc Theirs Hello\nvalues Theirs 0102\nrpc Mine Jump\n")
-    service.api(f"objects/{id_of(service, 'Mine')}/call", "POST", {"name": "Spin"})
+    call(service, f"objects/{id_of(service, 'Mine')}", "Spin")
     app.expect("rpc Mine Spin\n")
 
     app.do("KeepSendingValues Mine abc")
@@ -183,7 +223,7 @@ def test_it_shares_net_objects_with_a_stock_client_and_creates_its_own_again(lau
     app.expect("destroyed Mine\ndestroyed Theirs\n")
 
 
-def test_a_busy_scene_allocates_nothing_in_the_steady_state(launch, service):
+def test_a_busy_scene_allocates_nothing_in_the_steady_state(service, launch):
     app = launch()
     app.do(*SIGN, "March Sign", "AddCanvas Sign", "Spawn Fur Sign", "AddSkin Fur", "Spawn Wand", "Hold Wand")
     app.do("PinchLeft true", SEE_PICTURE, f"Connect 127.0.0.1:{service.sharing_port}", "Create Mine")

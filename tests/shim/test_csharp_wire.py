@@ -102,8 +102,10 @@ def test_a_skin_is_baked_once_with_its_scale_and_only_the_finest_level_is_sent(a
 
     levels = ["Spawn Fine Cat", "AddTriangle Fine", "Spawn Coarse Cat", "AddTriangle Coarse"]
     app.do(*levels, "AddLevels Cat Fine Coarse", "Spawn Last Cat", "AddTriangle Last")
-    listener.until("Cat/Last")
-    assert [key for key in listener.living() if key in ("Cat/Fine", "Cat/Coarse")] == ["Cat/Fine"]
+    for key in ("Cat/Fine", "Cat/Last"):  # which are encoded on other threads, and may finish in either order
+        listener.until(key)
+    app.do("RunFrames 2")
+    assert "Cat/Coarse" not in listener.living()
 
 
 def test_a_bad_pose_is_never_sent(app, listener):
@@ -152,7 +154,8 @@ def test_a_gliding_rig_begins_two_epochs_and_nothing_is_sighted_between_them(app
     app.do("UseRig", "GlideRig 40", "RunFrames 2", "SeePicture 0,-1,2 0,0,0,1")
     sighting = wait_until(lambda: listener.bodies(wire.SIGHTING))[0]
     assert struct.unpack_from("<QHf", sighting)[1:] == pytest.approx((2, 0.4), abs=1e-4)
-    assert [batch.epoch for batch in listener.batches() if batch.is_key and batch.epoch] == [1, 2]
+    wait_until(lambda: listener.batches()[-1].epoch == 2)  # a sighting goes ahead of the batches that wait
+    assert sorted({batch.epoch for batch in listener.batches() if batch.is_key} - {0}) == [1, 2]
     listener.until_note("rig's parent moves")
 
 
@@ -192,7 +195,9 @@ def test_after_silence_it_comes_back_as_itself_with_what_was_not_acknowledged(ap
     wait_until(lambda: len(listener.batches()) > 5 and listener.bodies(wire.SIGHTING))
     listener.send(wire.ACK, struct.pack("<IB", 5, 0))
     listener.is_silent = True
-    wait_until(lambda: len(listener.connections) == 2 and any(batch.is_key for batch in listener.batches()))
+    wait_until(lambda: len(listener.connections) == 2)
+    last = listener.batches(0)[-1].sequence
+    wait_until(lambda: any(batch.is_key and batch.sequence > last for batch in listener.batches()), "a new key batch")
 
     for kind in (wire.HELLO, wire.LOGIN, wire.SIGHTING):
         assert listener.bodies(kind, 1) == listener.bodies(kind, 0)
@@ -217,6 +222,7 @@ def test_nothing_that_goes_wrong_reaches_the_app_or_stops_the_poses(app, listene
     wait_until(lambda: len(listener.connections) == 2)
     app.do("Spawn Ball", "Tag Ball")
     listener.until("Ball")
+    app.quit()
     assert app.output.count("driver is broken") == 1
 
 

@@ -42,7 +42,11 @@ class Cable:
                 if self._is_cut:
                     near.close()
                     continue
-                far = socket.create_connection(("127.0.0.1", self._to_port))
+                far = socket.socket()
+                if far.connect_ex(("127.0.0.1", self._to_port)):
+                    _drop(near)
+                    _drop(far)
+                    continue
                 self._ends += [near, far]
                 for source, sink in ((near, far), (far, near)):
                     sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

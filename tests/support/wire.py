@@ -70,10 +70,11 @@ def transform(position, rotation=(0, 0, 0, 1)):
 class Glasses:
     """A logged-in client over a real socket."""
 
-    def __init__(self, port, source="127.0.0.1"):
+    def __init__(self, port, source="127.0.0.1", greeting=b""):
         self.guid = str(uuid.uuid4())
         self.socket = socket.create_connection(("127.0.0.1", port), timeout=30, source_address=(source, 0))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.socket.sendall(greeting)
         self.send(1, field(1, self.guid))
         self.send(111, field(1, 1))
         self.until(112)
@@ -125,16 +126,35 @@ class Glasses:
         threading.Thread(target=run, daemon=True).start()
 
 
-def read_as_nreal_does(connection, quiet_s=1.0):
+class Shim(Glasses):
+    """An app with the shim, from docs/extension.md. It has one object, and its clock is ours."""
+
+    def __init__(self, port, device="light", run=1):
+        super().__init__(port, greeting=hello(device, run))
+        self._batches = 0
+        self.send(20003, self.until(20002) + struct.pack("<Q", time.perf_counter_ns() // 1000))
+
+    def sight(self, position):
+        self.send(20006, struct.pack("<QH", time.perf_counter_ns() // 1000, 0) + transform(position))
+
+    def place(self, key, position):
+        self._batches += 1
+        head = struct.pack("<IQIHB", self._batches, time.perf_counter_ns() // 1000, 0, 0, 1)
+        steps = b"".join(round(side * 10000).to_bytes(3, "little", signed=True) for side in position)
+        sample = b"\1\0\0\x10" + steps + bytes.fromhex("fffffe7fff3f") + struct.pack("<I", 1)  # unturned, visible
+        self.send(20004, head + sample + bytes(3) + bytes([len(key)]) + key.encode())
+
+
+def hello(device, run=1):
+    return frame(20000, struct.pack("<HQB", 1, run, len(device)) + device.encode())
+
+
+def as_nreal_sees(reads):
     """The frames that Nreal's client would see: in each read, it takes every frame for a copy of the first."""
     seen = []
-    connection.settimeout(quiet_s)
-    try:
-        while data := connection.recv(4096):
-            size = HEADER.size + HEADER.unpack_from(data)[1] if len(data) >= HEADER.size else 0
-            if not HEADER.size <= size <= len(data):
-                return seen  # it has lost step for good
-            seen += [data[:size]] * (len(data) // size)
-    except TimeoutError:
-        pass
+    for data in reads:
+        size = HEADER.size + HEADER.unpack_from(data)[1] if len(data) >= HEADER.size else 0
+        if not HEADER.size <= size <= len(data):
+            break  # it has lost step for good
+        seen += [data[:size]] * (len(data) // size)
     return seen

@@ -2,74 +2,22 @@
 
 import random
 import struct
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from nreal_observer.bridge import bus, feed
 from nreal_observer.bridge.relay.outlet import ToShim
-from nreal_observer.bridge.relay.roster import Roster
 from nreal_observer.bridge.reports import Notice
-from nreal_observer.bridge.scene import Scene
 from nreal_observer.bridge.settings import Settings
 from nreal_observer.bridge.studio.schedule import Schedule
 from nreal_observer.bridge.studio.stage import Stage
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.devices.sharing import events
-from nreal_observer.devices.shim.batcher import Batcher, Thing
-from nreal_observer.devices.shim.batches import Declaration, Look, encode_batch
-from nreal_observer.devices.shim.frames import Hello
+from nreal_observer.devices.shim.batcher import Thing
+from nreal_observer.devices.shim.batches import Declaration, Look
+from support.shim_rig import ACK, AHEAD_MS, BATCH, GOODBYE, MS, SIGHTING, Rig, ball, part
 from support.wire import transform
-
-MS, AHEAD_MS = 1_000_000, 7000
-PONG, BATCH, ACK, SIGHTING, GOODBYE = 20003, 20004, 20005, 20006, 20011
-
-
-def ball(x, **changes):
-    return replace(Thing(Declaration("Ball"), Pose((x, 0, 0))), **changes)
-
-
-class Rig:
-    def __init__(self):
-        self.roster, self.stage, self.batcher, self.said = Roster(Scene()), Stage(), Batcher(), []
-
-    def at(self, t_ms, *happenings):
-        for event in happenings:
-            self.roster.handle(round(t_ms * MS), event)
-        self.roster.tick(round(t_ms * MS))
-        for entry in (item for item in self.roster.outgoing if isinstance(item, feed.Entry)):
-            self.stage.apply(feed.decode_entry(feed.encode_entry(entry)))
-        self.said += self.roster.outgoing
-        self.roster.outgoing.clear()
-
-    def send(self, t_ms, kind, body=b""):
-        self.at(t_ms, events.ShimFrame("shim", kind, body))
-
-    def connect(self, t_ms=10, run=1):
-        self.at(t_ms, events.Joined("shim", "10.0.0.2", Hello(1, run, "light")))
-        self.send(t_ms + 4, PONG, struct.pack("<QQ", t_ms * MS, (t_ms + 2 + AHEAD_MS) * 1000))
-        return self
-
-    def batch(self, t_ms, *things, epoch=0):
-        batch = self.batcher.sample((t_ms + AHEAD_MS) * 1000, epoch, dict(enumerate(things, 1)))
-        return batch and encode_batch(batch)
-
-    def frame(self, t_ms, *things, epoch=0):
-        if body := self.batch(t_ms, *things, epoch=epoch):
-            self.send(t_ms + 5, BATCH, body)
-
-    def sight(self, t_ms, x, epoch=0):
-        self.send(t_ms, SIGHTING, struct.pack("<QH7f", (t_ms + AHEAD_MS) * 1000, epoch, x, 0, 0, 0, 0, 0, 1))
-
-    def placed(self, t_ms):
-        return self.stage.placements_at(round(t_ms * MS))
-
-    def xs(self, *times_ms):
-        return [[round(one.pose.position[0], 4) for one in self.placed(t_ms)] for t_ms in times_ms]
-
-    def of(self, kind):
-        return [item for item in self.said if isinstance(item, kind)]
 
 
 @pytest.fixture
@@ -244,10 +192,68 @@ def test_an_origin_that_never_stops_jumping_is_mentioned_once_and_its_worlds_for
     assert rig.stage.anchor_from_world(rig.of(feed.WorldAligned)[0].world, 60 * MS) is None
 
 
-def test_a_stock_app_does_not_inherit_the_alignment_of_a_shim_that_has_gone(rig):
+@pytest.mark.parametrize("has_closed", [True, False])
+def test_a_stock_app_does_not_inherit_the_alignment_of_a_shim_that_has_gone(rig, has_closed):
     rig.sight(50, 1)
-    rig.at(100, events.Left("shim", "killed"), events.Joined("stock", "10.0.0.2"))
-    assert [(one.name, one.aligned) for one in rig.roster.status(100 * MS, {}).headsets][-1] == ("10.0.0.2", False)
+    rig.at(100, *[events.Left("shim", "killed")] * has_closed)
+    rig.at(200 if has_closed else 4000, events.Joined("stock", "10.0.0.2"))
+    assert [(one.name, one.aligned) for one in rig.status(4000).headsets][-1] == ("10.0.0.2", False)
+
+
+def test_a_measured_alignment_needs_no_sighting_outranks_one_and_ends_with_its_world(rig):
+    def wants_sighting(t_ms):
+        rig.at(t_ms)
+        wanted = bool([sent for sent in rig.of(ToShim) if sent.kind == ACK][-1].body[4])
+        (headset,) = rig.status(t_ms).headsets
+        assert (headset.shim.needs_sighting, headset.aligned) == (wanted, not wanted)
+        return wanted
+
+    rig.frame(100, ball(1))
+    assert wants_sighting(200)
+    rig.roster.set_alignment(210 * MS, rig.of(feed.WorldAligned)[0].world, Pose((2, 0, 0)))
+    assert not wants_sighting(300)
+    rig.at(310, events.Joined("stock", "10.0.0.2"))
+    rig.send(315, SIGHTING, struct.pack("<QH7f", (315 + AHEAD_MS) * 1000, 0, 0, 0, 0, 0.7, 0, 0, 0.7))  # on a wall
+    rig.sight(320, 5)
+    rig.frame(330, ball(1.1))
+    assert (rig.xs(330), [notice for notice in rig.of(Notice) if notice.is_warning]) == ([[3.1]], [])
+    rig.frame(400, ball(1), epoch=1)
+    assert (wants_sighting(500), rig.xs(400)) == (True, [[1]])
+
+
+def test_an_event_is_passed_on_once_at_its_true_time(rig):
+    rig.frame(100, ball(0))
+    late = rig.batch(120, ball(0, event="Open"))
+    for t_ms in (400, 410):
+        rig.send(t_ms, BATCH, late)
+    (created,) = rig.of(bus.Created)
+    assert rig.of(feed.Called) == [feed.Called(120 * MS, created.id, "Open")]
+    assert rig.of(bus.Rpc) == [bus.Rpc("light", 120 * MS, created.id, "Ball", "Open")]
+    assert [(call.name, call.seconds_ago) for call in rig.status(1120).objects[0].rpcs] == [("Open", 1)]
+
+
+def test_the_current_state_gives_a_new_studio_the_picture_that_the_old_one_has(rig):
+    rig.at(20, events.Joined("stock", "10.0.0.3"), events.Created("stock", 5, "Cube"))
+    rig.at(30, events.ValuesSent(5, transform((4, 0, 0)) + b"more"), events.RpcSent("stock", 5, "Spin"))
+    rig.sight(50, 1)
+    things = [ball(1.5, scale=(2, 2, 2), color=(1, 2, 3, 4), event="Open"), part("Lid", b"mesh"), ball(7)]
+    rig.frame(100, *things)
+    rig.upload(200, b"mesh")
+    rig.roster.set_hidden(210 * MS, rig.of(bus.Created)[-1].id, True)
+    rig.at(300, events.Heard("stock"))
+
+    state = [entry for entry in rig.roster.current_state() if isinstance(entry, feed.Entry)]
+    fresh = Stage()
+    for entry in state:
+        fresh.apply(feed.decode_entry(feed.encode_entry(entry)))
+    assert [(one.key, one.pose.position[0], len(one.parts or ())) for one in rig.placed(400)] == [
+        ("Cube", 4, 0),
+        ("Ball", 0.5, 1),
+    ]
+    assert (fresh.placements_at(400 * MS), fresh.assets) == (rig.placed(400), rig.stage.assets)
+    for kind, count in ((feed.Called, 2), (feed.ValuesSent, 1)):
+        assert [entry for entry in state if isinstance(entry, kind)] == rig.of(kind)
+        assert len(rig.of(kind)) == count
 
 
 def test_waiting_for_a_headset_lasts_until_its_meshes_come_and_admits_no_earlier_picture(rig):

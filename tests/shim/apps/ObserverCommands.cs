@@ -37,6 +37,8 @@ static partial class Commands
         Observer.Instance.AnchorPicture = anchorPicture;
     }
 
+    public static void ForgetPicture() => Observer.Instance.AnchorPicture = null;
+
     public static void RunFrames(int count)
     {
         for (int i = 0; i < count; i++) Program.RunFrame();

@@ -36,6 +36,8 @@ static class Program
             Console.WriteLine($"reply {string.Join("", line.Split(';').Select(Run))}");
         }
         StubPlayer.Send("OnApplicationQuit");
+        // The shim gives its Goodbye a tenth of a second, which a busy machine may not.
+        for (int i = 0; i < 1000 && NrealObserver.Observer.Instance?.IsConnected == true; i++) Thread.Sleep(5);
     }
 
     public static void RunFrame()

@@ -69,10 +69,15 @@ static partial class Commands
         Get<MeshFilter>(thing).sharedMesh = mesh;
     }
 
-    public static void KeepRemeshing(GameObject thing, int frames)
+    static int nextWidth;
+
+    public static void KeepRemeshing(GameObject thing)
     {
-        Program.EachFrame += () => { if (frames > 0) Remesh(thing, frames--, 20000); };
+        nextWidth = 2;
+        Program.EachFrame += () => { if (nextWidth > 0) Remesh(thing, nextWidth++, 20000); };
     }
+
+    public static void StopRemeshing() => nextWidth = 0;
 
     public static void AddVertex(GameObject thing)
     {

@@ -1,0 +1,81 @@
+"""The hub, the roster and the stage joined up as the processes have them, in memory."""
+
+import pickle
+
+from nreal_observer.bridge import feed
+from nreal_observer.bridge.bus import messages as bus
+from nreal_observer.bridge.relay.outlet import StockCall, ToShim
+from nreal_observer.bridge.relay.roster import Roster
+from nreal_observer.bridge.scene import ObjectStyle, Scene
+from nreal_observer.bridge.studio.stage import Stage
+from nreal_observer.devices.sharing.hub import Hub, Peer
+from support.wire import field, frame, hello, parse
+
+MS = 1_000_000
+FIRST_ID = 1 << 28
+SCENE = Scene(objects={"Ball": ObjectStyle(("string", "transform", "double"), "sphere")})
+
+
+class Pump:
+    def __init__(self):
+        self.hub, self.roster, self.stage = Hub(FIRST_ID), Roster(SCENE), Stage()
+        self.now_ns = 1000 * MS
+
+    def connect(self, address, guid, device=None, run=1):
+        peer = Peer(address)
+        self.send(peer, (hello(device, run) if device else b"") + frame(1, field(1, guid)))
+        if device:
+            self.send(
+                peer, frame(20003, self.now_ns.to_bytes(8, "little") + (self.now_ns // 1000).to_bytes(8, "little"))
+            )
+        return peer
+
+    def send(self, peer, data):
+        self.hub.receive(peer, data)
+        self._pass_on()
+
+    def disconnect(self, peer):
+        self.hub.disconnect(peer, "gone")
+        self._pass_on()
+
+    def wait(self, ms):
+        self.now_ns += ms * MS
+        self.roster.tick(self.now_ns)
+        self._pass_on()
+
+    def picture(self):
+        placed = self.stage.placements_at(self.now_ns)
+        self.stage.forget_before(self.now_ns)
+        return placed
+
+    def check_state(self):
+        """The status and the greeting of a new subscriber can be made and sent."""
+        pickle.dumps(self.roster.status(self.now_ns, {}))
+        fresh = Stage()
+        for item in self.roster.current_state():
+            self._deliver(item, fresh)
+        fresh.placements_at(self.now_ns)
+
+    @staticmethod
+    def received(peer):
+        return [parse(data) for data in iter(lambda: peer.outbox.take(0), None)]
+
+    def _pass_on(self):
+        while (happenings := self.hub.take_events()) or self.roster.outgoing:
+            for event in happenings:
+                self.roster.handle(self.now_ns, event)
+            for item in self.roster.outgoing:
+                self._deliver(item, self.stage)
+            self.roster.outgoing.clear()
+
+    def _deliver(self, item, stage):
+        if isinstance(item, feed.Entry):
+            stage.apply(feed.decode_entry(feed.encode_entry(item)))
+        elif isinstance(item, bus.Message):
+            assert type(bus.decode(*bus.encode(item))) is type(item)
+        elif isinstance(item, ToShim):
+            self.hub.send_to_shim(item.guid, item.kind, item.body)
+        elif isinstance(item, StockCall):
+            self.hub.call(item.id, item.name)
+        else:
+            assert item.text.isprintable(), item

@@ -1,0 +1,111 @@
+"""Faults of the glasses, the network and the processes, against the real relay."""
+
+from contextlib import ExitStack, closing
+
+import pytest
+
+from nreal_observer.bridge import feed
+from nreal_observer.bridge.orders import SetAlignment, SetScene
+from nreal_observer.bridge.scene import Scene
+from nreal_observer.calibration.pose import Pose
+from support.cable import Cable
+from support.relay import RelayProcess, Watcher
+from support.wire import Glasses, Shim, frame, rpc
+
+
+@pytest.fixture
+def closed():
+    """Gives back what it is given, and closes that after the test."""
+    with ExitStack() as stack:
+        yield lambda thing: stack.enter_context(closing(thing))
+
+
+@pytest.fixture
+def relay(closed):
+    return closed(RelayProcess())
+
+
+@pytest.fixture
+def studio(relay, closed):
+    return closed(Watcher(relay.ports.feed_port))
+
+
+def shows(studio, key, position, while_sending=lambda: None):
+    def is_there(placed):
+        while_sending()
+        return key in placed and placed[key].pose.position == pytest.approx(position, abs=1e-3)
+
+    return studio.until(is_there)
+
+
+def test_the_simulator_returns_to_a_killed_relay_whose_successor_reuses_no_number(relay, studio, start):
+    def is_whole(placed):
+        parts = placed["TestNetBehaviour"].parts if "TestNetBehaviour" in placed else None
+        is_aligned = any(entry.anchor_from_world for entry in studio.of(feed.WorldAligned))
+        added = {entry.key for entry in studio.of(feed.ObjectAdded)}
+        return parts and is_aligned and {"Cube", "Gem"} <= added and studio.of(feed.Asset)
+
+    def numbers():
+        stock = Glasses(relay.ports.sharing_port)
+        with stock.socket:
+            stock.create("Cube")
+            studio.until(is_whole)
+        ids = {entry.id for entry in studio.of(feed.ObjectAdded)}
+        senders = {entry.sender for entry in studio.of(feed.SenderJoined)}
+        return ids | senders | {entry.world for entry in studio.of(feed.WorldAligned)}
+
+    start("simulate", "--connect", f"127.0.0.1:{relay.ports.sharing_port}")
+    earlier = numbers()
+    relay.close()
+    studio.placed()
+    studio.entries.clear()
+    relay.restart()  # the studio's own socket finds the feed again
+    later = numbers()
+    assert (len(later) >= 13, earlier & later, max(later) < 2**53) == (True, set(), True)
+
+
+def test_a_restarted_studio_is_sent_what_has_stopped_changing_and_orders_reach_it(relay, studio, closed):
+    glasses = Glasses(relay.ports.sharing_port)
+    cube = glasses.create("Cube")
+    glasses.move(cube, (1, 0, 0))
+    glasses.send(1100, rpc(cube, "Open"))
+    relay.order(SetScene(Scene(common_alignment=Pose((0, 1, 0)))))
+    shows(studio, "Cube", (1, 1, 0), lambda: glasses.send(111))
+    relay.order(SetAlignment(studio.of(feed.WorldAligned)[0].world, Pose((0, 2, 0))))
+    shows(studio, "Cube", (1, 2, 0), lambda: glasses.send(111))
+    studio.close()
+
+    studio = closed(Watcher(relay.ports.feed_port))
+    shows(studio, "Cube", (1, 2, 0), lambda: glasses.send(111))
+    studio.until(lambda _: [called.name for called in studio.of(feed.Called)] == ["Open"])
+
+
+def test_glasses_that_vanish_fade_out_and_restarted_with_a_shifted_origin_must_look_again(relay, studio, closed):
+    cable = closed(Cable(relay.ports.sharing_port))
+    Glasses(relay.ports.sharing_port).keep_sending({"Theirs": [(5, 0, 0)]})
+    before = Shim(cable.port, run=1)
+    before.sight((1, 0, 0))
+    shows(studio, "Ball", (0.5, 0, 0), lambda: before.place("Ball", (1.5, 0, 0)))
+    cable.stall()  # nothing is closed
+    relay.expect("Headset light is not responding")
+    studio.until(lambda placed: list(placed) == ["Theirs"])
+
+    after = Shim(relay.ports.sharing_port, run=2)  # its origin is 2 m to the right
+    shows(studio, "Ball", (-0.5, 0, 0), lambda: after.place("Ball", (-0.5, 0, 0)))
+    relay.status_when(lambda status: any(one.shim and one.shim.needs_sighting for one in status.headsets))
+    after.sight((-1, 0, 0))
+    shows(studio, "Ball", (0.5, 0, 0), lambda: after.place("Ball", (-0.5, 0, 0)))
+    status = relay.status_when(lambda status: any(one.aligned for one in status.headsets))
+    assert sorted((one.name, one.objects) for one in status.headsets) == [("127.0.0.1", 1), ("light", 1)]
+
+
+def test_a_client_that_stops_reading_is_disconnected_and_the_rest_go_on(relay, studio):
+    sender, stuck = Glasses(relay.ports.sharing_port), Glasses(relay.ports.sharing_port)
+    own = stuck.create("Thing")
+    sender.socket.sendall(frame(1100, rpc(own, "x" * 3000), "Others") * 4000)
+    sender.until(1045)
+    relay.expect("was disconnected: 2000 frames were waiting")
+    another = sender.create("Another")
+    shows(studio, "Another", (1, 0, 0), lambda: sender.move(another, (1, 0, 0)))
+    with pytest.raises(ConnectionError):
+        stuck.until(1045)
