@@ -14,7 +14,7 @@ COLORS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 @click.command()
 @address_options
 def doctor(**addresses: Any) -> None:
-    """Check graphics, encoders, cameras, ports and addresses, and say what to do."""
+    """Check graphics, encoders, cameras, live outputs, the disk, ports and addresses, and say what to do."""
     from nreal_observer.bridge.checkup import check_machine
 
     failed = False

@@ -70,7 +70,7 @@ SOFTWARE = Encoder(
     {
         "preset": "ultrafast",
         "tune": "zerolatency",
-        "crf": "18",
+        "crf": "20",
         "x264-params": "deblock=1:sliced-threads=1",
         "threads": str(min(os.cpu_count() or 1, MAX_THREADS)),
     },

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 import cv2
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from nreal_observer.bridge.render.layer import Rectangle
 from nreal_observer.calibration.units import SECOND
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 
 STEPS_A_SECOND = 50
 MARGIN = 0.1  # of the crop, kept clear on each side where there is room
@@ -39,7 +40,7 @@ def crop_path(
     steps = (np.array(times_ns, np.int64) - min(times_ns)) * (STEPS_A_SECOND / SECOND)
     boxes = np.array([(np.nan,) * 4 if box is None else box for box in action], np.float64)
     boxes = np.clip(boxes, 0, size * 2)
-    seen = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    seen = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
     lefts, tops = (
         np.rint(_follow(steps, seen, boxes[seen, axis], boxes[seen, axis + 2], crop[axis], size[axis])).astype(int)
         for axis in (0, 1)

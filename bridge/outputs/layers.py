@@ -73,7 +73,7 @@ def straight(content: Pixels, plate: Pixels) -> Pixels:
     rgba = content.copy()
     red, green, blue, alpha = cv2.split(content)
     brightest = cv2.max(cv2.max(red, green), blue)
-    partial = np.nonzero((alpha < 255) & ((alpha | brightest) > 0))
+    partial = np.nonzero((alpha < 255) & (cv2.max(alpha, brightest) > 0))
     colour, cover, behind = content[partial][:, :3] / 255, alpha[partial][:, None] / 255, plate[partial] / 255
     wanted = np.minimum(colour + (1 - cover) * behind, 1)
     needed = ((wanted - behind) / np.maximum(1 - behind, 1e-9)).max(axis=1, keepdims=True)

@@ -3,6 +3,7 @@
 from contextlib import closing, suppress
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -106,7 +107,7 @@ class Mp4Writer:
             self._sound.keep_up_with(self.seconds)
         self._file.commit()
 
-    def _mux(self, packets: list[av.Packet]) -> None:
+    def _mux(self, packets: list["av.Packet[Any]"]) -> None:
         for packet in packets:
             packet.stream, packet.duration = self._video, 1
             self._container.mux(packet)

@@ -1,15 +1,28 @@
 """A decoded frame as 8-bit BT.709 RGB, by its own colour tags."""
 
 import av
+import cv2
 import numpy as np
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
-from nreal_observer.devices.cameras.tone_map import needs_tone_map, tone_mapped
+from nreal_observer.devices.cameras.tone_map import BT709, needs_tone_map, planes_of, tone_mapped, yuv_from_rgb
 
 # FFmpeg has a path for these that is ten times quicker than its general one, and within two levels of it.
 QUICK_FORMATS = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p"}
 CAREFUL = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_RGB_FROM_YUV = np.linalg.inv(yuv_from_rgb(BT709)) * 255 / (219, 224, 224)
+RGB_FROM_CODES = np.column_stack([_RGB_FROM_YUV, -_RGB_FROM_YUV @ (16, 128, 128)])
+
+
+def faithful_rgb_of(frame: av.VideoFrame, reformatter: VideoReformatter) -> NDArray[np.uint8]:
+    """FFmpeg's quick path comes out a level too dark, which would add up in video that we stored ourselves."""
+    is_ours = (frame.format.name, frame.colorspace, frame.color_range) == ("yuv420p", 1, ColorRange.MPEG)
+    if not is_ours or needs_tone_map(frame):
+        return rgb_of(frame, reformatter)
+    y, *colours = planes_of(frame, np.dtype(np.uint8))
+    codes = cv2.merge([y, *(cv2.resize(plane, y.shape[::-1]) for plane in colours)])
+    return np.asarray(cv2.transform(codes, RGB_FROM_CODES), np.uint8)
 
 
 def rgb_of(frame: av.VideoFrame, reformatter: VideoReformatter) -> NDArray[np.uint8]:

@@ -5,6 +5,7 @@ import struct
 import threading
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from typing import Any
 
 import av
 import cv2
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import MAX_PIXELS, Picture, Sound
-from nreal_observer.devices.cameras.colour import rgb_of
+from nreal_observer.devices.cameras.colour import faithful_rgb_of, rgb_of
 from nreal_observer.devices.cameras.tracks import fraction_of, frame_rate, open_input, video_track
 
 __all__ = ["Decoder", "RgbConverter", "SoundDecoder", "frame_rate", "open_input", "stamp_of", "to_rgb", "video_track"]
@@ -31,7 +32,7 @@ def to_rgb(frame: av.VideoFrame) -> NDArray[np.uint8]:
     """By the frame's colour tags, and not turned."""
     if not hasattr(_per_thread, "reformatter"):
         _per_thread.reformatter = VideoReformatter()
-    return rgb_of(frame, _per_thread.reformatter)
+    return faithful_rgb_of(frame, _per_thread.reformatter)
 
 
 def stamp_of(frame: av.VideoFrame | av.AudioFrame, ticks: int | None) -> int | None:
@@ -54,7 +55,7 @@ class SoundDecoder:
         self._mixer: tuple[object, av.AudioResampler] | None = None
         self._next_ns = 0
 
-    def sounds(self, packet: av.Packet) -> Iterator[Sound]:
+    def sounds(self, packet: "av.Packet[Any]") -> Iterator[Sound]:
         """At the container's own times. A damaged packet gives none."""
         try:
             for frame in self.track.decode(packet):
@@ -106,7 +107,7 @@ class Decoder:
 
 def _is_mirrored(frame: av.VideoFrame) -> bool:
     # Not frame.side_data, which ties the frame into a cycle, so that its memory would wait for the collector.
-    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg, unused-ignore]
     if matrix is None:
         return False
     a, b, _, c, d = struct.unpack_from("=5i", bytes(matrix))

@@ -39,11 +39,7 @@ def tone_mapped(frame: av.VideoFrame) -> av.VideoFrame:
     """An odd size gains a row or column."""
     is_full = frame.color_range == ColorRange.JPEG
     mapping = _mapping(frame.color_trc, frame.color_primaries, frame.colorspace, is_full)
-    deep = frame.reformat(format="yuv420p10le", threads=1)
-    y, u, v = (
-        np.frombuffer(memoryview(plane), "<u2").reshape(-1, plane.line_size // 2)[: plane.height, : plane.width]
-        for plane in deep.planes
-    )
+    y, u, v = planes_of(frame.reformat(format="yuv420p10le", threads=1), np.dtype("<u2"))
     rows, columns = u.shape
     if y.shape != (2 * rows, 2 * columns):
         y = np.pad(y, ((0, frame.height % 2), (0, frame.width % 2)), "edge")
@@ -57,11 +53,20 @@ def tone_mapped(frame: av.VideoFrame) -> av.VideoFrame:
     return mapped
 
 
+def planes_of(frame: av.VideoFrame, sample: np.dtype) -> list[np.ndarray]:
+    """Not copied."""
+    padded = (np.frombuffer(memoryview(plane), sample).reshape(plane.height, -1) for plane in frame.planes)
+    return [rows[:, : plane.width] for rows, plane in zip(padded, frame.planes, strict=True)]
+
+
 def yuv_from_rgb(shares: tuple[float, float]) -> NDArray[np.float64]:
     """Y runs from 0 to 1, and U and V from -0.5 to 0.5."""
     red, blue = shares
     y = np.array([red, 1 - red - blue, blue])
     return np.array([y, ((0, 0, 1) - y) / (2 - 2 * blue), ((1, 0, 0) - y) / (2 - 2 * red)])
+
+
+LUMINANCE = yuv_from_rgb(BT2020)  # its first row, but OpenCV is quickest with three
 
 
 @dataclass
@@ -79,7 +84,7 @@ class _Mapping:
         self._grey = self._colours(greys)[0, :, 0].copy()
 
     def band(self, y: np.ndarray, u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        coarse = cv2.resize(y, u.shape[::-1], interpolation=cv2.INTER_AREA)
+        coarse: np.ndarray = cv2.resize(y, u.shape[::-1], interpolation=cv2.INTER_AREA)
         new_y, new_u, new_v = cv2.split(self._colours(cv2.merge([coarse, u, v])))
         lift = cv2.subtract(new_y, self._grey.take(coarse, mode="clip"), dtype=cv2.CV_16S)
         lift = cv2.resize(lift, y.shape[::-1], interpolation=cv2.INTER_NEAREST)
@@ -89,13 +94,10 @@ class _Mapping:
         signal = cv2.transform(codes.astype(np.float32), self.signal_from_codes).astype(np.int32)
         light = self.light.take(signal, mode="clip")
         if self.is_hlg:  # it stores the scene's light, which a display shows with more contrast
-            gain = np.power(light @ HLG_LUMINANCE + np.float32(1e-9), np.float32(HLG_GAMMA - 1))
+            gain = np.power(cv2.transform(light, LUMINANCE)[..., 0] + 1e-9, HLG_GAMMA - 1)
             light = cv2.multiply(light, cv2.merge([gain] * 3))
         light = cv2.threshold(cv2.transform(light, self.gamut), 0, 0, cv2.THRESH_TOZERO)[1]
         return cv2.transform(self.shown.take(cv2.sqrt(light).astype(np.int32), mode="clip"), self.codes_from_shown)
-
-
-HLG_LUMINANCE = yuv_from_rgb(BT2020)[0].astype(np.float32)
 
 
 @cache

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import chain, islice, pairwise
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -159,7 +160,7 @@ class VideoFile:
         return self._format == "mov" and 0 < 0.9 * declared_ns < self.duration_ns
 
 
-def _packets(container: InputContainer, track: av.VideoStream) -> Iterator[av.Packet]:
+def _packets(container: InputContainer, track: av.VideoStream) -> Iterator["av.Packet[Any]"]:
     with suppress(av.FFmpegError):
         yield from (packet for packet in container.demux(track) if packet.size and not packet.is_discard)
 

@@ -128,14 +128,14 @@ def test_a_webcam_gives_rgb_at_the_time_of_reading(tmp_path, monkeypatch):
 class Scripted:
     name, rate = "scripted", Fraction(30)
 
-    def __init__(self, steps, is_live):
-        self.steps, self.is_live = steps, is_live
+    def __init__(self, steps, is_live, shape=(2, 2, 3)):
+        self.steps, self.is_live, self.shape = steps, is_live, shape
 
     def read(self):
         step = next(self.steps, None)
         if step == "unplugged":
             raise CameraLostError(step)
-        return None if step is None else Picture(np.zeros((2, 2, 3), np.uint8), step)
+        return None if step is None else Picture(np.zeros(self.shape, np.uint8), step)
 
     def close(self):
         pass
@@ -156,6 +156,14 @@ def test_a_slow_reader_loses_a_live_cameras_oldest_pictures_and_they_are_counted
     assert drain(capture) == list(range(25, 40))
 
 
+@pytest.mark.parametrize(("shape", "kept"), [((1080, 1920, 3), 10), ((4320, 7680, 3), 2)])
+def test_large_pictures_wait_in_smaller_numbers(shape, kept):
+    capture = Capture(partial(Scripted, iter(range(20)), is_live=True, shape=shape))
+    capture.start()
+    wait_until(lambda: (capture.dropped, capture.waiting) == (20 - kept, kept))
+    assert drain(capture) == list(range(20 - kept, 20))
+
+
 def test_a_slow_reader_loses_nothing_of_a_file():
     capture = Capture(partial(Scripted, iter(range(40)), is_live=False))
     capture.start()
@@ -167,6 +175,37 @@ def test_a_lost_camera_is_opened_again():
     capture = Capture(partial(Scripted, iter([1, "unplugged", 2]), is_live=True))
     capture.start()
     assert drain(capture) == [1, 2]
+
+
+def test_an_unplugged_webcam_is_awaited_and_comes_back_at_another_size(monkeypatch):
+    """OpenCV's device is played by a script: frames by their widths, one of them spoilt, and an absence."""
+    plugs, reasons = iter([[4, "spoilt", 4], None, None, [8]]), []
+
+    class Device:
+        def __init__(self, index):
+            self.frames = next(plugs, None)
+            self.set = self.get = self.release = lambda *_: 0
+
+        def isOpened(self):
+            reasons.extend(capture.lost_because for capture in captures)
+            return self.frames is not None
+
+        def grab(self):
+            return bool(self.frames)
+
+        def retrieve(self):
+            if (width := self.frames.pop(0)) == "spoilt":
+                raise cv2.error
+            return True, np.zeros((2, width, 3), np.uint8)
+
+    monkeypatch.setattr(cv2, "VideoCapture", Device)
+    monkeypatch.setattr("nreal_observer.devices.cameras.capture.RETRY_S", 0.001)
+    captures = []
+    with closing(Capture(partial(open_camera, "0"))) as capture:
+        captures.append(capture)
+        capture.start()
+        assert [capture.next(30).rgb.shape[1] for _ in range(3)] == [4, 4, 8]
+    assert reasons[:3] == ["it gives no picture"] * 3
 
 
 def test_a_title_that_is_not_utf8_is_no_obstacle(tmp_path):

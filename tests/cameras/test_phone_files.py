@@ -3,6 +3,7 @@
 import struct
 from contextlib import closing
 from functools import partial
+from http.server import SimpleHTTPRequestHandler
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.devices.cameras.capture import Capture, open_camera
 from nreal_observer.devices.cameras.video_file import VideoFile
+from support.camera_servers import serving
 from support.video import ffmpeg, onsets
 
 MS = 1_000_000
@@ -165,6 +167,19 @@ def test_a_played_file_hands_on_its_sound(clip):
             sounds += capture.take_sounds()
     assert capture.has_sound
     assert beeps(sounds, pictures[0].t_ns) == pytest.approx([1], abs=0.003)
+
+
+def test_a_stream_hands_on_its_sound(clip, tmp_path):
+    ffmpeg("-i", clip, "-t", 1.3, "-c", "copy", "-movflags", "faststart", tmp_path / "a.mp4")
+
+    class Files(SimpleHTTPRequestHandler):
+        def __init__(self, *arguments):
+            super().__init__(*arguments, directory=tmp_path)
+
+    with serving(Files) as port, closing(open_camera(f"http://127.0.0.1:{port}/a.mp4")) as camera:
+        pictures = list(iter(camera.read, None))
+        sounds = [sound for sound in camera.take_sounds() if sound.t_ns >= pictures[0].t_ns]
+    assert camera.has_sound and beeps(sounds, pictures[0].t_ns) == pytest.approx([1], abs=0.003)
 
 
 def test_a_picture_past_the_limit_is_refused_by_name(tmp_path):

@@ -72,7 +72,7 @@ def test_the_ffmpeg_program_takes_the_same_settings(tmp_path):
             set((tmp_path / name).read_bytes().partition(b"options: ")[2].partition(b"\0")[0].split())
             for name in ("ours.mp4", "theirs.mp4")
         )
-        assert b"crf=18.0" in ours and ours <= theirs
+        assert b"crf=20.0" in ours and ours <= theirs
 
 
 def test_a_kept_picture_comes_out_at_once_and_can_be_read_from_any_second(tmp_path):
@@ -87,7 +87,8 @@ def test_a_kept_picture_comes_out_at_once_and_can_be_read_from_any_second(tmp_pa
     decoder = av.CodecContext.create("h264", "r")
     for index in range(30, 50):
         (frame,) = decoder.decode(av.Packet(packets[index][2]))
-        assert cv2.PSNR(to_rgb(frame), pictures[index][:192, :320]) > 34
+        assert cv2.PSNR(to_rgb(frame), pictures[index][:192, :320]) > 38
+        assert to_rgb(frame).mean() == pytest.approx(pictures[index][:192, :320].mean(), abs=0.4)
     (tmp_path / "a.h264").write_bytes(b"".join(data for _, _, data in packets))
     (stream,) = probe(tmp_path / "a.h264")["streams"]
     assert (stream["color_range"], stream["color_space"], stream["has_b_frames"]) == ("tv", "bt709", 0)

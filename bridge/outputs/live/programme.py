@@ -72,7 +72,7 @@ class Programme:
 
     def _open(self, encoder: Encoder, first: Picture) -> None:
         bit_rate = str(max(round(BITS_PER_PIXEL * self._size[0] * self._size[1] * self._rate), MIN_BIT_RATE))
-        limits = {"b": bit_rate} if encoder.is_hardware else {"crf": "20", "coder": "cabac"}
+        limits = {"b": bit_rate} if encoder.is_hardware else {"coder": "cabac"}
         encoder = encoder.with_options(maxrate=bit_rate, bufsize=bit_rate, **limits)
         self._written = io.BytesIO()
         self._container = av.open(self._written, "w", format="mpegts", container_options=CONTAINER_OPTIONS)

@@ -10,7 +10,7 @@ from nreal_observer.calibration.errors import UserError
 VIRTUAL_CAMERA = "virtual-camera"
 SCHEMES = ("rtmp", "rtmps", "srt")
 EXAMPLES = f"rtmp://HOST/APP/KEY, rtmps://HOST/APP/KEY, srt://HOST:PORT or {VIRTUAL_CAMERA}"
-NO_VIRTUAL_CAMERA = "A virtual camera needs an extra. Run: pip install 'nreal-observer[virtual-camera]'"
+NO_VIRTUAL_CAMERA = 'A virtual camera needs an extra. Run: pip install "nreal-observer[virtual-camera]"'
 
 State = Literal["waiting", "connecting", "live", "reconnecting", "stopped"]
 

@@ -1,0 +1,114 @@
+"""Prints what reading and writing video cost, in CPU time for a frame of the given clip scaled to 1080p.
+
+Usage: python scripts/bench_video.py CLIP. It needs the ffmpeg program, and 1 GB free in the temporary folder.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from contextlib import closing, contextmanager
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from nreal_observer.bridge.outputs.h264 import PictureEncoder
+from nreal_observer.bridge.outputs.layers import LayerWriter
+from nreal_observer.bridge.outputs.live.programme import Programme
+from nreal_observer.bridge.outputs.mp4 import Mp4Writer
+from nreal_observer.bridge.outputs.yuv import to_yuv
+from nreal_observer.devices.cameras.camera import Picture, Sound
+from nreal_observer.devices.cameras.decoding import to_rgb
+from nreal_observer.devices.cameras.video_file import VideoFile
+
+SIZE, RATE, FRAMES = (1920, 1080), Fraction(30), 30
+
+
+@contextmanager
+def timed(name, frames=FRAMES):
+    start = time.process_time()
+    yield
+    print(f"{name:<36}{(time.process_time() - start) / frames * 1000:7.1f} ms")
+
+
+def quality(name, size, decoded, pictures):
+    psnr = np.mean([cv2.PSNR(rgb, picture.rgb) for rgb, picture in zip(decoded, pictures, strict=True)])
+    print(f"{name:<36}{size * 8e-6 * RATE / FRAMES:7.1f} Mbit/s, {psnr:.1f} dB in RGB")
+
+
+def write(folder, pictures):
+    with timed("RGB to YUV"):
+        for picture in pictures:
+            to_yuv(picture.rgb, SIZE)
+    with timed("  the same by FFmpeg"):
+        scaler = av.video.reformatter.VideoReformatter()
+        for picture in pictures:
+            scaler.reformat(av.VideoFrame.from_numpy_buffer(picture.rgb), format="yuv420p", threads=1)
+    for name in ("live", "best"):
+        path = folder / f"{name}.mp4"
+        with timed(f"MP4, {name}"), closing(Mp4Writer(path, RATE, pictures[0], best=name == "best")) as writer:
+            for picture in pictures:
+                writer.write(picture.rgb, picture.t_ns)
+        quality("", path.stat().st_size, (picture.rgb for picture in VideoFile(path).pictures()), pictures)
+    with timed("clean picture for a take"):
+        encoder = PictureEncoder(SIZE, RATE)
+        packets = [data for picture in pictures for _, _, data in encoder.encode(picture.rgb, picture.t_ns)]
+    decoder = av.CodecContext.create("h264", "r")
+    decoded = (to_rgb(frame) for data in packets for frame in decoder.decode(av.Packet(data)))
+    quality("", sum(map(len, packets)), decoded, pictures)
+    with timed("stream"):
+        programme = Programme(pictures[0], RATE)
+        for number, picture in enumerate(pictures):
+            programme.frame(number, picture, deque())
+    content = np.zeros((SIZE[1], SIZE[0], 4), np.uint8)
+    content[300:800, 600:1200] = (20, 60, 90, 128)
+    for kind in ("prores", "png"):
+        with timed(f"three layers, {kind}", 4), closing(LayerWriter(folder / kind, RATE, kind)) as layers:
+            for picture in pictures[:4]:
+                layers.write(picture.rgb, content, None)
+
+
+def read(folder):
+    hevc = ["-c:v", "libx265", "-preset", "ultrafast", "-x265-params", "log-level=none", "-pix_fmt", "yuv420p10le"]
+    hlg = ["-color_trc", "arib-std-b67", "-color_primaries", "bt2020", "-colorspace", "bt2020nc"]
+    subprocess.run(["ffmpeg", "-v", "error", "-i", folder / "best.mp4", *hevc, *hlg, folder / "hlg.mp4"], check=True)
+    for name, file in (("H.264", "best.mp4"), ("HEVC, 10-bit HLG", "hlg.mp4")):
+        with timed(f"read {name}"):
+            deque(VideoFile(folder / file).pictures(), maxlen=0)
+        with timed("  of which decoding"), av.open(str(folder / file)) as container:
+            deque(container.decode(video=0), maxlen=0)
+
+
+def finish_an_hour(folder):
+    """Small pictures, as finishing depends on the number of frames and not on their size."""
+    noise = np.random.default_rng(1).integers(0, 256, (2, 48, 64, 3), np.uint8)
+    writer = Mp4Writer(folder / "hour.mp4", RATE, Picture(noise[0], 0), has_sound=True)
+    for number in range(3600 * 30):
+        writer.write(noise[number % 2], number * 10**9 // 30)
+        writer.write_sound(Sound(np.zeros(1600, np.int16), 48_000, number * 10**9 // 30))
+    start = time.perf_counter()
+    writer.close()
+    seconds = time.perf_counter() - start
+    with (folder / "hour.mp4").open("rb") as file:
+        file.seek(int.from_bytes(file.read(4)))
+        size, kind = int.from_bytes(file.read(4)), file.read(4).decode()
+    megabytes = (folder / "hour.mp4").stat().st_size / 1e6
+    print(f"finishing an hour ({megabytes:.0f} MB): {seconds:.2f} s by the clock; {kind} is first, {size / 1e6:.1f} MB")
+
+
+def main(clip):
+    cv2.setNumThreads(1)
+    with closing(VideoFile(clip)) as file, tempfile.TemporaryDirectory() as folder:
+        frames = (cv2.resize(picture.rgb, SIZE) for picture in islice(file.pictures(), FRAMES))
+        write(Path(folder), [Picture(rgb, number * 10**9 // 30) for number, rgb in enumerate(frames)])
+        read(Path(folder))
+        finish_an_hour(Path(folder))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
