@@ -52,15 +52,15 @@ def gather(files: list[Path], board: Board | None, say: Say) -> LensSession:
     """Pictures of different sizes may be different crops, so only the size with the most views is used."""
     sessions: defaultdict[Size, LensSession] = defaultdict(lambda: LensSession(board, period_ns=0))
     sources: defaultdict[Size, list[str]] = defaultdict(list)
-    faults, without_board = [], []
+    faults: list[UserError] = []
+    unused: dict[str, list[str]] = {"missing": [], "mirrored": []}
     turns = _turns([path for path in files if path.suffix.lower() in PHOTOS])
     for path in files:
         try:
             if path.suffix.lower() in PHOTOS:
                 gray = _photo(path, turns)
                 size = (gray.shape[1], gray.shape[0])
-                is_found = sessions[size].add_photo(gray, path.name)
-                (sources[size] if is_found else without_board).append(path.name)
+                unused.get(sessions[size].add_photo(gray, path.name), sources[size]).append(path.name)
             else:
                 for size in _add_video(path, sessions, say):
                     sources[size].append(path.name)
@@ -71,8 +71,9 @@ def gather(files: list[Path], board: Board | None, say: Say) -> LensSession:
     for fault in faults:
         say(f"Left out {fault}")
     best = max(sessions, key=lambda size: (sessions[size].views, len(sources[size])))
-    if without_board and sessions[best].views:
-        say(f"The board was not found in {listed(without_board)}.")
+    for outcome, complaint in (("missing", "The board was not found in"), ("mirrored", "Left out as mirrored:")):
+        if unused[outcome] and sessions[best].views:
+            say(f"{complaint} {listed(unused[outcome])}.")
     for size, names in sources.items():
         if size != best and names:
             say(f"Left out {listed(names)}: the size is {size[0]}x{size[1]}, and the others' {best[0]}x{best[1]}.")

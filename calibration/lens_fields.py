@@ -94,8 +94,12 @@ def _first_numbers(table: Table, names: tuple[str, ...]) -> list[float]:
 
 
 def _agreed_numbers(table: Table, keys: list[str]) -> list[float]:
-    first, *others = (finite_numbers(table[key], key) for key in keys)
-    for key, other in zip(keys[1:], others, strict=True):
+    first = finite_numbers(table[keys[0]], keys[0])
+    for key in keys[1:]:
+        try:
+            other = finite_numbers(table[key], key)
+        except UserError:
+            continue  # so short a name may mean something else
         if len(other) == len(first) and other != first:
             raise UserError(f"'{keys[0]}' and '{key}' differ, and either may be the lens's. Keep the right one.")
     return first

@@ -35,9 +35,7 @@ def parse_storage(text: str) -> Table:
                 raise UserError(TOO_LARGE)
             document = json.loads(re.sub(r"(?m)^[ \t]*//.*$", "", text), object_pairs_hook=_table)
         else:
-            # OpenCV's "%YAML:1.0" and "x:1" are not YAML.
-            text = re.sub(r"(?im)^[ \t]*%YAML.*$", "", text).replace("\t", "    ")
-            document = _YamlReader(re.sub(r"(?m)^( *+\w++):(?=[^\s/\\])", r"\1: ", text)).table()
+            document = _YamlReader(_as_yaml(text)).table()
     except yaml.MarkedYAMLError as error:
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(f"is not valid YAML{line}: {printable(str(error.problem))}.") from None
@@ -86,6 +84,13 @@ def _table(pairs: Iterable[tuple[object, object]]) -> Table:
         name = key.strip().lower() if isinstance(key, str) else "?"
         table[name] = value if table.get(name, value) == value else REPEATED
     return table
+
+
+def _as_yaml(text: str) -> str:
+    """OpenCV's "%YAML:1.0" and "x:1" are not YAML, nor are tabs or the hard spaces of a web page."""
+    text = re.sub(r"(?im)^[ \t]*+%YAML.*$", "", text.replace("\N{NO-BREAK SPACE}", " "))
+    indent = min(re.findall(r"(?m)^ {1,4}+(?=\w)", text), default="  ")
+    return re.sub(r"(?m)^( *+\w++):(?=[^\s/\\])", r"\1: ", text.replace("\t", indent))
 
 
 def _from_xml(element: ElementTree.Element, depth: int) -> object:

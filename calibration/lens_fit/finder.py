@@ -31,10 +31,6 @@ class Finder:
         self._look, *others = (Look(inverted, mirrored) for mirrored in mirrors for inverted in (False, True))
         self._others = deque(others)
 
-    @property
-    def is_mirrored(self) -> bool:
-        return 2 * sum(count for look, count in self.finds.items() if look.is_mirrored) > self.finds.total()
-
     def find(self, gray: Image, thorough: bool) -> tuple[Corners, Look] | None:
         """Tries what worked last. If that shows little it tries one other look, or if `thorough` all of them."""
         best = self.pattern.find(self._look.undone(gray), thorough)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -25,8 +26,11 @@ from nreal_observer.calibration.units import MILLISECOND, SECOND
 
 PERIOD_NS = 250 * MILLISECOND  # a hand moves the board little in less
 WORKING_SIDE = 2048  # a larger picture is searched at a whole fraction of its size
+SMALLEST_SIDE = 48  # a smaller one has no room for a board, and OpenCV's search fails on it
 ENOUGH_VIEWS, ENOUGH_COVERAGE, ENOUGH_TILT_DEGREES = 12, 0.6, 30.0
 MIRRORED = "The picture is mirrored. Turn off mirroring (or 'flip') in the camera's app or driver."
+
+Outcome = Literal["found", "missing", "mirrored"]
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,8 @@ class LensSession:
         self._gathered = _Gathered((1, 1), ((),) * len(self._finders))
         self._last_ns: int | None = None
         self._latest: View | None = None
-        self._is_mirrored = False
-        self._misses = 0
+        self._outcome: Outcome = "missing"
+        self._tally: dict[Outcome, int] = {"found": 0, "missing": 0, "mirrored": 0}
         self._slip: str | None = None
 
     @property
@@ -86,8 +90,8 @@ class LensSession:
             self._last_ns = t_ns
             self._examine(rgb, f"the frame at {t_ns / SECOND:.1f} s", thorough=False)
 
-    def add_photo(self, picture: Image, name: str) -> bool:
-        """RGB or grey. False if the board is not found in it."""
+    def add_photo(self, picture: Image, name: str) -> Outcome:
+        """RGB or grey."""
         return self._examine(picture, name, thorough=True)
 
     def progress(self) -> LensProgress:
@@ -102,7 +106,8 @@ class LensSession:
     def fit(self, model: ModelChoice = "auto") -> LensFit:
         gathered = self._gathered
         views = gathered.views[gathered.leader]
-        if self._is_mirrored:
+        # Unless the mirroring has since been turned off.
+        if self._tally["mirrored"] > self._tally["found"] and (self._outcome != "found" or len(views) < MIN_VIEWS):
             raise UserError(MIRRORED)
         if not views:
             printed = "Film the lens sheet that 'board' prints, or describe another board with --board."
@@ -110,33 +115,32 @@ class LensSession:
             raise UserError(f"The board was not found in any picture.\n{self._slip or advice}")
         return fit_lens(self._finders[gathered.leader], views, gathered.working_size, model).resized(*gathered.size)
 
-    def _examine(self, picture: Image, name: str, thorough: bool) -> bool:
+    def _examine(self, picture: Image, name: str, thorough: bool) -> Outcome:
         if picture.shape[1::-1] != self._gathered.size:
             self._gathered = _Gathered((picture.shape[1], picture.shape[0]), ((),) * len(self._finders))
         gray = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) if picture.ndim == 3 else picture
         gray = np.asarray(cv2.resize(gray, self._gathered.working_size, interpolation=cv2.INTER_AREA), np.uint8)
         self._latest = None
-        if min(gray.shape) < 48:  # too small for a board, and for OpenCV's search
-            return False
-        for index, finder in enumerate(self._finders):
-            if self._gather(index, gray, name, thorough):
-                return True
-            if len(self._gathered.views[index]) >= MIN_VIEWS or finder.is_mirrored:
-                break  # it is the one being shown
-        self._misses += 1
-        if len(self._finders) == 1 and not (self.views or self._slip) and self._misses.bit_count() == 1:
-            self._slip = misdescription(self._finders[0].board, gray)
-        return False
+        outcome: Outcome = "missing"
+        for index in range(len(self._finders) if min(gray.shape) >= SMALLEST_SIDE else 0):
+            outcome = self._gather(index, gray, name, thorough)
+            if outcome != "missing" or len(self._gathered.views[index]) >= MIN_VIEWS:
+                break  # this board is the one being shown
+        self._outcome = outcome
+        self._tally[outcome] += 1
+        return outcome
 
-    def _gather(self, index: int, gray: Image, name: str, thorough: bool) -> bool:
+    def _gather(self, index: int, gray: Image, name: str, thorough: bool) -> Outcome:
         finder = self._finders[index]
         found = finder.find(gray, thorough)
         if found is None:
-            return False
+            is_due = (self._tally["missing"] + 1).bit_count() == 1  # ever more rarely, as it takes as long again
+            if is_due and len(self._finders) == 1 and not (self.views or self._slip):
+                self._slip = misdescription(finder.board, gray)
+            return "missing"
         corners, look = found
-        self._is_mirrored = finder.is_mirrored
         if look.is_mirrored:
-            return self._is_mirrored
+            return "mirrored"
         gray = look.undone(gray)
         views = list(self._gathered.views)
         view = self._latest = view_of(name, corners, finder.pattern.points, gray)
@@ -145,10 +149,10 @@ class LensSession:
                 view = replace(view, picture=cv2.imencode(".jpg", gray, (cv2.IMWRITE_JPEG_QUALITY, 95))[1].tobytes())
             views[index] = with_view(view, views[index])
             self._gathered = replace(self._gathered, views=tuple(views))
-        return view is not None
+        return "found" if view else "missing"
 
     def _hint(self, wanted: str | None, views: list[View]) -> str:
-        if self._is_mirrored:
+        if self._outcome == "mirrored":
             return MIRRORED
         if views and wanted is None:
             return "That is enough."

@@ -12,6 +12,7 @@ from nreal_observer.calibration.lens_fit.patterns import Corners, Image
 
 MAX_VIEWS = 40
 ALIKE = 0.04  # between two stances: 4% of the picture, 5° of tilt or 9° of roll
+CLEARLY_BETTER = 1.1
 SHARP_PX, BLUR_RATIO = 3.0, 1.8  # a view is blurred if its edges are wider than both this and so many times the usual
 COVERAGE_CELLS = 8  # along the picture's longer side
 FULL_COVERAGE = 2  # views with a corner in the cell
@@ -26,9 +27,10 @@ class View:
     stance: Floats  # place, size, tilt and roll
     picture: bytes | None = None  # a JPEG, where the corners are to be found again once the lens is known
 
-    @property
-    def worth(self) -> float:
-        return math.sqrt(len(self.corners.ids)) / max(self.blur_px, 1.0)
+    def is_better_than(self, other: "View") -> bool:
+        """Only if clearly so, or a slowly moving board would drag its one view along with it."""
+        ours, theirs = (math.sqrt(len(view.corners.ids)) / max(view.blur_px, 1.0) for view in (self, other))
+        return ours > CLEARLY_BETTER * theirs
 
 
 def view_of(name: str, corners: Corners, points: Floats, gray: Image) -> View | None:
@@ -61,7 +63,7 @@ def solve_pose(points: Floats, rays: Floats) -> Floats | None:
 
 def is_welcome(view: View, kept: Sequence[View]) -> bool:
     """Whether it is better than every view that it is like."""
-    return all(view.worth > 1.05 * other.worth for other in kept if _distance(view, other) < ALIKE)
+    return all(view.is_better_than(other) for other in kept if _distance(view, other) < ALIKE)
 
 
 def with_view(view: View, kept: Sequence[View]) -> tuple[View, ...]:
@@ -70,9 +72,10 @@ def with_view(view: View, kept: Sequence[View]) -> tuple[View, ...]:
     if len(views) > MAX_VIEWS:
         stances = np.array([each.stance for each in views])
         distances = np.linalg.norm(stances[:, None] - stances, axis=-1) + np.diag([np.inf] * len(views))
-        closest = [views[index] for index in divmod(int(distances.argmin()), len(views))]
-        blurred = [each for each in views if each.blur_px > blur_limit(views)]
-        views.remove(min(blurred or closest, key=lambda each: each.worth))
+        older, newer = (views[index] for index in divmod(int(distances.argmin()), len(views)))
+        blurriest = max(views, key=lambda each: each.blur_px)
+        worse = older if newer.is_better_than(older) else newer
+        views.remove(blurriest if blurriest.blur_px > blur_limit(views) else worse)
     return tuple(views)
 
 

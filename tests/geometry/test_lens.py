@@ -66,12 +66,15 @@ def test_reads_each_format_that_opencv_writes(tmp_path, suffix):
         ("# caméra\n" + ROS).encode("cp1252"),
         ROS + "projection_matrix:\n  data: [.nan, .NaN]\n",
         ROS.replace("  ", "\t"),
+        ROS.replace("  ", "\t", 1).replace(": ", ":\xa0"),
         ROS + "---\n",
+        ROS + "D: [.nan]\n",
         ROS + "note: one\nnote: another\nimage_width: 640\n",
         ROS.replace("image_w", "imageW").replace("image_h", "imageH").replace("camera_m", "Camera M"),
         ROS.replace("500, 0, 321.5, 0, 510, 238, 0, 0, 1", "500, 0, 0, 0, 510, 0, 321.5, 238, 1"),
         "size: &size [640, 480]\nresolution: *size\n" + ROS.partition("480\n")[2],
-        '{"width": 640, "height": 480, "fx": 500, "fy": 510, "cx": 321.5, "cy": 238, "k1": -0.2, "k2": 0.1, "p1": 1e-5}',
+        '{"width": 640, "height": 480, "fx": 500, "fy": 510, "cx": 321.5, "cy": 238, "k1": -0.2, "k2": 0.1, '
+        '"p1": 1e-5}',
         "# oST version 5.0 parameters\n\n[image]\n\nwidth\n640\n\nheight\n480\n\n[narrow_stereo]\n\ncamera matrix\n"
         "500 0 321.5\n0 510 238\n0 0 1\n\ndistortion\n-0.2 0.1 1e-05 0 0\n\nprojection\n9 0 9 0\n0 9 9 0\n0 0 1 0\n",
     ],

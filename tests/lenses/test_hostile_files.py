@@ -115,7 +115,7 @@ def test_any_board_file_gives_a_board_that_can_be_looked_for_or_a_short_message(
     write("own.yml", files[1])
     if board := read_or_refused(read_board, write("board.toml", files[0])):
         assert isinstance(board, Chessboard) or len(board.dictionary.bytesList)
-        assert not LensSession(board).add_photo(np.zeros((48, 64), np.uint8), "black")
+        assert LensSession(board).add_photo(np.zeros((48, 64), np.uint8), "black") == "missing"
 
 
 def laughs():
