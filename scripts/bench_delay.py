@@ -22,7 +22,7 @@ def shoots() -> dict[str, Shoot]:
         "+120 ms": Shoot(),
         "-120 ms": Shoot(generated(seed=1), delay=-0.12, seed=1),
         "+480 ms, head at 30 Hz": Shoot(generated(seed=2), delay=0.48, head_hz=30),
-        "1.5 m away": Shoot(generated(seed=3), distance=1.5),
+        "2.2 m away": Shoot(generated(seed=3), distance=2.2),
         "1/30 s exposure": Shoot(generated(seed=4), exposure=0.033),
         "camera pose trembling by 5 mm": Shoot(generated(seed=5), camera_jitter=0.005),
         "marker printed 4% small": Shoot(generated(seed=6), printed=0.048),

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from nreal_observer.bridge.matte.body import Body
-from nreal_observer.bridge.matte.evidence import MIN_BLOB_PX, Evidence, above, blobs, presence, share_of
+from nreal_observer.bridge.matte.evidence import MIN_BLOB_PX, Evidence, blobs, presence, share_of, union
 from nreal_observer.bridge.matte.plate import Comparison, Plate
 from nreal_observer.bridge.matte.view import Pixels, View
 from nreal_observer.calibration.pose import Vector
@@ -15,6 +15,8 @@ from nreal_observer.calibration.units import MILLISECOND, SECOND
 FIRST_SETTLING_NS, SETTLING_NS = 300 * MILLISECOND, SECOND  # a camera that has moved may be in someone's hand
 UPKEEP_NS = 200 * MILLISECOND
 STRANGE_SHARE, STRANGE_NS = 0.5, 2 * SECOND  # when this much differs for this long, the light has changed
+ASKED_TRIES = 15  # the click may shake the camera, but the room will not stay empty for ever
+RECALLED_SHARE = 0.15  # a kept plate must differ less than this to displace one that is working
 KNOCKED_EDGES = 0.4
 ABSENT_NS = SECOND  # longer than a camera's delay
 ARRIVED_SHARE, ARRIVED_PRESENCE = 0.4, 0.45
@@ -24,7 +26,7 @@ class Background:
     def __init__(self) -> None:
         self.plate: Plate | None = None
         self.kept: list[Plate] = []  # asked for, or made beforehand: taken up whenever they suit the picture
-        self._is_asked = False
+        self._asked_tries = 0
         self._usable_ns = self._tended_ns = self._familiar_ns = self._recalled_ns = self._stirred_ns = 0
         self._bodies = 0
         self._doubted_at: list[Vector] = []
@@ -35,7 +37,7 @@ class Background:
         return self.plate if self._familiar_ns >= self._usable_ns else None
 
     def learn(self) -> None:
-        self.plate, self.kept, self._is_asked = None, [], True
+        self.plate, self.kept, self._asked_tries = None, [], ASKED_TRIES
 
     def is_due(self, t_ns: int) -> bool:
         return self.plate is None or abs(t_ns - self._tended_ns) >= UPKEEP_NS
@@ -58,12 +60,12 @@ class Background:
             return None
         assert self.plate
         if len(bodies) > self._bodies:  # they may have stood there since before their glasses connected
-            self._doubt(bodies)
+            self._doubt([body for body in bodies if share_of(body.shape, seen.evidence.mask) < ARRIVED_SHARE / 2])
         self._bodies, self._seen = len(bodies), seen
         if t_ns < self._usable_ns:
             return None
-        if self._is_asked:
-            self._is_asked, self.kept = False, [self.plate]
+        if self._asked_tries:
+            self._asked_tries, self.kept = 0, [self.plate]
         if not cv2.countNonZero(self.plate.doubt):
             return seen.evidence
         self._notice_arrival(seen.evidence, bodies)
@@ -84,7 +86,7 @@ class Background:
         self._recalled_ns = t_ns
         for plate in self.kept:
             seen = _compare(plate, picture, view, sensitivity)
-            if seen and _is_familiar(seen, bodies):
+            if seen and _is_familiar(seen, bodies, RECALLED_SHARE if self.learned else STRANGE_SHARE):
                 self.plate, self._usable_ns, self._bodies = plate, t_ns, len(bodies)
                 self._doubted_at, self._stirred_ns = [body.centre for body in bodies], t_ns
                 return seen
@@ -93,7 +95,8 @@ class Background:
     def _start(self, picture: Pixels, t_ns: int, view: View, bodies: list[Body]) -> None:
         self._usable_ns = t_ns + (SETTLING_NS if self.plate else FIRST_SETTLING_NS)
         self._tended_ns = self._familiar_ns = self._stirred_ns = t_ns
-        self.plate = Plate(picture, view.anchor_from_camera, is_vouched_for=self._is_asked)
+        self._asked_tries = max(self._asked_tries - 1, 0)
+        self.plate = Plate(picture, view.anchor_from_camera, is_vouched_for=self._asked_tries > 0)
         self._bodies = len(bodies)
         self._doubt(bodies)
 
@@ -123,13 +126,6 @@ class Background:
             self.plate.doubt = np.zeros_like(self.plate.doubt)
 
 
-def union(view: View, masks: list[Pixels]) -> Pixels:
-    joined = view.blank()
-    for mask in masks:
-        joined |= above(mask, 0)
-    return joined
-
-
 def _compare(plate: Plate, picture: Pixels, view: View, sensitivity: float) -> Comparison | None:
     """None if the camera has moved."""
     if plate.levels.shape != picture.shape:
@@ -138,10 +134,10 @@ def _compare(plate: Plate, picture: Pixels, view: View, sensitivity: float) -> C
     return seen if plate.is_still(view, seen) else None
 
 
-def _is_familiar(seen: Comparison, bodies: list[Body]) -> bool:
+def _is_familiar(seen: Comparison, bodies: list[Body], most: float = STRANGE_SHARE) -> bool:
     mask = seen.evidence.mask
     if (seen.moved_edges or 0) > KNOCKED_EDGES:  # before the pose has caught up
         return False
-    if cv2.countNonZero(mask) < STRANGE_SHARE * mask.size:
+    if cv2.countNonZero(mask) < most * mask.size:
         return True
-    return bool(bodies) and share_of(~union(bodies[0].view, [body.zone for body in bodies]), mask) < STRANGE_SHARE
+    return bool(bodies) and share_of(~union(bodies[0].view, [body.zone for body in bodies]), mask) < most

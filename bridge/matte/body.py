@@ -17,15 +17,16 @@ HEAD_RADIUS = 0.1
 # The body is a stack of level discs: how far each is from the head's centre down to the floor, and its radius.
 # It errs on the thin side, as content that is hidden beside a person looks worse than content over their sleeve.
 PROFILE = ((0.05, 0.055), (0.09, 0.06), (0.135, 0.18), (0.2, 0.205), (0.45, 0.18), (0.72, 0.14), (0.985, 0.12))
+HIPS = 5  # that disc's number, from 1
 MAX_HEAD_HEIGHT = 1.95  # higher than this, they stand on something or the floor's height is wrong
 MIN_HEAD_HEIGHT = 0.6
 LAID_HEIGHT, LAID_RADIUS = 0.1, 0.6  # glasses this near the anchor's plane and centre are lying on it
 NEAREST = 0.3  # metres from the camera
-ARMS_DOWN, ARMS_OUT = 0.3, 0.8  # metres beyond the shape
+ARMS_DOWN, ARMS_OUT, MIDDLE = 0.3, 0.8, -0.05  # metres beyond the shape
 SOFTNESS = 0.05
 _TURN = np.linspace(0, 2 * math.pi, 16, endpoint=False)
 _CIRCLE = np.column_stack([np.cos(_TURN), np.sin(_TURN), 0 * _TURN])
-_MARGINS = np.array([0, ARMS_DOWN, ARMS_OUT])[:, None, None, None]
+_MARGINS = np.array([0, ARMS_DOWN, ARMS_OUT, MIDDLE])[:, None, None, None]
 _DROPS, _RADII = np.array(PROFILE).T
 _HEADS = (HEAD_RADIUS + _MARGINS) * _CIRCLE  # facing the camera
 _DISCS = (_RADII[:, None, None] + _MARGINS) * _CIRCLE[:, [0, 2, 1]]
@@ -49,8 +50,12 @@ class Body:
 
     @cached_property
     def shape(self) -> Pixels:
-        rings = self._rings[0]
-        return self._drawn([rings[0], *(rings[at : at + 2] for at in range(1, len(PROFILE)))])
+        return self._drawn([self._rings[0, 0], *(self._rings[0, at : at + 2] for at in range(1, len(PROFILE)))])
+
+    @cached_property
+    def torso(self) -> Pixels:
+        """Only its middle, clear of the gaps under the arms."""
+        return self._drawn(self._rings[3, at : at + 2] for at in range(1, HIPS))
 
     @cached_property
     def zone(self) -> Pixels:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from nreal_observer.bridge.matte.view import Pixels, u8
+from nreal_observer.bridge.matte.view import Pixels, View, u8
 
 Outline = NDArray[np.int32]  # x and y of each pixel around a blob, in order
 
@@ -44,6 +44,13 @@ def share_of(region: Pixels, mask: Pixels) -> float:
     return cv2.countNonZero(region & mask) / max(cv2.countNonZero(region), 1)
 
 
+def union(view: View, masks: list[Pixels]) -> Pixels:
+    joined = view.blank()
+    for mask in masks:
+        joined |= above(mask, 0)
+    return joined
+
+
 def blobs(mask: Pixels, least: float = MIN_BLOB_PX) -> Iterator[tuple[Pixels, Outline]]:
     for outline in cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]:
         if cv2.contourArea(outline) >= least:
@@ -53,7 +60,9 @@ def blobs(mask: Pixels, least: float = MIN_BLOB_PX) -> Iterator[tuple[Pixels, Ou
 
 
 def outline_of(mask: Pixels) -> Outline:
-    outlines = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+    """Of all its pieces but specks."""
+    pieces = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+    outlines = [piece for piece in pieces if cv2.contourArea(piece) >= 3 * MIN_BLOB_PX]
     return np.concatenate([np.empty((0, 1, 2), np.int32), *outlines]).astype(np.int32).reshape(-1, 2)
 
 

@@ -15,6 +15,7 @@ MIN_PERSON_PX = 200
 MAX_PEOPLE = 8
 BRIDGE = np.ones((11, 3), np.uint8)  # joins the parts of someone whose belt matches the room
 SLEEVE = 0.05  # metres beyond the body shape
+TORSO_GAP = 0.15
 TOES_TO_AXIS = 0.1
 FARTHEST = 15.0
 # Each pair is for someone new, then for someone who was there in the last picture.
@@ -46,7 +47,7 @@ def find_people(evidence: Evidence, bodies: list[Body], view: View, floor: float
             if share_of(blob, body.shape) or share_of(blob, body.zone) > 0.5 or share_of(blob, before & body.reach):
                 theirs |= blob & body.reach
     for body, mask in zip(bodies, _shared_out(theirs, bodies), strict=True):
-        matte = matte_of(without_shadow(mask, evidence, body.shape), evidence.strength)
+        matte = _mended(matte_of(without_shadow(mask, evidence, body.shape), evidence.strength), body)
         if evidence.unknown is not None:
             matte = np.maximum(matte, body.soft & evidence.unknown)
         if cv2.countNonZero(matte):
@@ -59,6 +60,16 @@ def find_people(evidence: Evidence, bodies: list[Body], view: View, floor: float
         if figure := _on_their_feet(group & left, evidence, view, floor, is_known=share_of(group, before) > 0.3):
             figures.append(figure)
     return figures
+
+
+def _mended(matte: Pixels, body: Body) -> Pixels:
+    """Closes the gaps in a torso where the clothes match the room."""
+    left, top, width, height = cv2.boundingRect(body.torso)
+    side = 2 * min(round(TORSO_GAP * body.view.lens.fx / body.distance / 2), 20) + 1
+    window = np.s_[max(top - side, 0) : top + height + side, max(left - side, 0) : left + width + side]
+    closed = u8(cv2.morphologyEx(matte[window], cv2.MORPH_CLOSE, np.ones((side, side), np.uint8)))
+    matte[window] = np.maximum(matte[window], closed & body.torso[window])
+    return matte
 
 
 def _shared_out(mask: Pixels, bodies: list[Body]) -> list[Pixels]:

@@ -81,7 +81,7 @@ class Plate:
 
     def compare(self, picture: Pixels, sensitivity: float = 0.5) -> Comparison:
         usable = ~(self._differs | self.doubt)
-        gain, noise = exposure(picture, self.levels, usable if usable[GRID].mean() > 50 else usable | 255)
+        gain, noise = exposure(picture, self.levels, usable if usable[GRID].mean() > 50 else np.full_like(usable, 255))
         if self._gain is None or np.abs(gain / self._gain - 1).max() > GAIN_STEP:
             self._expose(gain)
         difference = cv2.absdiff(picture, self._room)

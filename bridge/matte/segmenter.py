@@ -78,8 +78,9 @@ class Segmenter:
         if scores.ndim == 2 and is_whole_numbers:
             return np.asarray(scores == person if person is not None else scores > (127 if scores.max() > 127 else 0))
         # One picture's logits may all happen to lie between 0 and 1, so this is remembered.
-        self._gives_logits |= bool(scores.min() < -0.05 or scores.max() > 1.05)
+        self._gives_logits |= bool(scores.min() < -0.05 or (scores.ndim == 3 and scores.max() > 1.05))
         if scores.ndim == 2:
+            scores = scores / 255 if scores.max() > 1.5 and not self._gives_logits else scores
             return np.asarray(0.5 + 0.5 * np.tanh(scores / 2) if self._gives_logits else scores.clip(0, 1))
         is_last = scores.shape[2] < scores.shape[0] if min(scores.shape) < 32 else not self._channels_first
         classes = np.moveaxis(scores, 2, 0) if is_last else scores

@@ -10,6 +10,7 @@ UNCHANGED = 128  # the ratio of the picture's brightness to the room's is kept i
 DARKEST, LIGHTEST = 0.42, 1.75  # lighter, where the plate holds a shadow that has gone
 TINT_LEVELS, TINT_SHARE = 4.0, 0.07
 SAME_CLOTH, CLOTH_SHARE = np.ones(13), 0.1  # ratios this close, over this much of the body, are a garment's
+TEXTURE_LOST = 0.5  # by compression, against what is left
 WHOLE_PERSON = 2.6  # times as tall as their trunk is wide
 
 
@@ -21,8 +22,10 @@ def without_shadow(blob: Pixels, evidence: Evidence, shape: Pixels | None) -> Pi
     window = np.s_[top : top + height, left : left + width]
     shaded, ratio = _shaded(evidence.picture[window], evidence.room[window], evidence.noise)
     shaded &= blob[window]
-    # Opening removes the thin lines that a shadow leaves along the floor's own edges.
-    sure = u8(cv2.morphologyEx(blob[window] & ~shaded, cv2.MORPH_OPEN, SQUARE_3))
+    # Compression leaves specks in a shadow, and thin lines along the floor's own edges.
+    near_shade, near_blob = (cv2.blur(mask, (7, 7)) for mask in (shaded, blob[window]))
+    is_speck = u8(cv2.compare(near_shade, cv2.convertScaleAbs(near_blob, alpha=0.5), cv2.CMP_GT))
+    sure = u8(cv2.morphologyEx(blob[window] & ~(shaded | is_speck), cv2.MORPH_OPEN, SQUARE_3))
     core = _trunk(blob[window], sure) if shape is None else shape[window]
     kept = u8(cv2.dilate(sure, SQUARE_3)) | core
     counts = np.convolve(cv2.calcHist([ratio], [0], core & shaded, [256], [0, 256]).ravel(), SAME_CLOTH, "same")
@@ -44,7 +47,9 @@ def _shaded(picture: Pixels, room: Pixels, noise: float) -> tuple[Pixels, Pixels
     shaded &= above(ratio, DARKEST * UNCHANGED) & ~above(ratio, LIGHTEST * UNCHANGED)
     # A median follows a shadow's edge, hard or soft, but not texture that has been covered or brought in.
     texture = cv2.multiply(cv2.absdiff(ratio, cv2.medianBlur(ratio, 5)), then, scale=4 / UNCHANGED)
-    return shaded & ~above(u8(cv2.blur(texture, (5, 5))), 4 * (1.5 + noise)), ratio
+    own = cv2.absdiff(now, cv2.medianBlur(now, 5))
+    excess = cv2.subtract(cv2.blur(texture, (5, 5)), cv2.convertScaleAbs(cv2.blur(own, (5, 5)), alpha=4 * TEXTURE_LOST))
+    return shaded & ~above(u8(excess), 4 * (1.5 + noise)), ratio
 
 
 def _trunk(blob: Pixels, sure: Pixels) -> Pixels:

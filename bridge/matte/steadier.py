@@ -72,7 +72,7 @@ def _followed(earlier: _Track, track: _Track, moved: Pixels | None, seconds: flo
         blended = u8(cv2.addWeighted(old.matte, 1 - weight, new.matte, weight, 0))
         # Rounding would leave the last few levels for ever.
         is_new = moved | ~above(u8(cv2.absdiff(blended, new.matte)), 1 / max(weight, 0.02))
-        new = replace(new, matte=(new.matte & is_new) | (blended & ~is_new))
+        new = replace(new, matte=u8((new.matte & is_new) | (blended & ~is_new)))
     if not new.has_head:
         new = replace(new, standing_at=lerp(old.standing_at, new.standing_at, 1 - math.exp(-elapsed / FEET_SECONDS)))
     return replace(track, figure=new)

@@ -59,7 +59,8 @@ class View:
 
     def directions(self, pixels: Floats) -> Floats:
         """In the anchor frame; NaN where the lens has no ray."""
-        return np.column_stack([self.lens.unproject(pixels), np.ones(len(pixels))]) @ self._anchor_from_opencv.T
+        rays: Floats = np.column_stack([self.lens.unproject(pixels), np.ones(len(pixels))])
+        return rays @ self._anchor_from_opencv.T
 
     def is_from(self, anchor_from_camera: Pose) -> bool:
         turn = angle_between(self.anchor_from_camera.rotation, anchor_from_camera.rotation)

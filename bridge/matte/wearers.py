@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import cv2
-import numpy as np
-
-from nreal_observer.bridge.matte.background import Background, union
+from nreal_observer.bridge.matte.background import Background
 from nreal_observer.bridge.matte.body import Body, bodies_in
 from nreal_observer.bridge.matte.chroma import key_out
 from nreal_observer.bridge.matte.cutout import Cutout
-from nreal_observer.bridge.matte.evidence import Evidence, share_of
+from nreal_observer.bridge.matte.evidence import Evidence, share_of, union
+from nreal_observer.bridge.matte.full_size import are_clear, enlarged
 from nreal_observer.bridge.matte.people import Figure, find_people
 from nreal_observer.bridge.matte.plate_file import read_plate, write_plate
 from nreal_observer.bridge.matte.segmenter import Segmenter
@@ -18,14 +16,13 @@ from nreal_observer.bridge.matte.status import MatteStatus
 from nreal_observer.bridge.matte.steadier import Steadier
 from nreal_observer.bridge.matte.style import MatteStyle
 from nreal_observer.bridge.matte.survey import Glimpse, survey
-from nreal_observer.bridge.matte.view import Pixels, View, shrink, u8
+from nreal_observer.bridge.matte.view import Pixels, View, shrink
 from nreal_observer.bridge.render.layer import Rectangle
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.calibration.tracking.solve import Located
 
 PREVIEW_FRAMES = 32  # as many as `preview` needs
-NEAR_PX = 12  # of the small picture: a hole in someone may be filled this far from what was found of them
 KEEP_STILL = "Put the camera on a tripod, and the true outline is learned by itself."
 STEP_ASIDE = "Have the wearer step a metre aside for a moment, so that the room behind them is learned."
 NO_SCREEN = "No green or blue screen is in view. Light it evenly, or set its color under [matte]."
@@ -70,7 +67,7 @@ class Wearers:
         if evidence:
             before = union(view, [matte for matte in self._steadier.mattes if matte.shape == evidence.mask.shape])
             masks = (evidence.mask, evidence.unknown, before)
-            if wanted and not self._is_due(t_ns) and _are_clear(masks, wanted, before.shape[1] / rgb.shape[1]):
+            if wanted and not self._is_due(t_ns) and are_clear(masks, wanted, before.shape[1] / rgb.shape[1]):
                 return []
             figures = find_people(evidence, bodies, view, floor, before)
         else:
@@ -80,7 +77,7 @@ class Wearers:
             self._background.tend(t_ns, view, bodies, [figure.matte for figure in figures])
         figures = self._steadier.steady(figures, evidence.picture if evidence else None, t_ns, style.smoothing)
         self.status = self._status(evidence, bodies, len(figures))
-        return [cutout for figure in figures if wanted and (cutout := _enlarged(figure, rgb, wanted))]
+        return [cutout for figure in figures if wanted and (cutout := enlarged(figure, rgb, wanted))]
 
     def preview(self, frames: Iterable[tuple[Pixels, Located, list[Pose]]], floor: float) -> None:
         """Learns from pictures spread over a take, in order, each with its heads. Call it after `load`."""
@@ -152,27 +149,3 @@ class Wearers:
 
 def _view(rgb: Pixels, located: Located) -> View:
     return View.of(located.lens.resized(rgb.shape[1], rgb.shape[0]), located.anchor_from_camera)
-
-
-def _are_clear(masks: Iterable[Pixels | None], wanted: Rectangle, scale: float) -> bool:
-    left, top, right, bottom = (round(side * scale) for side in wanted)
-    window = np.s_[max(top - NEAR_PX, 0) : bottom + NEAR_PX, max(left - NEAR_PX, 0) : right + NEAR_PX]
-    return not any(mask is not None and mask[window].any() for mask in masks)
-
-
-def _enlarged(figure: Figure, rgb: Pixels, wanted: Rectangle) -> Cutout | None:
-    (full_height, full_width), matte = rgb.shape[:2], figure.matte
-    x, y = full_width / matte.shape[1], full_height / matte.shape[0]
-    left, top, width, height = cv2.boundingRect(matte)
-    around = Rectangle(
-        int((left - 1) * x), int((top - 1) * y), int((left + width + 1) * x), int((top + height + 1) * y)
-    )
-    area = around.within(Rectangle(0, 0, full_width, full_height))
-    if not (width and area and (area := area.within(wanted))):
-        return None
-    small_from_area = np.array([[1 / x, 0, (area.left + 0.5) / x - 0.5], [0, 1 / y, (area.top + 0.5) / y - 0.5]])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    alpha = cv2.warpAffine(matte, small_from_area, area.size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    # Enlarging spreads an edge over several pixels; this draws it together again, and clears faint noise.
-    alpha = cv2.addWeighted(alpha, 1.6, alpha, 0, -0.3 * 255)
-    return Cutout(area, u8(alpha), figure.standing_at) if cv2.countNonZero(alpha) else None

@@ -16,7 +16,7 @@ from nreal_observer.calibration.units import MILLISECOND
 CORNERS = np.array([(-1, 1, 0), (1, 1, 0), (1, -1, 0), (-1, -1, 0)]) * (WEARER_MARKER_SIZE / 2)
 MEMORY_NS = 300 * MILLISECOND
 SEARCH_NS = 100 * MILLISECOND  # between searches of the whole picture
-SEARCH_PX, WINDOW_PX = 1280, 320  # longer sides; anything larger is shrunk for the search
+SEARCH_PX, WINDOW_PX = 1280, 224  # longer sides; anything larger is shrunk for the search
 WINDOW_SIDES = 2.5  # from the marker's last centre
 
 

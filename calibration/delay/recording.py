@@ -47,7 +47,7 @@ class Pictures:
             np.array([sighting.focal for sighting in sightings]),
             np.array([marker_poses(sighting) for sighting in sightings]),
         )
-        return pictures.only(np.isfinite(pictures.anchor_from_marker).all(axis=(1, 2, 3)))
+        return pictures.only(np.flatnonzero(np.isfinite(pictures.anchor_from_marker).all(axis=(1, 2, 3))))
 
     def __len__(self) -> int:
         return len(self.times)

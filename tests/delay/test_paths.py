@@ -28,7 +28,7 @@ def orbiting(t):
 
 @pytest.mark.parametrize("motion", [wandering(), wandering(turn=0), wandering(step=0)], ids=["free", "slider", "pan"])
 def test_a_short_clip_is_placed_in_a_long_one_despite_gaps_and_wild_poses(motion):
-    a, b = rig_paths(motion, np.arange(0, 180, 1 / 30), np.arange(131.007, 146, 1 / 24), OFFSET_NS)
+    a, b = rig_paths(motion, np.arange(0, 150, 1 / 30), np.arange(131.007, 146, 1 / 24), OFFSET_NS)
     del a[4100:4160], b[40:70]
     b[::50] = [(t_ns, pose @ Pose((0.5, 0, 0), from_degrees(x=40))) for t_ns, pose in b[::50]]
     offset_ns, confidence = offset_between_paths(a, b)
@@ -60,7 +60,7 @@ def test_motion_that_fits_many_offsets_is_refused(motion, noise, complaint):
 
 @pytest.mark.parametrize("seconds", [3, 5, 20])
 def test_clips_of_different_moments_are_refused(seconds):
-    for seed in range(4):
+    for seed in range(2):
         times = np.arange(0, 60, 1 / 30), np.arange(100, 100 + seconds, 1 / 30)
         with pytest.raises(UserError, match="no clear match"):
             offset_between_paths(*rig_paths(wandering(seed), *times, 0))

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
@@ -207,3 +208,21 @@ def test_a_preview_of_a_take_gives_the_room_though_it_is_never_empty(studio, pla
     )
     studio.wearers.preview(frames, 0)
     assert studio.show(people[:1], None if has_head else []) > 0.9
+
+
+def test_a_patch_of_the_room_in_the_shirts_colour_leaves_no_hole(studio):
+    person = Person(0, arm=1.2)
+    (left, top), (right, bottom) = studio.room.project([(-0.4, 1.15, 0), (0.4, 1.05, 0)]).astype(int)
+    studio.room.empty[top:bottom, left:right] = person.shirt
+    studio.wait(1)
+    studio.show([person])
+    assert studio.alpha[top:bottom, 310:330].min() > 200
+
+
+def test_a_real_room_gives_no_cutouts_where_nobody_is(shared, studio):
+    capture = cv2.VideoCapture(str(shared / "data/footage/person/pose2sim_cam01.mp4"))
+    for frame in range(40):
+        below_their_feet = np.ascontiguousarray(capture.read()[1][1300:1908, :, ::-1])
+        whole = Rectangle(0, 0, 1080, 608)
+        assert studio.wearers.cutouts(below_their_feet, frame * FRAME_NS, studio.room.located, [], 0, whole) == []
+    assert studio.wearers.status.method == "background"

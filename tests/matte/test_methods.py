@@ -110,6 +110,7 @@ ANY_SIZE = ["batch", 3, "height", "width"]
     ("model", "files"),
     [
         (([1, 3, 256, 256], REDNESS, [-9], "Sigmoid"), {}),
+        (([1, 3, 256, 256], [900, -900, 0], [0], "Relu"), {}),
         (([1, 144, 256, 3], REDNESS, [-9]), {}),
         (([1, 256, 256, 3], np.divide(REDNESS, 255), [-9], "Sigmoid", TensorProto.UINT8), {}),
         ((ANY_SIZE, [[0] * 3, REDNESS], [0, -9]), {}),
@@ -121,7 +122,17 @@ ANY_SIZE = ["batch", 3, "height", "width"]
             {"preprocessor_config": {"image_mean": [0.9, 0.1, 0.1], "image_std": 0.5, "size": {"shortest_edge": 300}}},
         ),
     ],
-    ids=["matte", "logits last", "bytes", "two logits", "softmax last", "labels", "named class", "normalised"],
+    ids=[
+        "matte",
+        "0 to 255",
+        "logits last",
+        "bytes",
+        "two logits",
+        "softmax last",
+        "labels",
+        "named class",
+        "normalised",
+    ],
 )
 def test_models_of_the_usual_layouts(tmp_path, model, files):
     write_model(tmp_path / "onnx/model.onnx", *model)

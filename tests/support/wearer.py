@@ -48,6 +48,7 @@ class Room:
     position: tuple = (0.0, 1.5, 3.6)
     target: tuple = (0.0, 0.85, 0.0)
     noise: float = 3.0
+    grain: float = 7.0  # of the wall and the floor
     shadow: float = 0.65  # the light that is left in it
     plain: tuple | None = None  # one colour, in place of the clutter
 
@@ -73,7 +74,7 @@ class Room:
         wall = [(-8, 6, -2), (8, 6, -2), (8, 0, -2), (-8, 0, -2)]
         floor = [(-8, 0, -2), (8, 0, -2), (8, 0, 2.5), (-8, 0, 2.5)]
         for corners, color in ((wall, (190, 185, 170)), (floor, (150, 130, 105))):
-            grain = cv2.resize(random.normal(0, 7, (150, 400)), (1600, 600))
+            grain = cv2.resize(random.normal(0, self.grain, (150, 400)), (1600, 600))
             texture = np.clip(grain[..., None] + color, 0, 255).astype(np.uint8)
             for x, y, width, height in random.integers((0, 0, 10, 10), (1600, 600, 60, 60), (120, 4)).tolist():
                 cv2.rectangle(texture, (x, y, width, height), random.integers(30, 256, 3).tolist(), -1)
@@ -83,7 +84,7 @@ class Room:
         return picture
 
     @cached_property
-    def _grain(self):
+    def _noise(self):
         width, height = self.size
         return np.random.default_rng(2).normal(0, self.noise, (height + 64, width + 64, 3)).astype(np.float32)
 
@@ -105,9 +106,9 @@ class Room:
                 cv2.fillConvexPoly(picture, hull, color, cv2.LINE_8, 4)
                 cv2.fillConvexPoly(labels, hull, label, cv2.LINE_8, 4)
         x, y = np.random.default_rng(frame).integers(0, 64, 2)
-        grain = self._grain[y : y + self.size[1], x : x + self.size[0]]
+        noise = self._noise[y : y + self.size[1], x : x + self.size[0]]
         exposed = cv2.transform(cv2.GaussianBlur(picture, (3, 3), 0.7), np.diag(np.ones(3) * gain))
-        return cv2.add(exposed, grain, dtype=cv2.CV_8U), labels
+        return cv2.add(exposed, noise, dtype=cv2.CV_8U), labels
 
 
 def alpha_of(cutouts, size):
