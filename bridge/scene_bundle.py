@@ -47,7 +47,7 @@ def _table(scene: Scene, folder: Path, keys: Collection[str] | None) -> Table:
     objects = {}
     wanted = {HEAD_KEY if is_head(key) else key for key in (scene.objects if keys is None else keys)}
     for key, style in scene.objects.items():
-        table = msgspec.to_builtins(style)
+        table = _changed(style)
         if key in scene.picked_up:  # and will be again
             model = Path(table.pop("model"))
             if key in wanted:
@@ -57,12 +57,19 @@ def _table(scene: Scene, folder: Path, keys: Collection[str] | None) -> Table:
     headset = {name: _alignment(pose) for name, pose in scene.own_alignments.items()}
     tables = {
         "headset": (_alignment(scene.common_alignment) if scene.common_alignment else {}) | headset,
-        **{name: msgspec.to_builtins(getattr(scene, name)) for name in ("head", "input", "light", "matte")},
-        "furniture": [with_copy(msgspec.to_builtins(piece)) for piece in scene.furniture],
+        **{name: _changed(getattr(scene, name)) for name in ("head", "input", "light", "matte")},
+        "furniture": [with_copy(_changed(piece)) for piece in scene.furniture],
         "object": objects,
     }
     head = {"format_version": FORMAT_VERSION, "floor": scene.floor, "look": "hologram" if scene.is_hologram else None}
     return head | {name: table for name, table in tables.items() if table}
+
+
+def _changed(style: msgspec.Struct) -> Table:
+    """What differs from the defaults."""
+    values = {field.name: (getattr(style, field.name), field.default) for field in msgspec.structs.fields(style)}
+    table = {name: value for name, (value, default) in values.items() if value != default}
+    return table | ({"when": [_changed(rule) for rule in table["when"]]} if "when" in table else {})
 
 
 def _alignment(pose: Pose) -> Table:

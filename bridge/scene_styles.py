@@ -35,7 +35,7 @@ Number = Annotated[float, Meta(ge=-1e300, le=1e300, description="a number")]
 Play = Annotated[Literal["loop", "once", "hold"], Meta(description='"loop", "once" or "hold"')]
 
 
-class Rule(Struct, frozen=True, omit_defaults=True):
+class Rule(Struct, frozen=True):
     """One [[object.KEY.when]]: a cause, and what it changes."""
 
     rpc: Annotated[str, Meta(min_length=1, description="a method's name")] | None = None
@@ -54,7 +54,7 @@ class Rule(Struct, frozen=True, omit_defaults=True):
     label: Text | None = None
 
 
-class ObjectStyle(Struct, frozen=True, omit_defaults=True):
+class ObjectStyle(Struct, frozen=True):
     fields: Annotated[tuple[str, ...], Meta(description='a list such as ["transform", "int"]')] = ("transform",)
     model: ModelName | None = None
     scale: Scale = 1.0
@@ -75,27 +75,31 @@ class ObjectStyle(Struct, frozen=True, omit_defaults=True):
     when: tuple[Rule, ...] = ()
 
 
-class HeadStyle(Struct, frozen=True, omit_defaults=True):
+class HeadStyle(Struct, frozen=True):
     glasses: Switch = True
     cone: Switch = True
 
 
-class InputStyle(Struct, frozen=True, omit_defaults=True):
+class InputStyle(Struct, frozen=True):
     hands: Switch = False
     ray: Switch = False
     color: Color = "#6fe0ff"
 
 
-class LightStyle(Struct, frozen=True, omit_defaults=True):
+class LightStyle(Struct, frozen=True):
     match: Switch = True
-    direction: Annotated[tuple[Metres, Metres, Metres], Meta(description="[x, y, z], toward the light")] = (0.3, 1, 0.4)
+    direction: Annotated[tuple[Metres, Metres, Metres], Meta(description="[x, y, z], toward the light")] = (
+        0.35,
+        1,
+        0.25,
+    )
     brightness: Annotated[float, Meta(ge=0, le=10, description="a number from 0 to 10, where 1 is usual")] = 1.0
     color: Color = "#fff"
     shadow: Share = 0.55
     softness: Annotated[float, Meta(ge=0, le=0.3, description="a number from 0 to 0.3")] = 0.05
 
 
-class Furniture(Struct, frozen=True, omit_defaults=True):
+class Furniture(Struct, frozen=True):
     model: ModelName = "box"
     position: Place = ORIGIN
     rotation: Turns = (0.0, 0.0, 0.0)

@@ -1,48 +1,55 @@
-"""Films the room with an imaginary hand-held camera."""
+"""Films the room, and the wearer in it, with an imaginary camera on a tripod."""
 
 import json
-import math
 from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 
+import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from nreal_observer.bridge.demo.room import build_room
+from nreal_observer.bridge.demo.room import FLOOR, TO_LIGHT, build_room, table
+from nreal_observer.bridge.demo.wearer import Mannequin
 from nreal_observer.bridge.outputs.recorder import Recorder
+from nreal_observer.bridge.render.light import Light
 from nreal_observer.bridge.render.model import Item
-from nreal_observer.bridge.render.renderer import Renderer
+from nreal_observer.bridge.render.quality import Quality
+from nreal_observer.bridge.render.renderer import Renderer, Setting
+from nreal_observer.bridge.render.shadows import Room
+from nreal_observer.bridge.scene_styles import LightStyle
 from nreal_observer.calibration.lens import Lens
-from nreal_observer.calibration.pose import Pose, from_degrees, looking_at
+from nreal_observer.calibration.pose import looking_at
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import USUAL_RATE, Picture
 
 LENS = Lens.centred(1280, 720, 900)
+CAMERA = looking_at((0.35, 1.15, 2.15), (-0.72, 0.08, -0.2))
 
 
-def camera_at(t: float) -> Pose:
-    """Someone strolling to and fro beside the table, with an unsteady hand."""
-    angle = 0.42 + 0.3 * math.sin(0.5 * t - 0.9)
-    position = (1.75 * math.sin(angle), 0.86 + 0.012 * math.sin(3.4 * t), 1.75 * math.cos(angle))
-    tremor = [0.25 * math.sin(rate * t) + 0.08 * math.sin(3.1 * rate * t + 1) for rate in (2.3, 1.7, 1.3)]
-    return looking_at(position, (-0.12, 0.3, -0.15)) @ Pose(rotation=from_degrees(*tremor))
+def pictures(frames: int) -> Generator[NDArray[np.uint8]]:
+    with closing(Renderer()) as renderer:
+        light, sharp = Light(LightStyle(direction=TO_LIGHT)), LENS.resized(2 * LENS.width, 2 * LENS.height)
+        large = np.zeros((sharp.height, sharp.width, 3), np.uint8)
+        renderer.render([Item(build_room(), np.eye(4))], sharp, CAMERA, Setting(quality=Quality.LIVE)).blend_onto(large)
+        empty = np.asarray(cv2.resize(large, (LENS.width, LENS.height), interpolation=cv2.INTER_AREA), np.uint8)
+        wearer, setting = Mannequin(), Setting(light, Room(FLOOR, [Item(table(), np.eye(4))]), Quality.LIVE)
+        for index in range(frames):
+            rgb = empty.copy()
+            renderer.render([wearer.at(float(index / USUAL_RATE))], LENS, CAMERA, setting).blend_onto(rgb)
+            yield rgb
 
 
 def film(path: Path, frames: int) -> Generator[int]:
     """Writes the footage, yielding after each frame."""
-    room = [Item(build_room(), np.eye(4))]
-    with closing(Renderer()) as renderer:
-        recorder = Recorder(path, USUAL_RATE)
-        try:
-            for index in range(frames):
-                t = float(index / USUAL_RATE)
-                rgb = np.zeros((LENS.height, LENS.width, 3), np.uint8)
-                if layer := renderer.draw(room, LENS, camera_at(t)):
-                    layer.blend_onto(rgb)
-                recorder.add(Picture(rgb, round(t * SECOND)))
+    recorder = Recorder(path, USUAL_RATE)
+    try:
+        with closing(pictures(frames)) as made:
+            for index, rgb in enumerate(made):
+                recorder.add(Picture(rgb, round(index / USUAL_RATE * SECOND)))
                 yield index
-        finally:
-            recorder.finish()
+    finally:
+        recorder.finish()
 
 
 def write_lens(path: Path) -> None:

@@ -1,24 +1,25 @@
-"""The room that stands in for the real world: a table with the printed anchor, and the wearer behind it."""
+"""The room that stands in for the real world: a table with the printed anchor."""
 
 import cv2
 import numpy as np
 
 from nreal_observer.bridge.demo import textures
+from nreal_observer.bridge.printing.picture import printed_picture
 from nreal_observer.bridge.render import primitives
 from nreal_observer.bridge.render.model import Material, Mesh, Model, linear_color, matrix_of, merged
 from nreal_observer.calibration.board import DEFAULT_MARKER_CENTRES, DEFAULT_MARKER_SIZE, default_anchor, marker_cells
 from nreal_observer.calibration.lens import Floats
-from nreal_observer.calibration.pose import Pose, Vector, from_degrees
+from nreal_observer.calibration.pose import Pose, from_degrees
 
 FLOOR = -0.75
-HEAD: Vector = (-0.72, 0.8, -0.86)
-TABLE = (1.5, 0.95)
+TO_LIGHT = (0.28, 1.0, 0.0)
+TABLE = (1.3, 0.85)
 BACK_WALL_Z, SIDE_WALL_X = -2.3, -2.6
 FLAT, FACING_RIGHT = from_degrees(x=-90), from_degrees(y=90)
 
 
 def build_room() -> Model:
-    return (*_shell(), *_table(), *_sheets(), *_shelf(), *_wearer())
+    return (*_shell(), *table(), *_sheets(), *_shelf())
 
 
 def _panel(picture: Floats, pose: Pose, size: tuple[float, float]) -> Mesh:
@@ -33,9 +34,8 @@ def _solid(meshes: list[Mesh], color: str) -> Mesh:
 def _shell() -> list[Mesh]:
     width, depth, height = 6.0, 5.0, 3.2
     x, z = np.meshgrid(np.linspace(0, width, 1200) + SIDE_WALL_X, np.linspace(0, depth, 1000) + BACK_WALL_Z)
-    # Light is painted in: darker by the walls, under the table and at the wearer's feet.
-    shaded = (np.abs(x + 0.1) < TABLE[0] / 2) & (np.abs(z + 0.15) < TABLE[1] / 2)
-    shaded |= np.hypot(x - HEAD[0] + 0.1, z - HEAD[2] + 0.15) < 0.3
+    # Light is painted in: darker by the walls and under the table.
+    shaded = (np.abs(x + 0.2) < TABLE[0] / 2) & (np.abs(z) < TABLE[1] / 2)
     light = 1 - 0.5 * cv2.blur(cv2.blur(shaded.astype(np.float64), (45, 45)), (45, 45))
     light *= 1 - 0.4 * np.exp(-np.minimum(x - SIDE_WALL_X, z - BACK_WALL_Z) / 0.35)
     floor = textures.planks(1, (1200, 1000), 32, (150, 116, 84)) * light[..., None]
@@ -59,19 +59,26 @@ def _shell() -> list[Mesh]:
     ]
 
 
-def _table() -> list[Mesh]:
+def table() -> Model:
     width, depth = TABLE
     corners = [(x * (width / 2 - 0.07), z * (depth / 2 - 0.07)) for x in (-1, 1) for z in (-1, 1)]
-    return [
+    return (
         _panel(textures.planks(8, (900, 570), 6, (206, 170, 124)), Pose((0, -0.002, 0), FLAT), TABLE),
         _solid([primitives.box((0, -0.024, 0), (width, 0.04, depth))], "#b08a5c"),
         _solid([primitives.box((x, FLOOR / 2 - 0.02, z), (0.05, -FLOOR - 0.04, 0.05)) for x, z in corners], "#26282c"),
-    ]
+    )
 
 
 def _sheets() -> list[Mesh]:
     dictionary, cell_px, border_px = default_anchor().dictionary, 32, 30
-    sheets = []
+    picture, size = printed_picture()
+    sheets = [
+        _panel(
+            26 + 0.83 * cv2.resize(picture, None, fx=0.2, fy=0.2, interpolation=cv2.INTER_AREA),
+            Pose(rotation=FLAT),
+            size,
+        )
+    ]
     for marker, centre in DEFAULT_MARKER_CENTRES.items():
         ink = np.kron(marker_cells(dictionary, marker), np.ones((cell_px, cell_px)))
         sheet = 238 - 212 * np.pad(ink, ((2 * border_px,) * 2, (border_px,) * 2))
@@ -93,27 +100,3 @@ def _shelf() -> list[Mesh]:
             books[str(generator.choice(list(books)))].append(book)
     back = primitives.box((x, FLOOR + 0.85, z - 0.15), (width, 1.7, 0.01))
     return [_solid(boards, "#6b4a32"), _solid([back], "#2e2018"), *(_solid(row, color) for color, row in books.items())]
-
-
-def _wearer() -> list[Mesh]:
-    """A mannequin whose head is a ball, so that it suits the virtual glasses whichever way they turn."""
-
-    def limb(start: Vector, end: Vector, radius: float) -> Mesh:
-        pose, length = primitives.between(start, end)
-        return primitives.capsule(length + 2 * radius, radius).transformed(matrix_of(pose))
-
-    def ball(centre: Vector, size: Vector) -> Mesh:
-        return primitives.sphere().transformed(matrix_of(Pose(centre), size))
-
-    skin = [ball((0, -0.005, -0.05), (0.15, 0.22, 0.17)), limb((0, -0.1, -0.07), (0, -0.2, -0.08), 0.042)]
-    shirt = [primitives.capsule(0.66, 0.17).transformed(matrix_of(Pose((0, -0.49, -0.08)), (1, 1, 0.62)))]
-    shirt.append(limb((-0.15, -0.25, -0.08), (0.15, -0.25, -0.08), 0.062))
-    legs = []
-    for side in (-1, 1):
-        elbow, wrist = (side * 0.24, -0.52, -0.07), (side * 0.19, -0.66, 0.14)
-        shirt += [limb((side * 0.18, -0.26, -0.08), elbow, 0.047), limb(elbow, wrist, 0.038)]
-        skin.append(ball((side * 0.18, -0.69, 0.19), (0.06, 0.07, 0.11)))
-        legs.append(limb((side * 0.08, -0.76, -0.08), (side * 0.11, FLOOR - HEAD[1] + 0.06, -0.08), 0.07))
-    standing = matrix_of(Pose(HEAD, from_degrees(y=38)))
-    parts = {"#d9b89c": skin, "#3d6f8e": shirt, "#2b3038": legs}
-    return [_solid(meshes, color).transformed(standing) for color, meshes in parts.items()]

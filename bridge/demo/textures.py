@@ -71,6 +71,13 @@ def earth() -> Floats:
     return np.asarray(surface * (1 - white) + 255 * white)
 
 
-def gas_giant() -> Floats:
-    stops = {-1.5: (176, 104, 56), 0.0: (238, 186, 116), 1.5: (255, 238, 200)}
-    return ramp(noise(11, (512, 256), (1, 14), 3) + 0.15 * noise(12, (512, 256), (10, 24)), stops)
+def whale() -> Floats:
+    """The belly is at the left and right edges, and the nose at the top."""
+    size = (512, 512)
+    around, along = np.meshgrid(np.abs(np.linspace(-1, 1, size[0])), np.linspace(0, 1, size[1]))
+    belly = around + 0.025 * noise(11, size, (12, 14)) - 0.3 * along**2
+    back = {0.0: (18, 74, 160), 0.35: (36, 128, 208), 0.56: (70, 176, 228)}
+    skin = ramp(belly, back | {0.59: (232, 242, 246), 1.0: (246, 248, 244)})
+    grooves = (belly > 0.62) * (np.cos(130 * around) > 0.6) * (0.55 - along).clip(0, 0.22)
+    spots = (belly < 0.5) * (4 * (noise(12, size, (34, 60), 1) - 1.5)).clip(0, 0.8)
+    return np.asarray(skin * (1 - grooves - spots)[..., None] + 255 * spots[..., None])

@@ -25,7 +25,8 @@ vec3 unit(vec3 v) {
 }
 
 vec3 exactly_srgb(vec3 c) {
-    return mix(c * 12.92, 1.055 * pow(c, vec3(1.0 / 2.4)) - 0.055, step(0.0031308, c));
+    // Written so that white is exactly 1, and rounds as its alpha does.
+    return mix(c * 12.92, 1.0 + 1.055 * (pow(c, vec3(1.0 / 2.4)) - 1.0), step(0.0031308, c));
 }
 
 // A surface of colour c sends the eye c * gain + sheen. Light is in units of what makes white paper look white.

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-CONTRAST, STRONG_CONTRAST = 20, 80
+CONTRAST, STRONG_CONTRAST = 28, 80
 MAX_EDGE_SHARE = 0.03  # more than this is a busy texture, which is smooth already
 
 
@@ -16,7 +16,8 @@ def smooth_edges(rgba: NDArray[np.uint8]) -> None:
     height, width, _ = rgba.shape
     if min(height, width) < 4:
         return
-    tones = np.asarray(cv2.addWeighted(cv2.cvtColor(rgba, cv2.COLOR_RGBA2GRAY), 0.6, rgba[..., 3], 0.4, 0), np.uint8)
+    grey, alpha = cv2.cvtColor(rgba, cv2.COLOR_RGBA2GRAY), cv2.extractChannel(rgba, 3)
+    tones = np.asarray(cv2.addWeighted(grey, 0.6, alpha, 0.4, 0), np.uint8)
     pixels = rgba.reshape(-1, 4).view(np.uint32).ravel()
     _mix(pixels, *_shares(tones), step=width)
     at, upper, lower = _shares(np.asarray(cv2.transpose(tones), np.uint8))
@@ -28,8 +29,10 @@ def _shares(tones: NDArray[np.uint8]) -> tuple[NDArray[np.intp], NDArray[np.floa
     width, flat = tones.shape[1], tones.ravel()
     steps = np.asarray(cv2.absdiff(tones[:-1], tones[1:]))
     steps[:, 0] = steps[:, -1] = 0
-    contrast = CONTRAST if np.count_nonzero(steps > CONTRAST) < 1000 + MAX_EDGE_SHARE * steps.size else STRONG_CONTRAST
-    at = np.flatnonzero(steps > contrast)
+    for contrast in (CONTRAST, STRONG_CONTRAST):
+        at = np.flatnonzero(steps > contrast)
+        if len(at) < 1000 + MAX_EDGE_SHARE * steps.size:
+            break
     starts = np.flatnonzero(np.diff(at, prepend=-2) != 1)
     lengths = np.diff(starts, append=len(at))
     length, along = np.repeat(lengths, lengths), np.arange(len(at)) - np.repeat(starts, lengths)

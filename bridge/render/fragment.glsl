@@ -85,10 +85,12 @@ void main() {
 #elif defined(STOPS_LIGHT)
     result = vec4(0.0, 0.0, 0.0, on_map.z);
 #elif defined(CATCHES)
-    vec3 shadow = texture(shadow_map, on_map.xy).rgb;  // its darkness, and the heights between which it falls
+    // The darkness on furniture, the heights between which that falls, and the darkness on the floor.
+    vec4 shadow = texture(shadow_map, on_map.xy);
     float lit_side = smoothstep(0.0, 0.25, dot(unit(facing), TO_KEY) * (gl_FrontFacing ? 1.0 : -1.0));
-    float darkness = shadow.r * lit_side * step(shadow.g, on_map.z) * step(on_map.z, shadow.b);
-    result = vec4(darkness, darkness * step(behind.x, 0.5), 0.0, 0.0);
+    float on_furniture = shadow.r * lit_side * step(shadow.g, on_map.z) * step(on_map.z, shadow.b) * TINT.r;
+    float darkness = on_furniture + shadow.a * (1.0 - TINT.r);  // the floor is tinted black
+    result = vec4(darkness, on_furniture * step(behind.x, 0.5), 0.0, darkness);  // green is in front of the wearers
 #else
     #if defined(LIT) && defined(TEXTURE)
     vec3 colour = lit(to_linear(sampled.rgb) * painted.rgb);

@@ -141,7 +141,8 @@ def unit(vectors: Floats) -> Floats:
 
 def normal_matrices(linear: Floats) -> Floats:
     """The inverse transpose but for its size, which a flattened thing has too."""
-    cofactors = np.cross(linear[..., (1, 2, 0), :], linear[..., (2, 0, 1), :])
+    wrapped = linear[..., (1, 2, 0, 1), :][..., (1, 2, 0, 1)]
+    cofactors = wrapped[..., :3, :3] * wrapped[..., 1:, 1:] - wrapped[..., :3, 1:] * wrapped[..., 1:, :3]
     size = np.maximum(np.abs(cofactors).max(axis=(-2, -1)), 1e-300)
     return np.asarray(cofactors / np.where(np.linalg.det(linear) < 0, -size, size)[..., None, None])
 

@@ -13,7 +13,8 @@ class Quality(IntEnum):
 
 
 class Effort(NamedTuple):
-    samples: int  # in each pixel; with none, edges are smoothed afterwards
+    samples: int  # in each pixel
+    multisampled_up_to: float  # pixels in a tile; a larger one has its edges smoothed afterwards
     scale: float  # of the content's resolution
     blends_mipmaps: bool
     detail_maps: bool  # normal and occlusion maps
@@ -21,17 +22,22 @@ class Effort(NamedTuple):
     shadow_step: int  # picture pixels across one of a shadow's; 0 for no shadows
     shadow_side: int  # the most texels across a view from the light
 
+    def samples_for(self, size: tuple[int, int]) -> int:
+        return self.samples if size[0] * size[1] <= self.multisampled_up_to else 0
 
-NEVER = float("inf")
+
+ANY = float("inf")
+# In software, multisampling costs more than all else together. Small things need it most, and cost least.
 EFFORTS = {
-    Quality.BEST: Effort(4, 1, True, True, NEVER, 2, 384),
-    Quality.LIVE: Effort(4, 1, False, True, 4000, 3, 192),
-    Quality.REDUCED: Effort(0, 1, False, True, 2000, 4, 128),
-    Quality.LOW: Effort(0, 0.7, False, False, 500, 6, 96),
-    Quality.LOWEST: Effort(0, 0.5, False, False, 0, 0, 0),
+    Quality.BEST: Effort(4, ANY, 1, True, True, ANY, 2, 384),
+    Quality.LIVE: Effort(4, 40_000, 1, False, True, 4000, 3, 160),
+    Quality.REDUCED: Effort(4, 4000, 0.8, False, True, 2000, 4, 112),
+    Quality.LOW: Effort(0, 0, 0.6, False, False, 500, 6, 80),
+    Quality.LOWEST: Effort(0, 0, 0.45, False, False, 0, 0, 0),
 }
 # A graphics card has time to spare for these.
 CARD_EFFORTS = EFFORTS | {
     Quality.BEST: EFFORTS[Quality.BEST]._replace(samples=8),
-    Quality.LIVE: EFFORTS[Quality.LIVE]._replace(blends_mipmaps=True, lit_by_vertex_from=NEVER),
+    Quality.LIVE: Effort(4, ANY, 1, True, True, ANY, 3, 256),
+    Quality.REDUCED: Effort(4, ANY, 1, True, True, ANY, 4, 112),
 }

@@ -20,7 +20,7 @@ from nreal_observer.bridge.render.light import Light
 from nreal_observer.bridge.render.model import Item, unit
 from nreal_observer.bridge.render.painter import Painter
 from nreal_observer.bridge.render.programs import Job
-from nreal_observer.bridge.render.quality import CARD_EFFORTS, EFFORTS, Effort, Quality
+from nreal_observer.bridge.render.quality import CARD_EFFORTS, EFFORTS, Quality
 from nreal_observer.bridge.render.shadows import Room, Shadows, past_wearers
 from nreal_observer.bridge.render.view import View, around, tiles_of
 from nreal_observer.bridge.render.warp import Warp
@@ -31,6 +31,7 @@ TILE_OVERHEAD = 25_000  # pixels
 SMALL_SIDE = 44  # pixels, up to which a mesh's coarse form is drawn
 WEARER_DEPTH = 0.08  # metres over which a thing fades as it passes into a wearer
 MAX_WEARERS = 4  # in one tile: a texture's channels
+NOTHING = Batch([])
 
 
 @dataclass(frozen=True)
@@ -124,16 +125,21 @@ class Renderer:
         context, painter, effort = self._context, self._painter, self._efforts[setting.quality]
         width, height = (math.ceil(side * effort.scale) for side in area.size)
         hidden = self._lend_wearers(area, (width, height), members, batch, view, cutouts)
-        canvas = self._canvases.begin((width, height), effort.samples)
-        painter.share(clip_from_anchor=view.clip_from_anchor(area))
+        canvas = self._canvases.begin((width, height), samples := effort.samples_for((width, height)))
+        furniture, boxes = setting.room.furniture if setting.room else NOTHING, batch.corners[list(members)]
+        hiding = _may_hide(furniture, area, boxes, view) if len(furniture) else []
+        painter.share(clip_from_anchor=view.clip_from_anchor(area, np.vstack([boxes, furniture.corners[hiding]])))
         context.enable_only(moderngl.DEPTH_TEST)
         context.depth_func = "<="
-        if setting.room and len(furniture := setting.room.furniture):
-            context.polygon_offset = (1.0, 4.0)  # so that what lies flat on a table shows
-            painter.paint_all(furniture, _may_hide(furniture, area, batch.corners[list(members)], view), Job.HIDES)
+        if hiding:
+            context.polygon_offset = (1.0, 16.0)  # so that what lies flat on a table shows
+            painter.paint_all(furniture, hiding, Job.HIDES)
             context.polygon_offset = (0.0, 0.0)
         self._paint_in_order(canvas, members, hidden, batch, view)
-        return _finished(self._canvases.read(), area, effort)
+        rgba = self._canvases.read()
+        if not samples:
+            smooth_edges(rgba)
+        return rgba if effort.scale == 1 else np.asarray(cv2.resize(rgba, area.size), np.uint8)
 
     def _paint_in_order(
         self, canvas: moderngl.Framebuffer, members: dict[int, Rectangle], hidden: set[int], batch: Batch, view: View
@@ -213,9 +219,3 @@ def _may_hide(furniture: Batch, area: Rectangle, boxes: Floats, view: View) -> l
         for at, shown in enumerate(view.areas_of(furniture.corners))
         if shown and shown.within(area) and furniture.corners[at, :, 1].max() > lowest + 1e-4
     ]
-
-
-def _finished(rgba: NDArray[np.uint8], area: Rectangle, effort: Effort) -> NDArray[np.uint8]:
-    if not effort.samples:
-        smooth_edges(rgba)
-    return rgba if effort.scale == 1 else np.asarray(cv2.resize(rgba, area.size), np.uint8)

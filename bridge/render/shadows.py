@@ -6,7 +6,6 @@ more the higher it is. The real surfaces are then drawn with that picture on the
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import cv2
 import moderngl
@@ -17,6 +16,7 @@ from nreal_observer.bridge.matte.cutout import Cutout
 from nreal_observer.bridge.render.batch import Batch
 from nreal_observer.bridge.render.canvases import Canvases
 from nreal_observer.bridge.render.drawing import Shadow, matte_of
+from nreal_observer.bridge.render.edges import smooth_edges
 from nreal_observer.bridge.render.layer import Rectangle
 from nreal_observer.bridge.render.light import Light
 from nreal_observer.bridge.render.model import CORNERS, Item, matrix_of, unit
@@ -35,10 +35,16 @@ FLOOR_SIZE = 120.0
 TILE_OVERHEAD = 150_000  # pixels
 
 
-@dataclass(frozen=True)
 class Room:
-    floor: float
-    furniture: Batch
+    """The real surfaces."""
+
+    def __init__(self, floor: float, furniture: Sequence[Item] = ()) -> None:
+        self.floor = floor
+        self.ground = Batch([Item((plane(),), matrix_of(Pose((0, floor, 0)), FLOOR_SIZE), tint=(0, 0, 0, 1))])
+        self.furniture = Batch(furniture)
+        # Two opposite corners of each. Past a few, one box stands for all the furniture.
+        boxes = self.furniture.corners if len(self.furniture) <= 6 else self.furniture.corners.reshape(1, -1, 3)
+        self.bounds = [(box.min(axis=0), box.max(axis=0)) for box in (*self.ground.corners, *boxes)]
 
 
 class Shadows:
@@ -46,16 +52,13 @@ class Shadows:
         self._context = context
         self._canvases = canvases
         self._painter = painter
-        self._plane = (plane(),)
 
     def tiles(self, batch: Batch, room: Room, light: Light, view: View) -> list[tuple[Rectangle, list[int]]]:
         """Where in the ideal image shadows may fall, and from which meshes."""
         casters = [index for index, item in enumerate(batch.items) if item.shadow]
         if not casters:
             return []
-        floor = _floor_matrix(room, view)[:3] @ np.array([(-0.5, 0, -0.5, 1), (0.5, 0, 0.5, 1)]).T
-        surfaces = [floor.T, *((box.min(axis=0), box.max(axis=0)) for box in room.furniture.corners)]
-        found = zip(*(_areas_on(batch.corners[casters], *ends, light, view) for ends in surfaces), strict=True)
+        found = zip(*(_areas_on(batch.corners[casters], *ends, light, view) for ends in room.bounds), strict=True)
         areas = [around(some) if (some := [area for area in each if area]) else None for each in found]
         return [(area, [casters[at] for at in members]) for area, members in tiles_of(areas, TILE_OVERHEAD)]
 
@@ -67,13 +70,19 @@ class Shadows:
         painter.lend("shadow_map", self._map(batch, casters, room, light, view, effort))
         width, height = (-(-side // step) for side in area.size)
         padded = Rectangle(area.left, area.top, area.left + width * step, area.top + height * step)
-        self._canvases.begin((width, height))
-        painter.share(clip_from_anchor=view.clip_from_anchor(padded))
+        self._canvases.begin(
+            (width, height), samples := effort.samples_for((width, height)) * bool(len(room.furniture))
+        )
+        painter.share(
+            clip_from_anchor=view.clip_from_anchor(padded, np.vstack([room.ground.corners, room.furniture.corners]))
+        )
         self._context.enable_only(moderngl.NOTHING)
-        painter.paint(Batch([Item(self._plane, _floor_matrix(room, view))]), 0, Job.CATCHES, culled="back")
+        painter.paint(room.ground, 0, Job.CATCHES, culled="back")
         self._context.enable(moderngl.DEPTH_TEST)
         painter.paint_all(room.furniture, range(len(room.furniture)), Job.CATCHES)
         small = self._canvases.read()
+        if len(room.furniture) and not samples:
+            smooth_edges(small)  # the furniture's
 
         x, y, across, down = cv2.boundingRect(cv2.extractChannel(small, 0))
         left, top, right, bottom = max(x - 1, 0), max(y - 1, 0), min(x + across + 1, width), min(y + down + 1, height)
@@ -87,8 +96,8 @@ class Shadows:
         self, batch: Batch, casters: list[int], room: Room, light: Light, view: View, effort: Effort
     ) -> NDArray[np.float32]:
         toward, softness, corners = light.direction, light.style.softness, batch.corners[casters].reshape(-1, 3)
-        sideways = unit(np.cross(toward, (0, 0, 1.0)))
-        axes = np.array([sideways, np.cross(toward, sideways), toward])
+        x, y, z = toward.tolist()
+        axes = unit(np.array([(y, -x, 0), (x * z, y * z, -x * x - y * y), toward]))
         low, high = (corners @ axes.T).min(axis=0), (corners @ axes.T).max(axis=0)
         drop = min(max(corners[:, 1].max() - room.floor, 0) / toward[1], MAX_DROP)
         pixel = np.linalg.norm((corners.mean(axis=0) - view.eye), axis=-1) / view.lens.fx
@@ -120,10 +129,12 @@ class Shadows:
         gap = np.maximum(1 - underside - ground, 0) * np.float32(span)
         # What lies flat on the surface has no shadow, and what is high has a paler one.
         cover *= ((top - ground) * np.float32(span / texel)).clip(0, 1) * (1 - gap / MAX_DROP).clip(0, 1) ** 2
-        darkness = _blurred(cover * light.style.shadow, gap * np.float32(softness / texel))
-        darkness[[0, -1]] = darkness[:, [0, -1]] = 0
+        cover, sigmas = cover * light.style.shadow, gap * np.float32(softness / texel)
+        darkness = _blurred(cover, sigmas)
         slack = np.float32((4 * texel / toward[1] + 0.02) / span)
-        return np.asarray(cv2.merge([darkness, stop - slack, nearby_top + slack, darkness]), np.float32)
+        is_stopped = stop > floor + slack
+        on_floor = _blurred(cover * ~is_stopped, sigmas) if is_stopped.any() else darkness
+        return np.asarray(cv2.merge([darkness, stop - slack, nearby_top + slack, on_floor]), np.float32)
 
 
 def past_wearers(area: Rectangle, pixels: NDArray[np.uint8], cutouts: Sequence[Cutout]) -> Shadow:
@@ -133,10 +144,6 @@ def past_wearers(area: Rectangle, pixels: NDArray[np.uint8], cutouts: Sequence[C
         darkness = cv2.multiply(darkness, cv2.bitwise_not(matte_of(cutouts, area)), scale=1 / 255)
         darkness = cv2.max(darkness, in_front[0]) if in_front else darkness
     return Shadow(area, np.asarray(darkness, np.uint8))
-
-
-def _floor_matrix(room: Room, view: View) -> Floats:
-    return matrix_of(Pose((view.eye[0], room.floor, view.eye[2])), FLOOR_SIZE)
 
 
 def _areas_on(boxes: Floats, low: Floats, high: Floats, light: Light, view: View) -> Iterator[Rectangle | None]:
@@ -161,4 +168,5 @@ def _blurred(cover: NDArray[np.float32], sigmas: NDArray[np.float32]) -> NDArray
         if share.any():
             side = 2 * math.ceil(REACH * sigma) + 1
             total += cv2.GaussianBlur(share, (side, side), sigma, borderType=cv2.BORDER_CONSTANT)
+    total[[0, -1]] = total[:, [0, -1]] = 0  # which is what all beyond the map takes
     return np.minimum(total, cover.max())

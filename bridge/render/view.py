@@ -12,7 +12,7 @@ from nreal_observer.calibration.axes import OPENCV_FROM_CAMERA
 from nreal_observer.calibration.lens import Floats, Lens
 from nreal_observer.calibration.pose import Pose
 
-NEAR, FAR = 0.02, 200.0  # metres
+NEAR = 0.02  # metres
 BOX_EDGES = np.array([pair for pair in combinations(range(8), 2) if (pair[0] ^ pair[1]).bit_count() == 1])
 
 
@@ -48,13 +48,15 @@ class View:
         tight = self._areas(points.T[None])[0]
         return tight and tight.within(area)
 
-    def clip_from_anchor(self, area: Rectangle) -> Floats:
-        """The lens's pixel centres are whole numbers, where OpenGL's are halves."""
-        lens, (width, height) = self.lens, area.size
+    def clip_from_anchor(self, area: Rectangle, boxes: Floats) -> Floats:
+        """Its range of depth fits the boxes, so that faces which lie close keep their order at any distance."""
+        lens, (width, height), depths = self.lens, area.size, self.seen(boxes)[..., 2]
+        near, far = max(depths.min() / 2, NEAR), max(2 * depths.max(), 2 * NEAR)
+        # The lens's pixel centres are whole numbers, where OpenGL's are halves.
         projection = [
             [2 * lens.fx / width, 0, 2 * (lens.cx + 0.5 - area.left) / width - 1, 0],
             [0, 2 * lens.fy / height, 2 * (lens.cy + 0.5 - area.top) / height - 1, 0],
-            [0, 0, (FAR + NEAR) / (FAR - NEAR), -2 * FAR * NEAR / (FAR - NEAR)],
+            [0, 0, (far + near) / (far - near), -2 * far * near / (far - near)],
             [0, 0, 1, 0],
         ]
         return np.array(projection) @ self.matrix
@@ -86,14 +88,19 @@ def tiles_of(areas: Sequence[Rectangle | None], overhead: int) -> list[tuple[Rec
     for index, area in enumerate(areas):
         if area is None:
             continue
-        members, at = [index], 0
-        while at < len(tiles):
-            other = tiles[at][0]
-            left, top = min(area.left, other.left), min(area.top, other.top)
-            both = Rectangle(left, top, max(area.right, other.right), max(area.bottom, other.bottom))
-            if pixels_in(both) <= pixels_in(area) + pixels_in(other) + overhead or area.within(other):
-                area, members, at = both, tiles.pop(at)[1] + members, 0
+        (left, top, right, bottom), members, at = area, [index], 0
+        while at < len(tiles):  # in plain numbers, as it runs for every pair
+            x0, y0, x1, y1 = tiles[at][0]
+            if x0 <= left and y0 <= top and right <= x1 and bottom <= y1:
+                tiles[at][1].extend(members)
+                break
+            width, height = max(right, x1) - min(left, x0), max(bottom, y1) - min(top, y0)
+            waste = width * height - (right - left) * (bottom - top) - (x1 - x0) * (y1 - y0)
+            if waste <= overhead or (left < x1 and x0 < right and top < y1 and y0 < bottom):
+                left, top = min(left, x0), min(top, y0)
+                right, bottom, members, at = left + width, top + height, tiles.pop(at)[1] + members, 0
             else:
                 at += 1
-        tiles.append((area, members))
+        else:
+            tiles.append((Rectangle(left, top, right, bottom), members))
     return tiles

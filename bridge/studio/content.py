@@ -68,7 +68,7 @@ class Content:
                 scale = tuple(np.multiply(piece.scale, piece.size or (1, 1, 1)))
                 matrix = _placing(piece.model, piece.position, piece.rotation, scale)
                 furniture.append(Item(meshes, matrix, model_from_meshes=placings))
-        self.room = Room(scene.floor, Batch(furniture))
+        self.room = Room(scene.floor, furniture)
         self._models.keep_only({*PRIMITIVES, *map(str, scene.model_files())})
 
     def is_placeholder(self, key: str) -> bool:

@@ -1,9 +1,60 @@
+from contextlib import suppress
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from nreal_observer.bridge.scene import read_scene
 from nreal_observer.calibration.errors import UserError
 
 BALL = '[object.Ball]\nmodel = "sphere"\n'
+RULE = BALL + 'fields = ["transform", "int score"]\n[[object.Ball.when]]\n'
+WHOLE = """format_version = 1
+look = "hologram"
+[headset]
+yaw = 90
+[input]
+ray = true
+[light]
+direction = [0, 1, 0]
+[matte]
+method = "chroma"
+[[furniture]]
+model = "plane"
+size = [1, 2]
+[object.Ball]
+fields = ["transform", "int score"]
+model = "sphere"
+scale = 2
+play = "hold"
+label = "{score}"
+scale_from = "score"
+[[object.Ball.when]]
+flag = "grabbed"
+visible = false
+[[object.Ball.when]]
+value = "score"
+equals = 3
+clip = 1
+"""
+ODD = [
+    "nan",
+    "-inf",
+    "1e308",
+    "-1",
+    "0",
+    "9" * 30,
+    "true",
+    '""',
+    '"{²}"',
+    '"\\u0000"',
+    "[]",
+    "[[1]]",
+    "[1, 2, 3]",
+    "{}",
+    "[{}]",
+]
+ODD += ["1979-05-27", '"int int"', '["skip:9 x", " "]', '"' + "9" * 5000 + '"']
 
 
 def test_keys_may_be_in_any_case_but_object_keys_are_exact(write):
@@ -57,6 +108,21 @@ def test_a_headsets_own_alignment_comes_before_the_common_one(write, text, own, 
         (BALL + 'fields = ["transfrom"]', "Did you mean 'transform'"),
         (BALL + 'fields = ["transform", "skip"]', "skip:12"),
         (BALL + 'fields = ["int"]', "no 'transform'"),
+        ("[headset]\nposition = [50, 0, 100]", r"'position' should be .* \(50 cm is 0.5\)"),
+        ("[[furniture]]\nsize = [120, 75, 60]", r"number 1: 'size' .* \(75 cm is 0.75\)"),
+        ("[[furniture]]\nsise = [1, 1, 1]", "Did you mean 'size'"),
+        ("[furniture]\nsize = [1, 1, 1]", r"written \[\[furniture\]\]"),
+        ("[light]\ndirection = [0, -1, 0]", "should point up"),
+        ("[light]\nshadows = 0.5", "Did you mean 'shadow'"),
+        ("format_version = 2", "newer release"),
+        (BALL + "label_size = 5", "5 cm is 0.05"),
+        (BALL + "[object.Ball.when]", "double brackets"),
+        (RULE + 'color = "#fff"', "'when' number 1: needs one cause"),
+        (RULE + 'rpc = "Hit"', "changes nothing"),
+        (RULE + 'flag = "grabed"\nscale = 2', "Did you mean 'grabbed'"),
+        (RULE + 'value = "scor"\nscale = 2', "Did you mean 'score'"),
+        (RULE + "value = 1\nabove = 2\nscale = 2", "cannot use field '1', a transform"),
+        (BALL + 'label = "{score}"', "'label' asks for field 'score'"),
         (BALL + 'Model = "cube"', "given twice"),
         (BALL.replace("sphere", "shpere"), "Did you mean 'sphere'"),
         (BALL.replace("sphere", r"C:\temp\new.glb"), "Windows paths"),
@@ -68,3 +134,18 @@ def test_a_headsets_own_alignment_comes_before_the_common_one(write, text, own, 
 def test_a_broken_file_is_named_with_its_fault(write, text, complaint):
     with pytest.raises(UserError, match=f"scene.toml: .*{complaint}"):
         read_scene(write("scene.toml", text))
+
+
+def test_another_letter_case_a_bom_and_crlf_read_the_same(write):
+    shouted = WHOLE.upper().replace("BALL", "Ball").replace("TRUE", "true").replace("FALSE", "false")
+    assert read_scene(write("a.toml", "\ufeff" + shouted.replace("\n", "\r\n"))) == read_scene(write("b.toml", WHOLE))
+
+
+@settings(max_examples=150)
+@given(st.dictionaries(st.integers(0, WHOLE.count("\n") - 1), st.sampled_from(["", *ODD]), max_size=2))
+def test_odd_values_anywhere_are_read_or_refused(write, changes):
+    lines = WHOLE.splitlines()
+    for at, value in changes.items():
+        lines[at] = value and f"{lines[at].partition('=')[0].strip('[]')} = {value}"
+    with suppress(*[UserError] * bool(changes)):
+        assert read_scene(write("scene.toml", "\n".join(lines))).floor == 0

@@ -8,6 +8,8 @@ from PIL import Image
 from nreal_observer.bridge.render.gltf.loader import load_gltf
 from nreal_observer.bridge.render.model import Item
 from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.lens import Lens
+from nreal_observer.calibration.pose import Pose, from_degrees
 from support.drawing import draw
 
 QUADRANTS = [[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 0)]]
@@ -115,3 +117,36 @@ def test_a_draco_box_looks_like_the_plain_one(shared, renderer):
     )
     assert plain.any()
     assert np.abs(plain.astype(int) - packed).mean() < 0.5
+
+
+@pytest.mark.parametrize("axis", range(6))
+def test_each_arrow_of_the_orientation_test_points_at_its_target(shared, renderer, axis):
+    """An arrow and its target share a colour, and the arrow turns about the middle of its face."""
+    turn = [{"y": 90}, {"x": -90}, {}, {"y": -90}, {"x": 90}, {"y": 180}][axis]
+    model, _ = load_gltf(shared / "data/gltf/OrientationTest.glb")
+    camera = Pose(rotation=from_degrees(**turn)) @ Pose((0, 0, 100))
+    picture = draw(renderer, [Item(model, np.eye(4), unlit=True)], Lens.centred(400, 400, 3200), camera).astype(int)
+    channels = (np.arange(3) == axis % 3) == (axis < 3)  # red, green, blue; then cyan, magenta, yellow
+    coloured = (picture[..., channels].min(axis=2) > 150) & (picture[..., ~channels].max(axis=2) < 60)
+    coloured[:35] = coloured[-35:] = coloured[:, :35] = coloured[:, -35:] = False
+    rows, columns = np.nonzero(coloured)
+    points = (columns - 199.5) + 1j * (rows - 199.5)
+    arrow, target = points[np.abs(points) < 95], points[np.abs(points) > 105]
+    error = np.degrees(np.angle(arrow.mean() / target.mean()))
+    print(f"{error:.2f} degrees")
+    assert abs(error) < 1.5
+
+
+def test_the_alpha_test_shows_its_ticks_and_cuts_each_card_at_its_arrow(shared, renderer):
+    """Each card's alpha runs from 0 at row 110 to 1 at row 347."""
+    model, _ = load_gltf(shared / "data/gltf/AlphaBlendModeTest.glb")
+    view = Lens.centred(1400, 450, 15_000), Pose((0, 1.1, 100))
+    red, green, blue = draw(renderer, [Item(model, np.eye(4), unlit=True)], *view).astype(int).transpose(2, 0, 1)
+    assert not (red > green + 80).any()  # no cross, and no arrow that marks a wrong cut
+    assert all((green > red + 60)[380:400, left : left + 40].any() for left in (290, 515))
+
+    opaque, blended, *cut = ((blue - red)[:, left : left + 90].max(axis=1) for left in (225, 450, 675, 900, 1125))
+    assert opaque[115:345].min() > 100
+    for column, cutoff in zip(cut, (0.25, 0.5, 0.75), strict=True):
+        assert np.argmax(column > 100) == pytest.approx(110 + 237 * cutoff, abs=2)
+    assert blended[[169, 228, 288]] / opaque[228] == pytest.approx([0.25, 0.5, 0.75], abs=0.12)

@@ -65,9 +65,7 @@ class Materials:
         material = Material(
             color=tuple(finite(surface.get("baseColorFactor", (1, 1, 1, 1)), 4).clip(0, 1).tolist()),
             # Without its map, a factor would make the whole surface glow, or turn it to metal.
-            emissive=tuple(
-                finite(entry.get("emissiveFactor", (0, 0, 0)), 3) * strength * ("emissive_map" not in lost)
-            ),
+            emissive=tuple(finite(entry.get("emissiveFactor", (0, 0, 0)), 3) * strength * ("emissive_map" not in lost)),
             metallic=_number(surface, "metallicFactor", 1) * ("surface_map" not in lost),
             roughness=_number(surface, "roughnessFactor", 1),
             unlit="KHR_materials_unlit" in extensions,
