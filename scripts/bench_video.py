@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from collections import deque
 from contextlib import closing, contextmanager
 from fractions import Fraction
@@ -22,6 +23,7 @@ from nreal_observer.bridge.outputs.layers import LayerWriter
 from nreal_observer.bridge.outputs.live.programme import Programme
 from nreal_observer.bridge.outputs.mp4 import Mp4Writer
 from nreal_observer.bridge.outputs.yuv import to_yuv
+from nreal_observer.calibration.sound_sync import offset_between_sounds
 from nreal_observer.devices.cameras.camera import Picture, Sound
 from nreal_observer.devices.cameras.decoding import to_rgb
 from nreal_observer.devices.cameras.video_file import VideoFile
@@ -101,6 +103,19 @@ def finish_an_hour(folder):
     print(f"finishing an hour ({megabytes:.0f} MB): {seconds:.2f} s by the clock; {kind} is first, {size / 1e6:.1f} MB")
 
 
+def sync_an_hour():
+    random, rate = np.random.default_rng(1), 16_000
+    loudness = (random.random(3700 * 8) ** 4).astype(np.float32)
+    sound = (random.standard_normal((len(loudness), rate // 8), np.float32) * 3000 * loudness[:, None]).astype(np.int16)
+    a, b = sound.ravel()[: 3600 * rate], sound.ravel()[100 * rate :]
+    tracemalloc.start()
+    with timed("matching two hour-long sounds", 1):
+        offset_ns, _ = offset_between_sounds(a, b, rate)
+    print(
+        f"  {offset_ns / 1e9:.4f} s for 100 s, in {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB besides the sounds"
+    )
+
+
 def main(clip):
     cv2.setNumThreads(1)
     with closing(VideoFile(clip)) as file, tempfile.TemporaryDirectory() as folder:
@@ -108,6 +123,7 @@ def main(clip):
         write(Path(folder), [Picture(rgb, number * 10**9 // 30) for number, rgb in enumerate(frames)])
         read(Path(folder))
         finish_an_hour(Path(folder))
+    sync_an_hour()
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ LayerFormat = Literal["prores", "png"]
 
 FORMAT_VERSION = 1
 NAMES = ("plate", "content", "matte")
+BAND = 64  # rows at a time, so that the floats stay few
 
 
 class LayerWriter:
@@ -70,6 +71,11 @@ class LayerWriter:
 
 def straight(content: Pixels, plate: Pixels) -> Pixels:
     """Straight alpha cannot add light. Content that does is made opaque enough to look the same over this plate."""
+    bands = (slice(top, top + BAND) for top in range(0, len(content), BAND))
+    return np.concatenate([_straight_band(content[band], plate[band]) for band in bands])
+
+
+def _straight_band(content: Pixels, plate: Pixels) -> Pixels:
     rgba = content.copy()
     red, green, blue, alpha = cv2.split(content)
     brightest = cv2.max(cv2.max(red, green), blue)

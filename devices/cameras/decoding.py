@@ -82,7 +82,7 @@ class Decoder:
         codec = track.codec_context
         codec.options = {"max_pixels": str(MAX_PIXELS * 9 // 8)}  # should the size change; FFmpeg counts its padding
         codec.thread_count = min(os.cpu_count() or 1, MAX_THREADS)
-        if may_lag and (codec.name == "hevc" or track.width * track.height > 1920 * 1088):
+        if may_lag and (codec.name == "hevc" or codec.width * codec.height > 1920 * 1088):
             codec.thread_type = "AUTO"
 
     def frames(self, hearing: tuple[SoundDecoder, Callable[[Sound], None]] | None = None) -> Iterator[av.VideoFrame]:

@@ -20,7 +20,7 @@ from nreal_observer.devices.cameras.camera import (
     drained,
 )
 from nreal_observer.devices.cameras.decoding import Decoder, SoundDecoder, stamp_of
-from nreal_observer.devices.cameras.tracks import frame_rate, open_input, sound_track, video_track
+from nreal_observer.devices.cameras.tracks import frame_rate, open_input, size_of, sound_track, video_track
 
 OPEN_TIMEOUT_S, READ_TIMEOUT_S = 8.0, 3.0
 OPTIONS = {
@@ -47,7 +47,7 @@ class StreamCamera:
         try:
             if track is None:
                 raise UserError(f"The camera {self.name} sends no video. Check its address.")
-            check_size(self.name, track.width, track.height)
+            check_size(self.name, *size_of(track))
         except UserError:
             self._container.close()
             raise

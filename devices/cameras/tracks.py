@@ -1,5 +1,6 @@
 """Opening a container, choosing its tracks, and what they say of themselves."""
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
@@ -25,6 +26,10 @@ def open_input(source: str, **options: Any) -> InputContainer:
 def fraction_of(ratio: Any) -> Fraction | None:
     """None for one that is unknown. PyAV has its own type for these from release 19."""
     return Fraction(ratio.numerator, ratio.denominator) if ratio and ratio.denominator else None
+
+
+def size_of(track: av.VideoStream) -> tuple[int, int]:
+    return track.codec_context.width, track.codec_context.height
 
 
 def frame_rate(track: av.VideoStream) -> Fraction:
@@ -59,7 +64,7 @@ def video_track(container: InputContainer) -> av.VideoStream | None:
     ]
     most = max((track.frames for track in tracks), default=0)
     moving = [track for track in tracks if not 0 < track.frames < most / 4]
-    return max(moving, key=lambda track: (track.width * track.height, _is_default(track)), default=None)
+    return max(moving, key=lambda track: (math.prod(size_of(track)), _is_default(track)), default=None)
 
 
 def sound_track(container: InputContainer) -> av.AudioStream | None:

@@ -18,6 +18,7 @@ from nreal_observer.devices.cameras.tracks import (
     frame_rate,
     is_steady,
     open_input,
+    size_of,
     sound_track,
     typical_rate,
     video_track,
@@ -35,7 +36,7 @@ class VideoFile:
         self.complaint: str | None = None  # once it has been read from start to end
         self._open: list[InputContainer] = []
         with self._opened() as (container, track):
-            check_size(str(path), track.width, track.height)
+            check_size(str(path), *size_of(track))
             self.frame_count = track.frames or None
             self.has_sound = sound_track(container) is not None
             self._format = container.format.name.partition(",")[0]

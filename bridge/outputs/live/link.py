@@ -16,7 +16,7 @@ from nreal_observer.calibration.errors import os_reason, printable
 
 BACKLOG_S = 4
 CONNECT_S, STALL_S = 15.0, 6.0
-RETRY_S = (0.5, 1.0, 2.0, 3.0)  # and the last for ever
+RETRY_S = (0.5, 1.0, 2.0)  # and the last for ever
 
 
 class Link:

@@ -19,7 +19,7 @@ from nreal_observer.devices.cameras.camera import MAX_SOUNDS, Picture, Sound
 
 WAITING_PICTURES = 4  # they even out the camera's jitter
 MAX_RATE = 60
-MAX_BEHIND_S = 1  # it catches up on less; after more, as when the laptop has slept, it goes on from where it was
+CATCH_UP_S, ASLEEP_S = 1, 10
 CLOSING_S = 1.0
 
 
@@ -82,8 +82,11 @@ class LiveOutputs:
         shown, number = self._pictures[0], 0
         start = time.monotonic()
         while not self._stopping.wait(max(start + number / self._rate - time.monotonic(), 0)):
-            if time.monotonic() - start - number / self._rate > MAX_BEHIND_S:
-                start = time.monotonic() - number / self._rate
+            behind_s = time.monotonic() - start - number / self._rate
+            if behind_s > ASLEEP_S:  # the laptop slept: go on as if it had not
+                start += behind_s
+            elif behind_s > CATCH_UP_S:  # it is too busy: leave frames out, so that viewers do not run dry
+                number += int(behind_s * self._rate)
             picture = self._pictures.popleft() if self._pictures else None
             shown = picture or shown
             for camera in self._cameras:

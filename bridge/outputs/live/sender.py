@@ -66,8 +66,9 @@ def send(url: str, rate: Fraction) -> None:
         av.open(url, "w", format=kind, container_options=_options_for(url)) as server,
     ):
         video, sound = source.streams.video[0], source.streams.audio[0]
+        width, height = video.codec_context.width, video.codec_context.height
         tracks = {
-            video.index: server.add_mux_stream("h264", rate=rate, width=video.width, height=video.height),
+            video.index: server.add_mux_stream("h264", rate=rate, width=width, height=height),
             sound.index: server.add_stream_from_template(sound),
         }
         start: int | None = None
