@@ -1,9 +1,11 @@
 """`nreal-observer track`."""
 
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from statistics import median
+from typing import TYPE_CHECKING
 
 import click
 from rich.console import Console
@@ -14,6 +16,9 @@ from nreal_observer.bridge.outputs.files import cannot_write, check_output
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.tum import format_line
 
+if TYPE_CHECKING:
+    from nreal_observer.calibration.tracking.tracker import Location, Tracker
+
 
 @click.command()
 @click.argument("video", type=FILE)
@@ -21,41 +26,100 @@ from nreal_observer.calibration.tum import format_line
 @board_option
 @click.option("--out", type=FILE, required=True, metavar="FILE.tum", help="Where to write the camera's path.")
 @click.option("--raw", is_flag=True, help="Solve each frame alone, from markers only.")
+@click.option("--map", "map_path", type=FILE, metavar="FILE.toml", help="Save the markers' places, as a board file.")
+@click.option("--save-lens", type=FILE, metavar="FILE.yaml", help="Save the lens that is solved from the video.")
 @force_option
-def track(video: Path, lens: str | None, board: Path | None, out: Path, raw: bool, force: bool) -> None:
+def track(
+    video: Path,
+    lens: str | None,
+    board: Path | None,
+    out: Path,
+    raw: bool,
+    map_path: Path | None,
+    save_lens: Path | None,
+    force: bool,
+) -> None:
     """Locate the camera in each frame of a video, or in a photo."""
     from nreal_observer.calibration.board_files import read_anchor
     from nreal_observer.calibration.lens_files import read_lens
-    from nreal_observer.calibration.tracking.solve import Located
+    from nreal_observer.calibration.tracking.hindsight import track_with_hindsight
     from nreal_observer.calibration.tracking.tracker import Tracker
     from nreal_observer.devices.cameras.video_file import VideoFile
 
+    if raw and (map_path or save_lens):
+        raise UserError("--raw learns nothing from one frame to the next. Leave it out to use --map or --save-lens.")
     # A path can be made again, so one is replaced without asking. Any other kind of file may be a recording.
     check_output(out, force or out.suffix.lower() == ".tum", inputs=[video, lens, board])
+    if map_path:
+        check_output(map_path, force, ".toml", inputs=[video, lens, board])
+    if save_lens:
+        check_output(save_lens, force, None if save_lens.suffix.lower() == ".yml" else ".yaml", [video, lens, board])
+    if out.absolute() in [path.absolute() for path in (map_path, save_lens) if path]:
+        raise UserError(f"{out}: is named for two outputs. Give --out a name of its own, ending in .tum.")
     reading = read_lens(lens) if lens else None
     if reading and reading.note:
         click.echo(reading.note, err=True)
     tracker = Tracker(read_anchor(board), reading, lambda text: click.echo(text, err=True), raw)
-    located: list[tuple[int, Located]] = []
-    reasons: Counter[str] = Counter()
     console = Console(stderr=True)
     with closing(VideoFile(video)) as file:
         quiet = not console.is_interactive
-        for picture in with_progress(file.pictures(), "Tracking", file.frame_count, console=console, disable=quiet):
-            location = tracker.track(picture.rgb, picture.t_ns)
-            if isinstance(location, Located):
-                located.append((picture.t_ns, location))
-            else:
-                reasons[location.reason] += 1
+        pictures = with_progress(file.pictures(), "Tracking", file.frame_count, console=console, disable=quiet)
+        frames = ((picture.t_ns, picture.rgb) for picture in pictures)
+        if raw:
+            summary = _write_path(((t_ns, tracker.track(rgb, t_ns)) for t_ns, rgb in frames), video, out)
+        else:
+            locations = track_with_hindsight(tracker, frames)
+            summary = _write_path(zip(locations.times_ns, locations, strict=True), video, out)
     if file.complaint:
         click.echo(file.complaint, err=True)
-    if not located:
+    click.echo(summary)
+    if map_path:
+        _save_map(tracker, map_path)
+    if save_lens:
+        _save_lens(tracker, save_lens)
+
+
+def _write_path(locations: Iterable[tuple[int, "Location"]], video: Path, out: Path) -> str:
+    from nreal_observer.calibration.tracking.solve import NotLocated
+
+    lines, errors_px = [], []
+    reasons: Counter[str] = Counter()
+    for t_ns, location in locations:
+        if isinstance(location, NotLocated):
+            reasons[location.reason] += 1
+        elif location.basis == "fading":
+            reasons["the camera was lost for a moment, which a render bridges"] += 1
+        else:
+            lines.append(format_line(t_ns, location.anchor_from_camera))
+            errors_px.append(location.error_px)
+    if not lines:
         raise UserError(f"{video}: the camera was not located in any frame: {reasons.most_common(1)[0][0]}.")
     try:
-        out.write_text("".join(format_line(t_ns, location.anchor_from_camera) for t_ns, location in located))
+        out.write_text("".join(lines), encoding="ascii")
     except OSError as error:
         raise cannot_write(out, error) from None
-    error_px = median(location.error_px for _, location in located)
-    click.echo(f"Located {len(located)} of {len(located) + reasons.total()} frames, to {error_px:.2f} px. Wrote {out}.")
-    for reason, count in reasons.most_common():
-        click.echo(f"Not located in {count}: {reason}.")
+    total = len(lines) + reasons.total()
+    summary = f"Located {len(lines)} of {total} frames, to {median(errors_px):.2f} px. Wrote {out}."
+    return "\n".join([summary, *(f"Not located in {count}: {reason}." for reason, count in reasons.most_common())])
+
+
+def _save_map(tracker: "Tracker", path: Path) -> None:
+    from nreal_observer.calibration.tracking.map_file import write_board
+
+    board = tracker.marker_map()
+    assert board is not None  # as a frame was located
+    write_board(path, board)
+    click.echo(f"Wrote {path}, with markers {', '.join(map(str, sorted(board.corners)))}.")
+    if unmapped := tracker.unmapped_markers():
+        click.echo(f"Seen but not mapped: {', '.join(map(str, unmapped))}. Walk past each while it lies still.")
+
+
+def _save_lens(tracker: "Tracker", path: Path) -> None:
+    from nreal_observer.calibration.lens_writer import write_lens
+
+    if tracker.learned_lens is None:
+        raise UserError(
+            f"{path}: was not written, as no lens was solved. Leave out --lens, and film a walk round the anchor."
+        )
+    write_lens(path, tracker.learned_lens)
+    click.echo(f"Wrote {path}, with a focal length of {tracker.learned_lens.fx:.1f} px.")

@@ -33,6 +33,14 @@ class Located:
     expected_cm: float = 0.0
 
 
+@dataclass(frozen=True)
+class NotLocated:
+    reason: str
+
+
+Location = Located | NotLocated
+
+
 def project(points: Floats, anchor_from_camera: Pose, lens: Lens) -> Floats:
     """The pixels of points in the anchor frame; NaN for those behind the camera."""
     matrix = np.array((OPENCV_FROM_CAMERA @ anchor_from_camera.inverse()).rows())
@@ -92,17 +100,18 @@ def _rms(sightings: list[Sighting], pose: Pose, lens: Lens) -> float:
     return error if np.isfinite(error) else np.inf
 
 
-def _solve(sightings: list[Sighting], lens: Lens, previous: Pose | None) -> Pose | None:
-    if not sightings:
-        return None
+def possible_poses(sightings: list[Sighting], lens: Lens) -> list[tuple[float, Pose]]:
+    """Each with its RMS error, the best first."""
     points = np.concatenate([sighting.points for sighting in sightings])
     rays = lens.unproject(np.concatenate([sighting.pixels for sighting in sightings]))
     usable = ~np.isnan(rays[:, 0])
-    fits = sorted(
-        ((_rms(sightings, pose, lens), pose) for pose in _candidates(points[usable], rays[usable], lens)),
-        key=lambda fit: fit[0],
-    )
-    if not fits or not np.isfinite(fits[0][0]):
+    fits = [(_rms(sightings, pose, lens), pose) for pose in _candidates(points[usable], rays[usable], lens)]
+    return sorted((fit for fit in fits if np.isfinite(fit[0])), key=lambda fit: fit[0])
+
+
+def _solve(sightings: list[Sighting], lens: Lens, previous: Pose | None) -> Pose | None:
+    fits = possible_poses(sightings, lens) if sightings else []
+    if not fits:
         return None
     if previous is None:
         return fits[0][1]

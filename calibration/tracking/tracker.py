@@ -1,33 +1,33 @@
 """Follows a camera from frame to frame."""
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
 
 import cv2
 import numpy as np
 
-from nreal_observer.calibration.board import Anchor, MarkerBoard, possible_prints
+from nreal_observer.calibration.board import Anchor, CharucoBoard, MarkerBoard, possible_prints
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.lens import Lens, LensReading, lens_for_picture
-from nreal_observer.calibration.tracking.detection import Detection, Detector, Image, Window
-from nreal_observer.calibration.tracking.solve import Located, locate, project
-from nreal_observer.calibration.units import MILLISECOND
+from nreal_observer.calibration.tracking.detection import Detector, Image
+from nreal_observer.calibration.tracking.fading import Fader
+from nreal_observer.calibration.tracking.flow import Shot
+from nreal_observer.calibration.tracking.follower import Follower, Step
+from nreal_observer.calibration.tracking.imaging import Optics
+from nreal_observer.calibration.tracking.lens_learning import LensLearning
+from nreal_observer.calibration.tracking.marker_map import MarkerMap
+from nreal_observer.calibration.tracking.single_frame import SingleFrame, why_not_located
+from nreal_observer.calibration.tracking.solve import Located, Location, NotLocated
+from nreal_observer.calibration.units import SECOND
 
-MEMORY_NS = 500 * MILLISECOND  # how long the last pose says anything about the next
-DARK_LEVEL = 30
-AGREEING_SHARE = 0.8
+__all__ = ["Located", "Location", "NotLocated", "Tracker"]
 
-
-@dataclass(frozen=True)
-class NotLocated:
-    reason: str
-
-
-Location = Located | NotLocated
+SOLVING = "No lens is known for this camera, so it is solved from the pictures. Walk a few steps round the anchor."
 
 
 class Tracker:
-    """With `raw`, each frame is solved alone. Otherwise the last pose narrows the search and settles a flat tilt."""
+    """With `raw`, each frame is solved alone, from the board's markers as it gives them."""
 
     def __init__(
         self,
@@ -37,15 +37,18 @@ class Tracker:
         raw: bool = False,
         lens_must_fit: bool = True,
     ) -> None:
+        self._anchor = anchor
         self._lens_must_fit = lens_must_fit
         self._reading = reading
         self._note = note
         self._raw = raw
-        self._anchor = anchor
-        self._detector, *self._other_prints = map(Detector, possible_prints(anchor))
-        self._has_warned = False
+        self._single = SingleFrame([Detector(layout) for layout in possible_prints(anchor)], note)
         self._lens: Lens | None = None
-        self._last: tuple[int, Located] | None = None
+        self._fader = Fader()
+        self._sightings: Counter[int] = Counter()
+        self._last_ns: int | None = None
+        self.follower: Follower | None = None
+        self.step: Step | None = None  # what became of the last picture
 
     def use_lens(self, reading: LensReading | None) -> None:
         """Another camera, zoom or remembered lens from now on. None means unknown."""
@@ -54,76 +57,79 @@ class Tracker:
     @property
     def learned_lens(self) -> Lens | None:
         """The lens solved from the pictures, once it can be trusted."""
-        return None
+        learning = self.follower.window.learning if self.follower and self._lens else None
+        return learning.optics.lens if learning and learning.is_trusted else None
 
     def marker_map(self) -> MarkerBoard | None:
-        return self._anchor if isinstance(self._anchor, MarkerBoard) else None
+        """The markers where they were found, extra ones too. None until the camera has been located."""
+        if self.follower is None or not self.follower.odometry.jury.ever_agreed:
+            return None
+        return MarkerBoard(self._anchor.dictionary, dict(self.follower.scene.markers.corners))
+
+    def unmapped_markers(self) -> list[int]:
+        """Those that were seen often enough to be real, but never from far enough apart while they lay still."""
+        mapped = self.follower.scene.markers.corners if self.follower else {}
+        return sorted(marker for marker, count in self._sightings.items() if count >= 10 and marker not in mapped)
 
     def track(self, rgb: Image, t_ns: int) -> Location:
         lens = self._lens_for(rgb.shape[1], rgb.shape[0])
         gray = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), dtype=np.uint8)
-        last = self._last[1] if self._last and t_ns - self._last[0] < MEMORY_NS else None
-        window = self._window(last) if last else None
-        detection = self._detector.detect(gray, lens, window)
-        if last and window and len(detection.markers) < last.markers:
-            detection = self._detector.detect(gray, lens)
-        located = locate(detection, lens, last.anchor_from_camera if last else None)
-        if (located.markers if located else 0) < AGREEING_SHARE * len(detection.markers):
-            located = self._reconsider(gray, lens, located, len(detection.markers))
-        if located is None:
-            return NotLocated(_reason(detection, gray))
-        if not self._raw:
-            self._last = (t_ns, located)
-        return located
+        if self._raw:
+            return self._single.locate(gray, lens)
+        if self._last_ns is not None and t_ns < self._last_ns - SECOND and self.follower:  # another clock
+            self.follower.change_lens(self.follower.window.learning)
+        seconds = 0.0 if self._last_ns is None else max((t_ns - self._last_ns) / SECOND, 0.001)
+        self._last_ns, shot = t_ns, Shot(gray)
+        follower = self._follower_for(gray, lens)
+        self.step = follower.step(shot, t_ns, seconds)
+        self._sightings.update(self.step.printed.markers)
+        if self.step.located:
+            return self._fader.found(self.step.located, shot, seconds)
+        if self.step.fix:
+            return NotLocated("one small marker does not show which way it tilts. Move closer, or show more markers")
+        if fading := self._fader.lost(shot, follower.odometry.twist, seconds):
+            return fading
+        seen = set(self.step.printed.markers)
+        known = seen & set(follower.scene.markers.corners)
+        return NotLocated(why_not_located(gray, bool(known), sorted(seen - known)))
 
-    def _reconsider(self, gray: Image, lens: Lens, located: Located | None, seen: int) -> Located | None:
-        """Many markers disagree. Perhaps the board was printed in another layout."""
-        for index, detector in enumerate(self._other_prints):
-            other = locate(detector.detect(gray, lens), lens)
-            if other and other.markers > (located.markers if located else 0):
-                self._other_prints[index], self._detector = self._detector, detector
-                return other
-        if located and not self._has_warned:
-            self._has_warned = True
-            self._note(
-                f"{seen - located.markers} of the {seen} markers in view do not lie as the board says, and are left "
-                "out. If that goes on, check their layout, --board and --lens."
-            )
-        return located
+    def _follower_for(self, gray: Image, lens: Lens) -> Follower:
+        """Until the board has been seen, a ChArUco's layout is open."""
+        follower = self.follower
+        if follower and (follower.odometry.jury.ever_agreed or not self._single.has_other_layouts):
+            return follower
+        if self._single.has_other_layouts:
+            self._single.locate(gray, lens)
+        detector = self._single.detector
+        if follower is None or follower.eyes.search.detector is not detector:
+            loose = frozenset() if isinstance(self._anchor, CharucoBoard) else self._anchor.loose
+            chess_corners = detector.charuco.points if detector.charuco else np.zeros((0, 3))
+            markers = MarkerMap(detector.corners, loose, chess_corners)
+            follower = self.follower = Follower(detector, markers, self._learning, self._note)
+        return follower
 
     def _lens_for(self, width: int, height: int) -> Lens:
         if self._lens is None or (self._lens.width, self._lens.height) != (width, height):
-            try:
-                self._lens, assumption = lens_for_picture(self._reading, width, height)
-            except UserError as error:
-                if self._lens_must_fit:
-                    raise
-                self._lens, assumption = Lens.typical(width, height), f"{error} Until then, a typical lens is assumed."
-            self._last = None
-            if assumption:
-                self._note(assumption)
+            self._learning = self._first_guess(width, height)
+            self._lens = self._learning.optics.lens
+            self._fader.forget()
+            if self.follower:
+                self.follower.change_lens(self._learning)
         return self._lens
 
-    def _window(self, last: Located) -> Window | None:
-        """Where the whole anchor was, with room to move; None if that is most of the picture."""
-        pixels = project(self._detector.outline, last.anchor_from_camera, last.lens)
-        if np.isnan(pixels).any():
-            return None
-        size = np.array([last.lens.width, last.lens.height])
-        margin = 0.05 * size.max()
-        low = np.clip(pixels.min(axis=0) - margin, 0, size).astype(int)
-        high = np.clip(pixels.max(axis=0) + margin, 0, size).astype(int)
-        if not 0 < np.prod(high - low) < 0.6 * np.prod(size):
-            return None
-        return int(low[0]), int(low[1]), int(high[0]), int(high[1])
-
-
-def _reason(detection: Detection, gray: Image) -> str:
-    if detection.markers:
-        return "the markers in view do not lie as the board says. Check their layout, --board and --lens"
-    if detection.foreign_ids:
-        ids = ", ".join(map(str, detection.foreign_ids[:6]))
-        return f"the markers in view ({ids}) are not on the board. Point at the anchor, or check --board"
-    if np.percentile(gray[::8, ::8], 99) < DARK_LEVEL:
-        return "the picture is black. Uncover the camera or add light"
-    return "no marker is in view. Point the camera at the anchor, or move closer"
+    def _first_guess(self, width: int, height: int) -> LensLearning:
+        if learned := self.learned_lens:
+            with suppress(UserError):  # another shape is another crop
+                lens, _ = lens_for_picture(LensReading.of(learned, "the solved lens"), width, height)
+                return LensLearning(Optics(lens), is_given=False)
+        is_given = self._reading is not None
+        try:
+            lens, assumption = lens_for_picture(self._reading, width, height)
+        except UserError as error:
+            if self._lens_must_fit:
+                raise
+            meanwhile = "a typical lens is assumed" if self._raw else "a typical lens is assumed, and then solved"
+            lens, assumption, is_given = Lens.typical(width, height), f"{error} Until then, {meanwhile}.", False
+        if assumption:
+            self._note(assumption if self._reading or self._raw else SOLVING)
+        return LensLearning(Optics(lens), is_given)
