@@ -10,10 +10,10 @@ from pathlib import Path
 from PIL import ImageFont
 
 SIZE = 44  # pixels
+FEW = 8
 NO_CHARACTER = "\U0010fffe"
 # Fonts that cover much, by the start of their file names on Linux, Windows and macOS.
-LIKELY = ("notosans-", "dejavusans.", "segoeui.", "arial.", "arial unicode", "notosanscjk", "msyh", "yugoth", "malgun")
-LIKELY += ("nirmala", "leelaw", "seguisym", "pingfang", "hiragino", "applesdgothic", "wqy", "droidsansfallback")
+LIKELY = ("notosans-", "dejavusans.", "segoeui.", "arial.", "arial unicode", "notosanscjk", "msyh", "yugoth", "malgun", "nirmala", "leelaw", "seguisym", "pingfang", "hiragino", "applesdgothic", "wqy", "droidsansfallback")
 ODD = ("bold", "italic", "oblique", "light", "thin", "black", "condensed", "mono", "serif")
 BLANK_FONTS = ("lastresort", "adobeblank")  # they claim every character
 
@@ -45,12 +45,12 @@ def font_for(letter: str) -> Font | None:
     if letter.isascii():
         return _built_in()
     script = unicodedata.name(letter, "?").split()[0].lower()
-    if (script, ord(letter) >> 7) in _not_found:
-        return None
-    for path in _files_for(script):
+    # Once a search of every font has failed, the letter's neighbours try only the likeliest.
+    block = (script, ord(letter) >> 7)
+    for path in _files_for(script)[: FEW if block in _not_found else None]:
         if (font := _opened(path)) and _has(font, letter):
             return font
-    _not_found.add((script, ord(letter) >> 7))  # or each of its neighbours would search every font again
+    _not_found.add(block)
     return None
 
 

@@ -61,8 +61,8 @@ class LightMeter:
         self._reading, self._read_ns = reading + (self._reading - reading) * kept, t_ns
 
     def light(self, style: LightStyle) -> Light:
-        room, bounce = self._reading.tolist()
-        return Light(style, tuple(room), tuple(bounce)) if style.match else Light(style)
+        room, bounce = ((red, green, blue) for red, green, blue in self._reading.tolist())
+        return Light(style, room, bounce) if style.match else Light(style)
 
 
 def _cast(colour: Floats, strength: float) -> Floats:

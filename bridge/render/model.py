@@ -94,7 +94,7 @@ class Mesh:
                 np.maximum.at(end, (x + right, y + up), sign * self.positions[:, 2])
         side, x, y = np.nonzero(np.isfinite(ends))
         across = low[:2] + np.column_stack([x, y]) * size[:2] / HULL_CELLS
-        return np.column_stack([across, ends[side, x, y] * (1 - 2 * side)])
+        return np.asarray(np.column_stack([across, ends[side, x, y] * (1 - 2 * side)]))
 
     @cached_property
     def outline_triangles(self) -> NDArray[np.int64]:
@@ -147,7 +147,7 @@ def normal_matrices(linear: Floats) -> Floats:
     return np.asarray(cofactors / np.where(np.linalg.det(linear) < 0, -size, size)[..., None, None])
 
 
-def matrix_of(pose: Pose, scale: float | Vector = 1.0) -> Floats:
+def matrix_of(pose: Pose, scale: float | Vector | Floats = 1.0) -> Floats:
     """Scales, then turns, then moves."""
     matrix = np.array(pose.rows(), dtype=np.float64)
     matrix[:3, :3] *= scale

@@ -29,7 +29,7 @@ class Effort(NamedTuple):
 ANY = float("inf")
 # In software, multisampling costs more than all else together. Small things need it most, and cost least.
 EFFORTS = {
-    Quality.BEST: Effort(4, ANY, 1, True, True, ANY, 2, 384),
+    Quality.BEST: Effort(4, 5e6, 1, True, True, ANY, 2, 384),
     Quality.LIVE: Effort(4, 40_000, 1, False, True, 4000, 3, 160),
     Quality.REDUCED: Effort(4, 4000, 0.8, False, True, 2000, 4, 112),
     Quality.LOW: Effort(0, 0, 0.6, False, False, 500, 6, 80),
@@ -37,7 +37,7 @@ EFFORTS = {
 }
 # A graphics card has time to spare for these.
 CARD_EFFORTS = EFFORTS | {
-    Quality.BEST: EFFORTS[Quality.BEST]._replace(samples=8),
+    Quality.BEST: EFFORTS[Quality.BEST]._replace(samples=8, multisampled_up_to=ANY),
     Quality.LIVE: Effort(4, ANY, 1, True, True, ANY, 3, 256),
     Quality.REDUCED: Effort(4, ANY, 1, True, True, ANY, 4, 112),
 }

@@ -31,6 +31,7 @@ from nreal_observer.calibration.pose import Pose
 BLURS = (0.9, 2.7, 8.1)  # sigmas, in texels
 REACH = 2.5  # sigmas
 MAX_DROP = 8.0  # metres; a shadow fades out on its way to falling this far
+MAX_CASTER = 16.0  # metres across; a larger thing is a sky or a backdrop, which would shade everything
 FLOOR_SIZE = 120.0
 TILE_OVERHEAD = 150_000  # pixels
 
@@ -55,7 +56,8 @@ class Shadows:
 
     def tiles(self, batch: Batch, room: Room, light: Light, view: View) -> list[tuple[Rectangle, list[int]]]:
         """Where in the ideal image shadows may fall, and from which meshes."""
-        casters = [index for index, item in enumerate(batch.items) if item.shadow]
+        sizes = np.ptp(batch.corners, axis=1).max(axis=1).tolist()
+        casters = [index for index, item in enumerate(batch.items) if item.shadow and sizes[index] < MAX_CASTER]
         if not casters:
             return []
         found = zip(*(_areas_on(batch.corners[casters], *ends, light, view) for ends in room.bounds), strict=True)
@@ -105,7 +107,7 @@ class Shadows:
         texel = 2 ** (math.ceil(2 * math.log2(texel)) / 2)  # in steps, and on a fixed grid, so that edges keep still
         margin = math.ceil(REACH * min(max(softness * drop / texel, BLURS[1]), BLURS[-1])) + 3
         start = (np.floor(low[:2] / texel) - margin) * texel
-        width, height = (np.ceil((high[:2] - start) / texel).astype(int) + margin).tolist()
+        width, height = (math.ceil((high[axis] - start[axis]) / texel) + margin for axis in (0, 1))
 
         bottom, span = low[2] - 2 * MAX_DROP, high[2] - low[2] + 4 * MAX_DROP
         map_from_anchor, extent = np.eye(4), np.array([width * texel, height * texel, span])
@@ -169,4 +171,4 @@ def _blurred(cover: NDArray[np.float32], sigmas: NDArray[np.float32]) -> NDArray
             side = 2 * math.ceil(REACH * sigma) + 1
             total += cv2.GaussianBlur(share, (side, side), sigma, borderType=cv2.BORDER_CONSTANT)
     total[[0, -1]] = total[:, [0, -1]] = 0  # which is what all beyond the map takes
-    return np.minimum(total, cover.max())
+    return np.asarray(np.minimum(total, cover.max()))

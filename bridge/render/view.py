@@ -59,7 +59,7 @@ class View:
             [0, 0, (far + near) / (far - near), -2 * far * near / (far - near)],
             [0, 0, 1, 0],
         ]
-        return np.array(projection) @ self.matrix
+        return np.asarray(np.array(projection) @ self.matrix)
 
     def _areas(self, points: Floats) -> list[Rectangle | None]:
         lens, depth = self.lens, np.maximum(points[..., 2], NEAR)

@@ -69,7 +69,7 @@ class Compositor:
         return self._renderer.render(list(content.items(placements, stage.assets, lens, camera)), lens, camera, setting)
 
     def keep_learning(self, rgb: NDArray[np.uint8], t_ns: int) -> None:
-        """For a picture that is not located."""
+        """For a picture that is not drawn on, so that the light is right when one is."""
         self._meter.read(rgb, t_ns)
 
     def draw_wearer_view(

@@ -106,10 +106,10 @@ class Content:
             if look.color is None and style.model in PRIMITIVES:
                 tint = (*(_tint(placement.color) if placement.color else _linear(PRIMITIVE_COLOR))[:3], look.opacity)
             meshes, placings = kind.rig.posed(look.playing)
-            matrix = matrix_of(placement.pose, tuple(scale * placement.scale)) @ kind.object_from_model
+            matrix = matrix_of(placement.pose, scale * placement.scale) @ kind.object_from_model
             yield Item(meshes, matrix, tint, style.unlit, style.shadow and not is_head(placement.key), placings)
         elif placement.parts is not None:
-            matrix = matrix_of(placement.pose, tuple(scale)) @ kind.object_from_model
+            matrix = matrix_of(placement.pose, scale) @ kind.object_from_model
             for part in placement.parts:
                 assert part.look
                 own = _tint(part.color)

@@ -33,7 +33,7 @@ class Cues:
         self.born_ns = t_ns if self.born_ns is None else min(self.born_ns, t_ns)
 
     def hear_call(self, t_ns: int, name: str) -> None:
-        calls = self.calls[name.lower()] = self.calls.pop(name.lower(), None) or Timeline()
+        calls = self.calls[name.lower()] = self.calls.pop(name.lower(), Timeline())
         calls.add(t_ns, t_ns)
         if len(self.calls) > MAX_NAMES:
             del self.calls[next(iter(self.calls))]
