@@ -1,10 +1,11 @@
 """Where one object was, at any time."""
 
 from bisect import bisect_right
-from dataclasses import dataclass
 from enum import Enum
 from itertools import pairwise
 from typing import Generic, TypeVar
+
+import msgspec
 
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.calibration.units import MILLISECOND
@@ -55,8 +56,8 @@ class Timeline(Generic[Value]):
 
     def forget_before(self, t_ns: int) -> None:
         """Drops what no lookup at or after this time can need."""
-        unneeded = max(bisect_right(self._times, t_ns) - 1, 0)
-        del self._times[:unneeded], self._values[:unneeded]
+        if (unneeded := bisect_right(self._times, t_ns) - 1) > 0:
+            del self._times[:unneeded], self._values[:unneeded]
 
 
 class Miss(Enum):
@@ -67,8 +68,7 @@ class Miss(Enum):
     JUMP = "just before a teleport or a change of origin"
 
 
-@dataclass(frozen=True, slots=True)
-class Sample:
+class Sample(msgspec.Struct, frozen=True, gc=False):  # far quicker to make than a dataclass, and there are many
     pose: Pose
     world: int = 0  # whose frame the pose is in
     flags: int | None = None  # they hold until the next sample, and are never blended

@@ -53,6 +53,8 @@ class PingClock:
         return statistics.median(ping.high - ping.low for ping in recent) / MILLISECOND if recent else None
 
     def _offset(self, pings: Sequence[_Ping], t_ns: int) -> int:
-        low = max(ping.low + round(self.drift * (t_ns - ping.t_ns)) for ping in pings)
-        high = min(ping.high + round(self.drift * (t_ns - ping.t_ns)) for ping in pings)
-        return (low + high) // 2
+        # From the first ping's offset, as a float could not hold a whole one to the nanosecond.
+        base, drift = pings[0].low, self.drift
+        low = max([least - base + drift * (t_ns - at_ns) for at_ns, least, _ in pings])
+        high = min([most - base + drift * (t_ns - at_ns) for at_ns, _, most in pings])
+        return base + round((low + high) / 2)

@@ -5,9 +5,10 @@ An app that sends on frame boundaries slips by a frame now and then, and never m
 """
 
 import math
-import statistics
 from collections import deque
+from collections.abc import Iterable
 from itertools import islice, pairwise
+from operator import sub
 from typing import Generic, TypeVar
 
 from nreal_observer.calibration.units import MILLISECOND, SECOND
@@ -93,22 +94,28 @@ class SendTimes(Generic[Item]):
 
     def _refit(self) -> None:
         """Of all lines under the points, the nearest to them is the edge of their lower hull below their middle."""
-        hull: list[tuple[int, int]] = []
-        for point in self._arrivals:
-            while len(hull) > 1 and _slope(hull[-2], hull[-1]) >= _slope(hull[-1], point):
-                hull.pop()
-            hull.append(point)
+        hull = _lower_hull(self._arrivals)
         middle = (hull[0][0] + hull[-1][0]) / 2
         start, end = next(edge for edge in pairwise(hull) if edge[1][0] >= middle)
-        period_ns = _slope(start, end)
+        period_ns = (end[1] - start[1]) / (end[0] - start[0])
         # An edge from before a step would undo it.
         is_after_step = self._period_ns is None or start[0] >= self._stepped_at
         self._origin = end if is_after_step else (self._count, self._on_line(self._count))
         self._period_ns = period_ns if SHORTEST_PERIOD_NS <= period_ns <= LONGEST_PERIOD_NS else None
         # Only the link can bring two samples closer than the app sends them. A low quantile is a gap with no slip.
-        gaps = sorted(later[1] - earlier[1] for earlier, later in pairwise(self._arrivals))
-        self._jitter_ns = 3 * statistics.fmean(max(gaps[len(gaps) // 3] - gap, 0) for gap in gaps)
+        times = [arrived_ns for _, arrived_ns in self._arrivals]
+        gaps = sorted(map(sub, times[1:], times))
+        low = len(gaps) // 3
+        self._jitter_ns = 3 * (low * gaps[low] - sum(gaps[:low])) / len(gaps)
 
 
-def _slope(a: tuple[int, int], b: tuple[int, int]) -> float:
-    return (b[1] - a[1]) / (b[0] - a[0])
+def _lower_hull(points: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    hull: list[tuple[int, int]] = []
+    for x, y in points:
+        while len(hull) > 1:
+            (x0, y0), (x1, y1) = hull[-2], hull[-1]
+            if (y1 - y0) * (x - x1) < (y - y1) * (x1 - x0):
+                break
+            hull.pop()
+        hull.append((x, y))
+    return hull

@@ -36,7 +36,7 @@ class Removed(Message, frozen=True):
     key: str
 
 
-class ObjectPose(msgspec.Struct, frozen=True, omit_defaults=True):
+class ObjectPose(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     id: int
     key: str
     position: Vector

@@ -9,7 +9,7 @@ from nreal_observer.bridge.nudges import Nudge
 from nreal_observer.bridge.relay.link_health import LinkHealth
 from nreal_observer.bridge.relay.outlet import Outgoing, Outlet
 from nreal_observer.calibration.alignment import Sightings
-from nreal_observer.calibration.pose import Pose
+from nreal_observer.calibration.pose import Pose, Quaternion, Vector, multiply
 
 
 @dataclass
@@ -27,9 +27,11 @@ class World:
         """By a measurement or a sighting, rather than on the scene file's word."""
         return self.measured is not None or self.sightings.alignment is not None
 
-    def place(self, pose: Pose) -> Pose:
+    def place(self, pose: Pose) -> tuple[Vector, Quaternion]:
         """In the anchor frame; if it is not aligned, as if its origin were the anchor's."""
-        return self.anchor_from_world @ pose if self.anchor_from_world else pose
+        if (alignment := self.anchor_from_world) is None:
+            return pose.position, pose.rotation
+        return alignment.apply(pose.position), multiply(alignment.rotation, pose.rotation)
 
 
 class Headset:

@@ -1,5 +1,6 @@
 """How well a headset's samples are getting through."""
 
+import math
 import statistics
 from collections import defaultdict, deque
 from itertools import pairwise
@@ -42,5 +43,7 @@ class LinkHealth:
         if len(busiest) < 3:
             return 0.0, None
         gaps = [(later - earlier) / MILLISECOND for earlier, later in pairwise(busiest)]
-        span_ms = max(sum(gaps), (now_ns - busiest[0]) / MILLISECOND - statistics.fmean(gaps), 1)
-        return 1000 * len(gaps) / span_ms, statistics.pstdev(gaps)
+        mean = statistics.fmean(gaps)
+        span_ms = max(sum(gaps), (now_ns - busiest[0]) / MILLISECOND - mean, 1)
+        # statistics.pstdev works in exact fractions, and would hold frames up.
+        return 1000 * len(gaps) / span_ms, math.dist(gaps, [mean] * len(gaps)) / math.sqrt(len(gaps))

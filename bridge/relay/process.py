@@ -1,5 +1,6 @@
 """The relay: serves Sharing, and publishes what it hears. In its own process, drawing never delays it."""
 
+import gc
 import time
 from contextlib import closing
 from dataclasses import replace
@@ -23,11 +24,14 @@ from nreal_observer.devices.sharing.server import SharingServer
 CHORES_EVERY_NS = 20 * MILLISECOND
 BUS_BACKLOG = 20_000
 FEED_BACKLOG = 500_000
+OBJECTS_PER_STATUS = 250  # with more, statuses come less often in proportion
 NOTICES_PER_SECOND, NOTICES_AT_ONCE = 5, 200
 
 
 def run(parent: Parent, settings: Settings, generation: int = 0, feed_port: int = 0) -> None:
     """`generation` counts the relays before this one, whose numbers the studio may still be using."""
+    gc.freeze()
+    gc.set_threshold(50_000)  # a batch makes thousands of objects and no cycles, and each search holds frames up
     addresses = settings.addresses
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
     try:
@@ -49,7 +53,7 @@ class Relay:
         self._server = server
         self._bus = bus
         self._feed = feed
-        self._notices = Allowance(NOTICES_PER_SECOND, NOTICES_AT_ONCE)
+        self._warnings, self._news = (Allowance(NOTICES_PER_SECOND, NOTICES_AT_ONCE) for _ in range(2))
         self._status_due_ns = 0
 
     def run(self) -> None:
@@ -83,9 +87,9 @@ class Relay:
         self._roster.outgoing.clear()
 
     def _say(self, notice: Notice) -> None:
-        now_ns = time.perf_counter_ns()
-        if not self._notices.is_spent(now_ns):
-            self._notices.spend(now_ns)
+        now_ns, allowance = time.perf_counter_ns(), self._warnings if notice.is_warning else self._news
+        if not allowance.is_spent(now_ns):
+            allowance.spend(now_ns)
             self._parent.report(notice)
 
     def _do_chores(self, now_ns: int) -> None:
@@ -97,15 +101,20 @@ class Relay:
                 f"A program on the bus has fallen {BUS_BACKLOG:,} messages behind, and is losing messages."
             )
         if now_ns >= self._status_due_ns:
-            self._status_due_ns = now_ns + round(STATUS_EVERY_S * SECOND)
-            self._parent.report(
-                replace(
-                    self._roster.status(now_ns, self._server.round_trips_ms()),
-                    locked=self._server.admission.is_locked,
-                    values_replaced=self._server.values_replaced,
-                    feed_dropped=self._feed.dropped,
-                )
+            self._report_status(now_ns)
+
+    def _report_status(self, now_ns: int) -> None:
+        server = self._server
+        status = self._roster.status(now_ns, server.round_trips_ms())
+        self._status_due_ns = now_ns + round(STATUS_EVERY_S * SECOND * max(len(status.objects) / OBJECTS_PER_STATUS, 1))
+        self._parent.report(
+            replace(
+                status,
+                locked=server.admission.is_locked,
+                values_replaced=server.values_replaced,
+                feed_dropped=self._feed.dropped,
             )
+        )
 
     def _obey(self, order: RelayOrder, now_ns: int) -> None:
         match order:

@@ -8,7 +8,7 @@ from nreal_observer.bridge.relay.headset import World
 from nreal_observer.bridge.reports import ObjectStatus
 from nreal_observer.bridge.scene import Scene, is_head
 from nreal_observer.calibration.history import Sample
-from nreal_observer.calibration.pose import Vector
+from nreal_observer.calibration.pose import Pose, Vector
 from nreal_observer.devices.sharing.values import Value
 from nreal_observer.devices.shim.batches import Change, Color, Declaration, is_input
 
@@ -41,13 +41,13 @@ class ShimObject:
     def on_the_bus(self) -> bus.ObjectPose:
         assert self.latest and self.key is not None
         sample, world = self.latest
-        pose = world.place(sample.pose)
-        return bus.ObjectPose(self.id, self.key, pose.position, pose.rotation, self.scale, sample.flags, self.color)
+        position, rotation = world.place(sample.pose)
+        return bus.ObjectPose(self.id, self.key, position, rotation, self.scale, sample.flags, self.color)
 
     def status(self, headset: str, scene: Scene, is_uploaded: bool, now_ns: int) -> ObjectStatus:
         assert self.latest and self.key is not None
         (sample, world), style = self.latest, scene.style_of(self.key)
         has_model = is_uploaded or is_head(self.key) or is_input(self.key) or bool(style and style.model)
         values: list[Value] = [self.scale, sample.flags]
-        pose, calls = world.place(sample.pose), self.calls.statuses(now_ns)
+        pose, calls = Pose(*world.place(sample.pose)), self.calls.statuses(now_ns)
         return ObjectStatus(self.id, self.key, headset, self.hidden, has_model, pose, ("scale", "flags"), values, calls)

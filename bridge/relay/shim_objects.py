@@ -40,21 +40,21 @@ class ShimObjects:
         removed = [self._remove(sampled_ns, offset_ns, number) for number in self._gone(batch, sampled_ns)]
         moves, newest, events = [], [], []
         for change in batch.changes:
-            number, pose, flags, rested, scale, color, declaration, event = change
-            if pose is None:
+            if change.pose is None:
                 continue
+            number, declaration, is_cut = change.id, change.declaration, change.flags & TELEPORTED != 0
             thing = self.living.get(number) or self._find(number, sampled_ns)
             if thing is None and number not in self._ended:
                 continue
-            is_cut = bool(flags & TELEPORTED)
-            sample = Sample(from_unity(pose), world.number, flags, is_cut, previous_ns if rested else None)
-            moves.append(feed.Move(self._first_id + number, sample, scale, color))
+            still_until_ns = previous_ns if change.rested else None
+            sample = Sample(from_unity(change.pose), world.number, change.flags, is_cut, still_until_ns)
+            moves.append(feed.Move(self._first_id + number, sample, change.scale, change.color))
             if declaration and not (thing and thing.declaration) and self._has_place(number, declaration, sampled_ns):
                 self._declare(true_ns, number, declaration)
             if thing and thing.update(change, sample, world, sampled_ns) and thing.key is not None:
                 newest.append(thing)
-            if event:
-                events.append((number, event))
+            if change.event:
+                events.append((number, change.event))
         if newest:
             self._outlet.append(self._poses(newest, true_ns))
         self._outlet.append(feed.Sampled(t_ns, self._sender, sampled_ns, moves, removed))

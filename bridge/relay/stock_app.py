@@ -99,10 +99,7 @@ class StockApp:
             yield feed.Sampled(
                 now_ns, self._sender, sent_ns, [feed.Move(shared.id, Sample(pose, world.number, is_cut=shared.leapt))]
             )
-            placed = world.place(pose)
-            yield bus.Poses(
-                self.headset.name, sent_ns, [bus.ObjectPose(shared.id, shared.key, placed.position, placed.rotation)]
-            )
+            yield bus.Poses(self.headset.name, sent_ns, [bus.ObjectPose(shared.id, shared.key, *world.place(pose))])
 
     def _describe_values(self, shared: SharedObject) -> Iterator[Outgoing]:
         if shared.data and not shared.is_bare:

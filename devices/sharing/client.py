@@ -22,8 +22,8 @@ class SharingClient:
     def __init__(self, host: str, port: int, greeting: Frame | None = None, patience_s: float = PATIENCE_S) -> None:
         self.guid = str(uuid.uuid4())
         self._server = f"{host}:{port}"
-        self._socket = _connect(host, port, patience_s)
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.socket = _connect(host, port, patience_s)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._reader = FrameReader()
         if greeting:
             self.send(*greeting)
@@ -54,9 +54,9 @@ class SharingClient:
         self.send(Kind.DATA, EVERYONE, PREFIX.pack(RPC, object_id) + method.encode())
 
     def receive(self, timeout_s: float) -> list[Frame]:
-        if not select.select([self._socket], [], [], timeout_s)[0]:
+        if not select.select([self.socket], [], [], timeout_s)[0]:
             return []
-        data = self._socket.recv(65536)
+        data = self.socket.recv(65536)
         if not data:
             raise ConnectionError("the server closed the connection")
         try:
@@ -65,10 +65,10 @@ class SharingClient:
             raise ConnectionError(str(error)) from None
 
     def close(self) -> None:
-        self._socket.close()
+        self.socket.close()
 
     def send(self, kind: int, target: str, body: bytes) -> None:
-        self._socket.sendall(Frame(kind, target, body).encode())
+        self.socket.sendall(Frame(kind, target, body).encode())
 
 
 def _connect(host: str, port: int, patience_s: float) -> socket.socket:

@@ -40,7 +40,7 @@ class Hub:
         self._objects: dict[int, bodies.NetObject] = {}
         self._rooms = Rooms()
         self._events: list[events.Event] = []
-        self._speaker: Peer | None = None  # whose frame is being handled
+        self._speaker: int | None = None  # the `id` of the peer whose frame is being handled
         self._has_overflowed = False
         self._handlers: dict[int, Callable[[Peer, Frame], None]] = {
             Kind.LOGIN: self._login,
@@ -64,7 +64,7 @@ class Hub:
 
     def receive(self, peer: Peer, data: bytes) -> int:
         """Returns what the frames in it count for against the peer's rate."""
-        weight, self._speaker = 0, peer
+        weight, self._speaker = 0, id(peer)
         try:
             for frame in peer.reader.feed(data):
                 if not peer.closed:
@@ -80,7 +80,7 @@ class Hub:
     def is_flooding(self, sender: Peer) -> bool:
         """Whether it is filling the queue of a client that reads as fast as it may, and must not suffer for that."""
         return any(
-            peer.outbox.shares.get(sender.guid, 0) > MAX_SHARE and not peer.outbox.is_blocked
+            peer.outbox.shares.get(id(sender), 0) > MAX_SHARE and not peer.outbox.is_blocked
             for peer in self._peers.values()
         )
 
@@ -269,7 +269,7 @@ class Hub:
     def _send(self, peers: list[Peer], frame: Frame, replaces: Hashable | None = None) -> None:
         encoded = frame.encode()
         for peer in peers:
-            peer.outbox.put(encoded, replaces, self._speaker and self._speaker.guid)
+            peer.outbox.put(encoded, replaces, self._speaker)
             self._has_overflowed |= peer.outbox.overflowed
 
 

@@ -179,7 +179,7 @@ class SharingServer:
         peer = link.peer
         if link.is_paused:
             peer.heard_ns = now_ns
-            if peer.closed or not self._excess_of(link, now_ns):
+            if not self._excess_of(link, now_ns):
                 link.is_paused = False
                 self._listen_to(link)
         # What a shim has sent may be lying unread, if it is this process that stood still. So it takes two turns.
@@ -189,7 +189,8 @@ class SharingServer:
         if peer.closed or (not peer.guid and now_ns - link.opened_ns > LOGIN_TIMEOUT_NS):
             self._replaced_for_gone += peer.outbox.replaced
             self._links.remove(link)
-            self._selector.unregister(link.socket)
+            if not link.is_paused:
+                self._selector.unregister(link.socket)
             link.socket.close()
 
     def _collect(self, t_ns: int) -> None:

@@ -5,6 +5,8 @@ import struct
 from enum import IntFlag
 from typing import NamedTuple
 
+import msgspec
+
 from nreal_observer.calibration.pose import Pose, Vector, normalised
 from nreal_observer.devices.shim.frames import MalformedError, read_str8, str8, u24
 
@@ -12,8 +14,9 @@ HEAD = struct.Struct("<IQIH?")
 SCALE = struct.Struct("<3f")
 LOOK = struct.Struct("<B16s16s")
 POSE = struct.Struct("<HbHbHbIH")  # three i24 and a u48, each in two pieces
-U32 = struct.Struct("<I")
+PLAIN_SAMPLE = struct.Struct("<I15sI")  # id and contents, pose, flags
 MAX_OBJECTS = 4096
+MAX_SAMPLES = 2 * MAX_OBJECTS  # in a batch, as all may go and as many come
 STEPS_PER_METRE, MAX_STEPS = 10_000, (1 << 23) - 1
 HALF_TURN_STEPS = 16383
 ROTATION_STEP = 1 / (HALF_TURN_STEPS * math.sqrt(2))
@@ -51,7 +54,7 @@ class Declaration(NamedTuple):
     look: Look | None = None
 
 
-class Change(NamedTuple):
+class Change(msgspec.Struct, frozen=True, gc=False):
     """One object's sample. With no pose, the object was removed."""
 
     id: int
@@ -87,8 +90,8 @@ def encode_pose(pose: Pose) -> bytes:
     return b"".join(step.to_bytes(3, "little", signed=True) for step in steps) + bits.to_bytes(6, "little")
 
 
-def decode_pose(data: bytes, at: int = 0) -> Pose:
-    x_low, x_high, y_low, y_high, z_low, z_high, low, high = POSE.unpack_from(data, at)
+def decode_pose(data: bytes) -> Pose:
+    x_low, x_high, y_low, y_high, z_low, z_high, low, high = POSE.unpack(data)
     position = (
         (x_high << 16 | x_low) / STEPS_PER_METRE,
         (y_high << 16 | y_low) / STEPS_PER_METRE,
@@ -113,12 +116,7 @@ def encode_batch(batch: Batch) -> bytes:
 def decode_batch(body: bytes) -> Batch:
     try:
         seq, time_us, since_previous_us, epoch, is_key = HEAD.unpack_from(body)
-        changes, at = [], HEAD.size
-        while at < len(body):
-            change, at = _decode_change(body, at)
-            changes.append(change)
-            if len(changes) > 2 * MAX_OBJECTS:  # as many may go as come
-                raise MalformedError(f"a batch has over {2 * MAX_OBJECTS:,} samples")
+        changes = _decode_changes(body)
     except (struct.error, IndexError):
         raise MalformedError("a batch is cut short") from None
     if time_us > MAX_TIME_US:
@@ -129,25 +127,37 @@ def decode_batch(body: bytes) -> Batch:
 def _encode_change(change: Change) -> bytes:
     if change.pose is None:
         return u24(change.id) + bytes([REMOVED])
-    present = zip((RESTED, HAS_SCALE, HAS_COLOR, DECLARED, HAS_EVENT), change[3:], strict=True)
+    extras = (change.rested, change.scale, change.color, change.declaration, change.event)
+    present = zip((RESTED, HAS_SCALE, HAS_COLOR, DECLARED, HAS_EVENT), extras, strict=True)
     data = u24(change.id) + bytes([sum(bit for bit, value in present if value)])
-    data += encode_pose(change.pose) + U32.pack(change.flags)
+    data += encode_pose(change.pose) + struct.pack("<I", change.flags)
     data += (SCALE.pack(*change.scale) if change.scale else b"") + bytes(change.color or ())
     if declared := change.declaration:
         data += u24(declared.parent) + str8(declared.key) + (LOOK.pack(*declared.look) if declared.look else b"")
     return data + (str8(change.event) if change.event else b"")
 
 
-def _decode_change(body: bytes, at: int) -> tuple[Change, int]:
-    (word,) = U32.unpack_from(body, at)
-    object_id, contents = word & 0xFFFFFF, word >> 24
-    at += U32.size
-    if contents & REMOVED:
-        return Change(object_id), at
-    pose, (flags,) = decode_pose(body, at), U32.unpack_from(body, at + POSE.size)
-    at += POSE.size + U32.size
-    if not contents:
-        return Change(object_id, pose, flags), at
+def _decode_changes(body: bytes) -> list[Change]:
+    changes, at, end = [], HEAD.size, len(body)
+    for _ in range(MAX_SAMPLES):
+        if at == end:
+            break
+        if body[at + 3] & REMOVED:
+            changes.append(Change(int.from_bytes(body[at : at + 3], "little")))
+            at += 4
+            continue
+        word, pose, flags = PLAIN_SAMPLE.unpack_from(body, at)
+        at += PLAIN_SAMPLE.size
+        change = Change(word & 0xFFFFFF, decode_pose(pose), flags)
+        if contents := word >> 24:
+            change, at = _with_extras(change, contents, body, at)
+        changes.append(change)
+    if at < end:
+        raise MalformedError(f"a batch has over {MAX_SAMPLES:,} samples")
+    return changes
+
+
+def _with_extras(change: Change, contents: int, body: bytes, at: int) -> tuple[Change, int]:
     scale = color = declaration = event = None
     if contents & HAS_SCALE:
         scale = SCALE.unpack_from(body, at)
@@ -163,4 +173,4 @@ def _decode_change(body: bytes, at: int) -> tuple[Change, int]:
         at += LOOK.size if parent else 0
     if contents & HAS_EVENT:
         event, at = read_str8(body, at)
-    return Change(object_id, pose, flags, bool(contents & RESTED), scale, color, declaration, event), at
+    return Change(change.id, change.pose, change.flags, bool(contents & RESTED), scale, color, declaration, event), at

@@ -46,6 +46,14 @@ def test_past_the_rate_a_client_is_read_more_slowly_and_loses_nothing(stepped, s
     assert "10,000 messages a second" in stepped.troubles()
 
 
+def test_a_client_that_is_being_held_back_can_still_be_dropped(stepped):
+    stranger = stepped.connect(logs_in=False)
+    stepped.sleep(29.9)
+    stranger.unsent += frame(1, field(1, "")) * 700  # logins, which count for much, and fail
+    assert stepped.run_until(lambda: stranger.is_closed) < 0.2
+    assert ("slowed down" in stepped.troubles(), stepped.connect().is_closed) == (True, False)
+
+
 def test_a_silent_shim_is_dropped_and_a_silent_stock_app_is_not(stepped):
     stock, shim, stranger = stepped.connect(), stepped.connect(greeting=hello("light")), stepped.connect(logs_in=False)
     assert stepped.run_until(lambda: shim.is_closed) == pytest.approx(15, abs=0.2)

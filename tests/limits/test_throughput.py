@@ -1,0 +1,10 @@
+"""A short run of the benchmark, for what does not depend on the machine's speed."""
+
+import runpy
+from pathlib import Path
+
+
+def test_four_headsets_of_fifty_objects_lose_nothing_on_the_way_to_the_bus(tmp_path):
+    benchmark = runpy.run_path(str(Path(__file__).parents[2] / "scripts/benchmarks/relay.py"))
+    load = benchmark["load_of"](tmp_path, objects=50, seconds=0.5)
+    assert load.published == load.sent == 4 * 50 * 30
