@@ -38,30 +38,27 @@ def shows(studio, key, position, while_sending=lambda: None):
     return studio.until(is_there)
 
 
-def test_the_simulator_returns_to_a_killed_relay_whose_successor_reuses_no_number(relay, studio, start):
-    def is_whole(placed):
-        parts = placed["TestNetBehaviour"].parts if "TestNetBehaviour" in placed else None
-        is_aligned = any(entry.anchor_from_world for entry in studio.of(feed.WorldAligned))
-        added = {entry.key for entry in studio.of(feed.ObjectAdded)}
-        return parts and is_aligned and {"Cube", "Gem"} <= added and studio.of(feed.Asset)
+def test_the_simulator_returns_to_a_killed_relay_whose_successor_reuses_no_number(relay, studio, closed, start):
+    def numbers(watcher):
+        def is_whole(placed):
+            is_aligned = any(entry.anchor_from_world for entry in watcher.of(feed.WorldAligned))
+            has_cube = any(entry.key == "Cube" for entry in watcher.of(feed.ObjectAdded))
+            return "Bouncer" in placed and placed["Bouncer"].parts and watcher.stage.assets and is_aligned and has_cube
 
-    def numbers():
         stock = Glasses(relay.ports.sharing_port)
-        with stock.socket:
-            stock.create("Cube")
-            studio.until(is_whole)
-        ids = {entry.id for entry in studio.of(feed.ObjectAdded)}
-        senders = {entry.sender for entry in studio.of(feed.SenderJoined)}
-        return ids | senders | {entry.world for entry in studio.of(feed.WorldAligned)}
+        closed(stock.socket)
+        stock.create("Cube")
+        watcher.until(is_whole)
+        ids = {entry.id for entry in watcher.of(feed.ObjectAdded)}
+        senders = {entry.sender for entry in watcher.of(feed.SenderJoined)}
+        return ids | senders | {entry.world for entry in watcher.of(feed.WorldAligned)}
 
     start("simulate", "--connect", f"127.0.0.1:{relay.ports.sharing_port}")
-    earlier = numbers()
-    relay.close()
-    studio.placed()
-    studio.entries.clear()
-    relay.restart()  # the studio's own socket finds the feed again
-    later = numbers()
-    assert (len(later) >= 13, earlier & later, max(later) < 2**53) == (True, set(), True)
+    earlier = numbers(studio)
+    relay.restart()
+    later = numbers(closed(Watcher(relay.ports.feed_port)))
+    assert (len(earlier), len(later), earlier & later) == (13, 13, set())  # 8 objects and parts, 3 senders, 2 worlds
+    studio.until(lambda _: later & {entry.id for entry in studio.of(feed.ObjectAdded)})  # it has found the feed again
 
 
 def test_a_restarted_studio_is_sent_what_has_stopped_changing_and_orders_reach_it(relay, studio, closed):
