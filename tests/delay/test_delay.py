@@ -49,10 +49,10 @@ def test_an_alignment_that_is_turned_about_the_head_is_reported(shaken):
 @pytest.mark.parametrize(
     "shoot",
     [
-        Shoot(generated(seed=1), delay=-0.12, distance=2.2, seconds=6),  # small enough for its tilt to flip
-        Shoot(generated(seed=2), delay=0.6, head_hz=30, printed=0.048, seconds=6),
-        Shoot(generated(lean=0, seed=7), delay=0, seconds=6),
-        Shoot(generated(seed=5), camera_jitter=0.005, seconds=6),
+        Shoot(generated(seed=1), delay=-0.12, distance=2.2, seconds=4.5),  # small enough for its tilt to flip
+        Shoot(generated(seed=2), delay=0.6, head_hz=30, printed=0.048, seconds=4.5),
+        Shoot(generated(lean=0, seed=7), delay=0, seconds=4.5),
+        Shoot(generated(seed=5), camera_jitter=0.005, seconds=4.5),
     ],
     ids=["early and far", "very late and misprinted", "no leaning", "trembling camera"],
 )

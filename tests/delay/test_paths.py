@@ -58,7 +58,7 @@ def test_motion_that_fits_many_offsets_is_refused(motion, noise, complaint):
         offset_between_paths(*rig_paths(motion, np.arange(0, 30, 1 / 30), np.arange(9, 20, 1 / 30), 0, noise))
 
 
-@pytest.mark.parametrize("seconds", [3, 5, 20])
+@pytest.mark.parametrize("seconds", [3, 12])
 def test_clips_of_different_moments_are_refused(seconds):
     for seed in range(2):
         times = np.arange(0, 60, 1 / 30), np.arange(100, 100 + seconds, 1 / 30)

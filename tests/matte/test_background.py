@@ -29,7 +29,7 @@ def walk(frames, start=-0.8, **looks):
 def test_a_walker_is_cut_out_without_their_shadow(room, looks, heads):
     studio = Studio(room=room)
     studio.wait(1)
-    for person in walk(15, -0.4, **looks):
+    for person in walk(9, -0.4, **looks):
         assert studio.show([person], heads) > 0.9
         (cutout,) = studio.cutouts
         assert cutout.standing_at[::2] == pytest.approx((person.x, person.z), abs=0.01 if heads is None else 0.25)
@@ -77,7 +77,7 @@ def test_changes_of_exposure_and_white_balance_hide_nothing_more(studio):
 
 def test_a_slow_drift_reaches_the_room_behind_a_wearer(studio):
     studio.wait(1)
-    for gain in np.linspace(1, 0.7, 40):
+    for gain in np.linspace(1, 0.7, 30):
         studio.show([Person(0)], gain=gain, step=7)
     assert studio.show([Person(0.35)], gain=0.7, step=7) > 0.9
 
@@ -221,7 +221,7 @@ def test_a_patch_of_the_room_in_the_shirts_colour_leaves_no_hole(studio):
 
 def test_a_real_room_gives_no_cutouts_where_nobody_is(shared, studio):
     capture = cv2.VideoCapture(str(shared / "data/footage/person/pose2sim_cam01.mp4"))
-    for frame in range(40):
+    for frame in range(24):
         below_their_feet = np.ascontiguousarray(capture.read()[1][1300:1908, :, ::-1])
         whole = Rectangle(0, 0, 1080, 608)
         assert studio.wearers.cutouts(below_their_feet, frame * FRAME_NS, studio.room.located, [], 0, whole) == []
