@@ -21,6 +21,7 @@ PHOTOS = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".p
 VIDEOS = {".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm", ".mts"}
 MAX_PHOTO_PIXELS = 130_000_000
 FRAMES_EXAMINED = 150  # of a video, spread over its length
+ASSUMED_SECONDS = 30.0  # of one that does not say
 LONGEST_PERIOD_NS = 500 * MILLISECOND
 UPRIGHTING = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -69,7 +70,7 @@ def gather(files: list[Path], board: Board | None, say: Say) -> LensSession:
     if not sessions:
         raise faults[0]
     for fault in faults:
-        say(f"Left out {fault}")
+        say(str(fault))
     best = max(sessions, key=lambda size: (sessions[size].views, len(sources[size])))
     for outcome, complaint in (("missing", "The board was not found in"), ("mirrored", "Left out as mirrored:")):
         if unused[outcome] and sessions[best].views:
@@ -98,7 +99,7 @@ def _in_folder(folder: Path) -> list[Path]:
 def _add_video(path: Path, sessions: dict[Size, LensSession], say: Say) -> set[Size]:
     sizes = set()
     with closing(VideoFile(path)) as video:
-        length_ns = (video.frame_count or 30 * video.rate) / video.rate * SECOND
+        length_ns = SECOND * (video.frame_count / float(video.rate) if video.frame_count else ASSUMED_SECONDS)
         period_ns, due_ns = min(length_ns / FRAMES_EXAMINED, LONGEST_PERIOD_NS), 0.0
         for picture in video.pictures():
             if picture.t_ns >= due_ns:

@@ -107,7 +107,7 @@ class _YamlReader:
 
     def __init__(self, text: str) -> None:
         self._events: Iterator[Any] = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-        self._anchors: dict[str, tuple[object, int]] = {}
+        self._anchors: dict[str | None, tuple[object, int]] = {}
         self._count = 0
 
     def table(self) -> Table:

@@ -70,12 +70,18 @@ def read_toml(path: Path) -> Table:
         if not LONG_DOTTED_KEY.search(text):
             return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        hint = " Write Windows paths with / or in 'single quotes'." if "\\" in str(error) or "hex" in str(error) else ""
-        hint = hint or (' Use straight quotes, ", for curly ones.' if "“" in text else "")
-        raise UserError(f"is not valid TOML: {printable(str(error), 200)}.{hint}") from None
+        raise UserError(f"is not valid TOML: {printable(str(error), 200)}.{_toml_hint(str(error), text)}") from None
     except (RecursionError, ValueError):
         pass
     raise UserError("is not valid TOML: a value is too long or too deeply nested.")
+
+
+def _toml_hint(complaint: str, text: str) -> str:
+    if "\\" in complaint or "hex" in complaint:
+        return " Write Windows paths with / or in 'single quotes'."
+    if "“" in text or "\N{NO-BREAK SPACE}" in text:
+        return " Use straight quotes and plain spaces: text copied from a page may have others."
+    return ""
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -112,7 +118,10 @@ def convert_table(table: object, schema: type[Schema]) -> Schema:
         try:
             values[name] = msgspec.convert(value, fields[name].type)
         except msgspec.ValidationError:
-            raise UserError(f"'{name}' should be {_description(fields[name].type)}, not {_shown(value)}.") from None
+            wanted = _description(fields[name].type)
+            is_quoted = isinstance(value, str) and value.lstrip("-").replace(".", "", 1).isdecimal()
+            hint = " Write a number without quotes." * is_quoted
+            raise UserError(f"'{name}' should be {wanted}, not {_shown(value)}.{hint}") from None
     for name, field in fields.items():
         if field.required and name not in values:
             raise UserError(f"'{name}' is missing. It should be {_description(field.type)}.")

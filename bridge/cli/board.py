@@ -45,7 +45,7 @@ def board(out: Path, paper: str, poster: bool, spares: int, measured: float | No
     """Write the sheets to print, and the anchor's picture for Unity."""
     from nreal_observer.bridge.printing import documents
     from nreal_observer.bridge.printing.page import RULER_CM
-    from nreal_observer.calibration.board import PICTURE_SIZE
+    from nreal_observer.calibration.board import GLASSES_ON_MARK, PICTURE_SIZE
 
     if poster and measured and measured < SHORTEST_ON_POSTER_CM:
         raise UserError(f"--measured: a poster has no room to correct under {SHORTEST_ON_POSTER_CM} cm. Print at 100%.")
@@ -67,3 +67,4 @@ def board(out: Path, paper: str, poster: bool, spares: int, measured: float | No
         rest = ", and the rest are spare markers" if spares else ""
         click.echo(f"Page 8 calibrates a lens, page 9 is the marker for the glasses{rest}.")
     click.echo(f"Wrote {picture} for NRSDK's image database. Its width is {PICTURE_SIZE[0]} m, as {note.name} says.")
+    click.echo(f"For glasses started on their outline, a scene's [headset] has position = {list(GLASSES_ON_MARK)}.")

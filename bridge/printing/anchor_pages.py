@@ -21,8 +21,8 @@ GLASSES_ADVICE = "Start a stock app with the glasses lying open on their outline
 
 def marker_sheet(page: Page, paper: Size, marker: int) -> None:
     page.marker(0, 0, SIDE, marker)
-    for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1)):
-        page.line(x * 9.4, y * 9.4, x * 9.8, y * 9.8)
+    for right, up in ((1, 0), (-1, 0), (0, 1), (0, -1)):
+        page.line(right * 9.4, up * 9.4, right * 9.8, up * 9.8)
     x, y = PLACES[marker]
     side = "left" if x < 0 else "right"
     page.text(0, 12, f"Marker {marker}: {'far' if y > 0 else 'near'} {side}", 16, bold=True)

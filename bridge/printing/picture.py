@@ -98,7 +98,8 @@ def _chip(random: Random) -> Floats:
     reach = np.array(reaches[int(random.random() * len(reaches))], np.float64)
     jitter = np.array([(random.random(), random.random()) for _ in reach])
     angles = math.tau * (random.random() + (np.arange(len(reach)) + 0.45 * jitter[:, 0]) / len(reach))
-    return np.column_stack([np.cos(angles), np.sin(angles)]) * (reach * (1 - 0.2 * jitter[:, 1]))[:, None]
+    reach *= 1 - 0.2 * jitter[:, 1]
+    return np.column_stack([reach * np.cos(angles), reach * np.sin(angles)])
 
 
 def _draw_glasses(picture: Image) -> None:

@@ -106,7 +106,8 @@ def deviations(bundle: Bundle) -> Floats:
 
 
 def _linearised(bundle: Bundle) -> Linearised:
-    lens, rows = bundle.lens, []
+    lens = bundle.lens
+    rows: Linearised = []
     matrix, distortion = lens.matrix, np.array(lens.distortion)
     for sight, pose in zip(bundle.sights, bundle.poses, strict=True):
         points = bundle.points_of(sight)[:, None]
@@ -119,7 +120,8 @@ def _linearised(bundle: Bundle) -> Linearised:
         by_lens[:, FOCAL] += by_lens[:, ASPECT]
         by_point = (by_pose[:, 3:] @ cv2.Rodrigues(pose[:3])[0]).reshape(-1, 2, 3)
         by_flaw = (by_point @ sight.flaws).reshape(len(by_lens), sight.flaws.shape[2])
-        rows.append((np.ravel(pixels) - sight.pixels.ravel(), np.hstack([by_lens, by_flaw])[:, bundle.free], by_pose))
+        misses = np.ravel(pixels) - sight.pixels.ravel()
+        rows.append((misses, np.hstack([by_lens, by_flaw])[:, bundle.free], np.asarray(by_pose, np.float64)))
     return rows
 
 

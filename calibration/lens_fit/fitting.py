@@ -10,10 +10,10 @@ import numpy as np
 
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.lens import Floats, Lens, LensModel
-from nreal_observer.calibration.lens_fit.bundle import Bundle, Sight, adjusted, deviations
+from nreal_observer.calibration.lens_fit.bundle import Bundle, Sight, adjusted
 from nreal_observer.calibration.lens_fit.finder import Finder
 from nreal_observer.calibration.lens_fit.flaws import flaws_of
-from nreal_observer.calibration.lens_fit.models import conventional, is_invertible, richest, rms, simplest
+from nreal_observer.calibration.lens_fit.models import conventional, doubts, is_invertible, richest, rms, simplest
 from nreal_observer.calibration.lens_fit.patterns import MarkerPattern
 from nreal_observer.calibration.lens_fit.views import View, coverage, sharp_ones
 
@@ -80,10 +80,11 @@ def fit_lens(finder: Finder, views: Sequence[View], size: tuple[int, int], choic
         _need_agreement(best, choice)
         _need_tilt(best)
         chosen = _chosen(rich, choice)
-        if choice != "fisheye" and deviations(chosen)[0] > WEAK_FOCAL_DEVIATION * chosen.lens.fx:
+        if choice != "fisheye" and doubts(chosen)[0] > WEAK_FOCAL_DEVIATION * chosen.lens.fx:
             # Such views cannot tell models apart, yet each gives another focal length. Agree with other tools.
-            chosen = conventional(chosen, [whole[view] for view in used]) or chosen
-        fx, fy, cx, cy = deviations(chosen).tolist()
+            usual = conventional(chosen, [whole[view] for view in used]) or chosen
+            chosen = min(usual, chosen, key=lambda fit: doubts(fit)[0] / fit.lens.fx)
+        fx, fy, cx, cy = doubts(chosen).tolist()
     reasons = [(view.name, "disagreeing" if view in sharp else "blurred") for view in views]
     left_out = tuple(reason for view, reason in zip(views, reasons, strict=True) if view not in used)
     seen = float(np.mean(coverage(used, *size) > 0))

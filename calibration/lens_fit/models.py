@@ -8,7 +8,17 @@ import cv2
 import numpy as np
 
 from nreal_observer.calibration.lens import Floats, Lens, LensModel
-from nreal_observer.calibration.lens_fit.bundle import ASPECT, CX, CY, FOCAL, LENS_TERMS, Bundle, Sight, adjusted
+from nreal_observer.calibration.lens_fit.bundle import (
+    ASPECT,
+    CX,
+    CY,
+    FOCAL,
+    LENS_TERMS,
+    Bundle,
+    Sight,
+    adjusted,
+    deviations,
+)
 from nreal_observer.calibration.lens_fit.views import solve_pose
 
 FIRST_FOCALS = (0.35, 0.5, 0.75, 1.1, 1.8, 3.0, 6.0)  # in picture widths
@@ -63,9 +73,15 @@ def conventional(rival: Bundle, sights: Sequence[Sight]) -> Bundle | None:
     (fx, _, cx), (_, fy, cy), _ = np.asarray(matrix).tolist()
     shared = np.zeros_like(rival.shared)
     shared[:LENS_TERMS] = [fx, fy - fx, cx, cy, *np.ravel(distortion)]
-    poses = np.hstack([np.reshape(rvecs, (-1, 3)), np.reshape(tvecs, (-1, 3))])
+    poses = np.hstack([np.reshape(rvecs, (-1, 3)), np.reshape(tvecs, (-1, 3))]).astype(np.float64)
     fit = Bundle(rival.size, "pinhole", tuple(range(LENS_TERMS)), sights, shared, poses)
     return fit if _is_sound(fit, rival) else None
+
+
+def doubts(fit: Bundle) -> Floats:
+    """The deviations of fx, fy, cx and cy. A dropped term is not known to be zero, so the usual ones count as free."""
+    usual = {*RADIAL[fit.model][:2], *TANGENTIAL[fit.model]}
+    return deviations(replace(fit, free=tuple(sorted(usual.union(fit.free)))))
 
 
 def rms(bundle: Bundle) -> float:

@@ -25,6 +25,7 @@ from nreal_observer.calibration.lens_fit.views import (
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 
 PERIOD_NS = 250 * MILLISECOND  # a hand moves the board little in less
+SEARCH_PERIODS = 3  # while no board is in view, as a look then costs several times as much
 WORKING_SIDE = 2048  # a larger picture is searched at a whole fraction of its size
 SMALLEST_SIDE = 48  # a smaller one has no room for a board, and OpenCV's search fails on it
 ENOUGH_VIEWS, ENOUGH_COVERAGE, ENOUGH_TILT_DEGREES = 12, 0.6, 30.0
@@ -65,7 +66,7 @@ class LensSession:
     """
 
     def __init__(self, board: Board | None = None, period_ns: int = PERIOD_NS) -> None:
-        self._finders = [Finder(each) for each in ([board] if board else [lens_sheet(), default_anchor()])]
+        self._finders = [Finder(board)] if board else [Finder(lens_sheet()), Finder(default_anchor())]
         self._period_ns = period_ns
         self._gathered = _Gathered((1, 1), ((),) * len(self._finders))
         self._last_ns: int | None = None
@@ -86,7 +87,8 @@ class LensSession:
 
     def add(self, rgb: Image, t_ns: int) -> None:
         """One frame of a video. Most are passed over at no cost."""
-        if self._last_ns is None or not 0 <= t_ns - self._last_ns < self._period_ns:
+        period_ns = self._period_ns * (SEARCH_PERIODS if self._outcome == "missing" else 1)
+        if self._last_ns is None or not 0 <= t_ns - self._last_ns < period_ns:
             self._last_ns = t_ns
             self._examine(rgb, f"the frame at {t_ns / SECOND:.1f} s", thorough=False)
 

@@ -11,7 +11,7 @@ from nreal_observer.calibration.lens import Floats, Lens
 from nreal_observer.calibration.lens_fit.patterns import Corners, Image
 
 MAX_VIEWS = 40
-ALIKE = 0.04  # between two stances: 4% of the picture, 5° of tilt or 9° of roll
+ALIKE = 0.025  # between two stances: 2.5% of the picture, 3° of tilt or 6° of roll
 CLEARLY_BETTER = 1.1
 SHARP_PX, BLUR_RATIO = 3.0, 1.8  # a view is blurred if its edges are wider than both this and so many times the usual
 COVERAGE_CELLS = 8  # along the picture's longer side
@@ -57,7 +57,7 @@ def solve_pose(points: Floats, rays: Floats) -> Floats | None:
         found, rvec, tvec = cv2.solvePnP(points[usable], rays[usable], np.eye(3), np.zeros(4), flags=cv2.SOLVEPNP_SQPNP)
     except cv2.error:  # too few points, or all in one place
         return None
-    pose = np.concatenate([rvec, tvec], axis=None) if found else np.array(np.nan)
+    pose = np.concatenate([rvec, tvec], axis=None, dtype=np.float64) if found else np.array(np.nan)
     return pose if np.isfinite(pose).all() else None
 
 
@@ -94,8 +94,8 @@ def coverage(views: Sequence[View], width: int, height: int) -> Floats:
     cells = [max(1, round(COVERAGE_CELLS * side / max(width, height))) for side in (height, width)]
     counts = np.zeros(cells)
     for view in views:
-        x, y = view.corners.pixels.T
-        counts += np.histogram2d(y, x, cells, ((0, height), (0, width)))[0] > 0
+        rows, columns = (view.corners.pixels[:, ::-1] / (height, width)).clip(0, 0.999).T * np.array(cells)[:, None]
+        counts[rows.astype(int), columns.astype(int)] += 1  # once for each cell, however many corners it holds
     return np.minimum(counts / FULL_COVERAGE, 1.0)
 
 

@@ -68,6 +68,8 @@ def test_reads_a_dictionary_that_opencv_wrote(write, tmp_path):
         ),
         (CHARUCO.replace("0.04", "1.2").replace("0.02", "0.9"), "'square' makes the board 8.4 m long"),
         (MARKER.replace('"DICT_4X4_50"', "“DICT_4X4_50”"), "straight quotes"),
+        (MARKER.replace("= ", "=\xa0"), "plain spaces"),
+        (MARKER.replace("0.2", '"0.2"'), "without quotes"),
     ],
 )
 def test_a_broken_file_is_named_with_its_fault(write, content, complaint):

@@ -151,6 +151,12 @@ def test_the_stated_uncertainty_is_the_real_scatter():
     assert 0.5 < np.sqrt(np.mean(np.square(misses))) < 1.6
 
 
+def test_views_at_one_tilt_do_not_pass_for_sure_because_a_term_was_dropped():
+    views = [stance(WIDE, (0.6 * x, y), (25, 10), 0, 3 + y) for x, y in AIMS]
+    fit = fit_of_projections(WIDE, GRID, views, 0.03, 0)
+    assert abs(fit.lens.fx - WIDE.matrix[0, 0]) < 3 * fit.deviations[0]
+
+
 def test_a_curled_sheet_does_not_bend_the_lens():
     curled = GRID + np.outer((GRID[:, 0] / 0.36) ** 2, (0, 0.01, 0))
     fit = fit_of_projections(WIDE, curled, stances(WIDE, 12, **WHOLE), 0.05, 0)
