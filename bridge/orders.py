@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from nreal_observer.bridge.nudges import Nudge
 from nreal_observer.bridge.scene import Scene
@@ -62,8 +63,57 @@ class StopRecording:
 class WantPreview:
     """Lasts a few seconds, so that pictures are compressed only while someone is looking."""
 
-    size: str
+    name: str  # "full" or "small" for the programme, or what `camera_preview` gives
+
+
+def camera_preview(camera: int) -> str:
+    return f"camera {camera}"
+
+
+@dataclass(frozen=True)
+class SetProgramme:
+    camera: int
+    inset: bool
+
+
+@dataclass(frozen=True)
+class SetDelay:
+    camera: int
+    delay_ns: int
+
+
+@dataclass(frozen=True)
+class Calibrate:
+    camera: int
+    kind: Literal["lens", "delay"] | None  # None cancels
+    headset: str | None = None  # whose head wears the marker; None for the first that has a head
+
+
+@dataclass(frozen=True)
+class LearnBackground:
+    camera: int
+
+
+@dataclass(frozen=True)
+class SetMatte:
+    enabled: bool
+
+
+@dataclass(frozen=True)
+class SaveMap:
+    camera: int
+    path: Path
+
+
+@dataclass(frozen=True)
+class FollowFeed:
+    """A relay has started, or started again."""
+
+    port: int
 
 
 RelayOrder = SetLock | SetHidden | SetNudges | SetAlignment | SetScene | Call
-StudioOrder = StartRecording | StopRecording | WantPreview
+CameraOrder = SetDelay | Calibrate | LearnBackground | SaveMap
+StudioOrder = (
+    StartRecording | StopRecording | WantPreview | SetProgramme | SetMatte | SetScene | FollowFeed | CameraOrder
+)

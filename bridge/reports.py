@@ -25,7 +25,7 @@ class RelayReady:
 @dataclass(frozen=True)
 class StudioReady:
     markers: list[list[list[float]]]  # the anchor's, by their corners
-    wanted_size: tuple[int, int] | None  # the lens file's
+    wanted_sizes: list[tuple[int, int] | None]  # each camera's lens file's
 
 
 @dataclass(frozen=True)
@@ -92,29 +92,95 @@ class RecordingStatus:
     path: Path
     seconds: float
     finishing: bool
+    minutes_left: float | None = None  # on the disk
 
 
 @dataclass(frozen=True)
-class StudioStatus:
-    camera: str
+class MeasuredAlignment:
+    headset: str
+    world: int
+    anchor_from_world: Pose
+    error_cm: float | None  # of the alignment in use; None if there was none
+    error_degrees: float | None = None
+    error_px: float | None = None
+
+
+@dataclass(frozen=True)
+class CalibrationStatus:
+    kind: Literal["lens", "delay"]
+    state: Literal["collecting", "solving", "done", "failed"]
+    text: str
+    share: float = 0.0
+    coverage: Sequence[Sequence[float]] = ()  # of the picture, in rows, from 0 to 1
+
+
+@dataclass(frozen=True)
+class CameraStatus:
+    number: int = 1
+    name: str = ""
     has_picture: bool = False
     problem: str | None = None  # why no content is being drawn
     size: tuple[int, int] | None = None
     pose: Pose | None = None  # anchor_from_camera
     horizontal_fov: float | None = None
+    basis: str | None = None
     markers: int = 0
     error_px: float = 0.0
+    expected_px: float | None = None
+    expected_cm: float | None = None
+    lens: str = "assumed"  # where it came from
+    delay_ms: float = 0.0
+    delay_error_ms: float | None = None  # None until it has been measured
+    alignment: MeasuredAlignment | None = None
+    calibration: CalibrationStatus | None = None
+    matte: str = ""
+    matte_hint: str = ""
     fps: float = 0.0
+    latency_ms: float | None = None  # from a picture's stamp to its composite, less the wait for poses
     frames: int = 0
     located: int = 0
     dropped: int = 0
+    position_ns: int = 0  # in a file
+
+
+@dataclass(frozen=True)
+class OutputStatus:
+    name: str
+    state: str
+    dropped: int
+
+
+@dataclass(frozen=True)
+class StudioStatus:
+    """Also what a studio that starts after a crash goes on from."""
+
+    cameras: tuple[CameraStatus, ...] = ()
+    programme: int = 1
+    inset: bool = False
+    matte: bool = True
+    quality: str = ""
+    is_quality_lowered: bool = False
+    outputs: tuple[OutputStatus, ...] = ()
     recording: RecordingStatus | None = None
+    began_ns: int | None = None
+
+    @property
+    def on_air(self) -> CameraStatus:
+        """The wearer's view is drawn in step with the first camera."""
+        return self.cameras[max(self.programme - 1, 0)] if self.cameras else CameraStatus(name="none")
 
 
 @dataclass(frozen=True)
 class Preview:
-    size: str
+    name: str
     jpeg: bytes
+
+
+@dataclass(frozen=True)
+class MapSaved:
+    path: Path
+    markers: int
+    failure: str | None = None
 
 
 @dataclass(frozen=True)
@@ -137,6 +203,7 @@ class Recorded:
     repeated: int = 0
     skipped: int = 0
     missing_s: float = 0.0  # at the end, from a camera that had gone quiet
+    take: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -155,6 +222,7 @@ Report = (
     | RelayStatus
     | StudioStatus
     | Preview
+    | MapSaved
     | Notice
     | Recorded
     | RecordingFailed

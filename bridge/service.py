@@ -1,4 +1,4 @@
-"""The main process: starts the relay and the studio, passes their reports on, and ends them in order."""
+"""The main process: starts the relay and the studio, passes their reports on, restarts them, and ends them in order."""
 
 import signal
 import time
@@ -6,21 +6,34 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import wait
 
-from nreal_observer.bridge.orders import RelayOrder, StudioOrder
+from nreal_observer.bridge import orders
 from nreal_observer.bridge.processes import STOP, Child
-from nreal_observer.bridge.reports import Failed, Finished, RelayReady, Report
+from nreal_observer.bridge.recovery import RELAY, STUDIO, Recovery
+from nreal_observer.bridge.reports import Failed, Finished, Notice, RelayReady, Report
+from nreal_observer.bridge.scene_watcher import SceneWatcher
 from nreal_observer.bridge.settings import Settings
 from nreal_observer.calibration.errors import UserError
 
 STOP_PATIENCE_S = 20.0
+HUNG_AFTER_S = 90.0  # both report four times a second, except while they load a model or finish a file
+WATCH_EVERY_S = 0.5
 
 
 class Service:
-    def __init__(self, settings: Settings, on_report: Callable[[Report], None], phone_port: int = 0) -> None:
-        self._phone_port = phone_port
-        self._settings = settings
+    def __init__(
+        self,
+        settings: Settings,
+        on_report: Callable[[Report], None],
+        phone_ports: dict[int, int] | None = None,
+        watcher: SceneWatcher | None = None,
+    ) -> None:
+        self._phone_ports = phone_ports or {}
+        self._recovery = Recovery(settings)
         self._on_report = on_report
-        self._children: list[Child] = []
+        self._watcher = watcher
+        self._children: dict[str, Child] = {}
+        self._silent_s: dict[str, float] = {}
+        self._watched_at = time.monotonic()
         self._stopping = False
         self._failure: str | None = None
 
@@ -28,20 +41,23 @@ class Service:
         """Returns when the work is done or on Ctrl-C, with any recording finished and no process left."""
         with self._stopping_on_signals():
             try:
-                self._children.append(Child("relay", "nreal_observer.bridge.relay.process", self._settings))
+                self._start(STUDIO)  # first, as it takes longer
+                self._start(RELAY)
                 while not self._stopping:
                     self._read_reports()
+                    self._watch()
             finally:
                 self._stopping = True
-                for child in self._children[::-1]:  # the studio first, as it needs poses up to its last frame
-                    self._stop(child)
+                for name in (STUDIO, RELAY):  # the studio needs poses up to its last frame
+                    self._stop(name)
         if self._failure:
             raise UserError(self._failure)
 
-    def order(self, order: RelayOrder | StudioOrder) -> None:
+    def order(self, order: orders.RelayOrder | orders.StudioOrder) -> None:
         """May be called from any thread."""
-        for child in list(self._children):
-            if child.name == ("relay" if isinstance(order, RelayOrder) else "studio"):
+        self._recovery.hear_order(order)
+        for name, kinds in ((RELAY, orders.RelayOrder), (STUDIO, orders.StudioOrder)):
+            if isinstance(order, kinds) and (child := self._children.get(name)):
                 child.order(order)
 
     @contextmanager
@@ -58,14 +74,37 @@ class Service:
             for number, handler in earlier.items():
                 signal.signal(number, handler)
 
+    def _start(self, name: str) -> None:
+        recovery, module = self._recovery, f"nreal_observer.bridge.{name}.process"
+        if name == RELAY:
+            child = Child(name, module, recovery.settings, recovery.generation)
+        else:
+            child = Child(name, module, recovery.studio_settings(), self._phone_ports, recovery.studio)
+        self._children[name], self._silent_s[name] = child, 0.0
+        for order in recovery.standing_orders(name):
+            child.order(order)
+
+    def _watch(self) -> None:
+        if time.monotonic() - self._watched_at < WATCH_EVERY_S:
+            return
+        self._watched_at = time.monotonic()
+        if self._watcher and (scene := self._watcher.poll()):
+            self.order(orders.SetScene(scene))
+            self._on_report(Notice("The scene has changed, and is applied.", is_warning=False))
+        for name, child in list(self._children.items()):
+            self._silent_s[name] += WATCH_EVERY_S  # counted, so that a laptop's sleep is not taken for a hang
+            if self._silent_s[name] > HUNG_AFTER_S:
+                self._collect(child)
+
     def _read_reports(self) -> None:
-        ready = wait([child.pipe for child in self._children], timeout=0.1)
-        for child in [child for child in self._children if child.pipe in ready]:
+        ready = wait([child.pipe for child in self._children.values()], timeout=0.1)
+        for child in [child for child in self._children.values() if child.pipe in ready]:
             try:
                 report = child.pipe.recv()
             except (EOFError, OSError):
                 self._collect(child)
             else:
+                self._silent_s[child.name] = 0.0
                 self._handle(report)
 
     def _handle(self, report: Report) -> None:
@@ -73,23 +112,28 @@ class Service:
             self._failure = self._failure or report.text
         if isinstance(report, Failed | Finished):
             self._stopping = True
-        if isinstance(report, RelayReady) and not self._stopping:
-            studio = Child(
-                "studio", "nreal_observer.bridge.studio.process", self._settings, report.feed_port, self._phone_port
-            )
-            self._children.append(studio)
+        self._recovery.hear_report(report)
         self._on_report(report)
+        if isinstance(report, RelayReady):
+            self.order(orders.FollowFeed(report.feed_port))
 
-    def _stop(self, child: Child) -> None:
-        child.order(STOP)
+    def _stop(self, name: str) -> None:
+        if child := self._children.get(name):
+            child.order(STOP)
         deadline = time.monotonic() + STOP_PATIENCE_S
-        while child in self._children and time.monotonic() < deadline:
+        while name in self._children and time.monotonic() < deadline:
             self._read_reports()
-        if child in self._children:
+        if child and name in self._children:
             self._collect(child)
 
     def _collect(self, child: Child) -> None:
-        self._children.remove(child)
+        del self._children[child.name]
+        status = child.end()
+        ending = f"The {child.name} process ended unexpectedly (status {status})."
+        if status and not self._stopping and (news := self._recovery.after_crash(child.name, time.monotonic())):
+            self._on_report(Notice(f"{ending} {news}"))
+            self._start(child.name)
+            return
         self._stopping = True
-        if (status := child.end()) and not self._failure:
-            self._failure = f"The {child.name} process ended unexpectedly (status {status}). What was recorded is kept."
+        if status and not self._failure:
+            self._failure = f"{ending} What was recorded is kept."

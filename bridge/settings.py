@@ -9,7 +9,9 @@ from nreal_observer.bridge.orders import StartRecording
 from nreal_observer.bridge.scene import Scene
 from nreal_observer.devices.network import ANY_ADDRESS, LOOPBACK
 
-PHONE, NO_CAMERA = "phone", "none"
+PHONE, NO_CAMERA, WEARERS_VIEW = "phone", "none", "wearer"
+MAX_CAMERAS = 8
+MAX_DELAY_MS = 2000
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,13 @@ class Addresses:
 
 
 @dataclass(frozen=True)
+class CameraChoice:
+    source: str
+    lens: str | None = None
+    delay_ns: int | None = None  # None for the one that was measured last, if any
+
+
+@dataclass(frozen=True)
 class Settings:
     camera: str
     addresses: Addresses = field(default_factory=Addresses)
@@ -41,3 +50,25 @@ class Settings:
     microphone: str | None = None
     allowed: tuple[IPv4Network, ...] = ()
     nudges: dict[str, Nudge] = field(default_factory=dict)
+    more_cameras: tuple[CameraChoice, ...] = ()
+    delay_ns: int | None = None
+    starts_on_wearer: bool = False
+    inset: bool = False
+    quality: str | None = None  # None follows what the laptop can do
+    streams: tuple[str, ...] = ()
+    logo: Path | None = None
+    logo_corner: str = "bottom-right"
+
+    @property
+    def cameras(self) -> tuple[CameraChoice, ...]:
+        first = CameraChoice(self.camera, self.lens, self.delay_ns)
+        return () if self.camera == NO_CAMERA else (first, *self.more_cameras)
+
+    @property
+    def has_real_camera(self) -> bool:
+        return self.camera not in (NO_CAMERA, WEARERS_VIEW)
+
+    @property
+    def phones(self) -> list[int]:
+        """The numbers of the cameras that are phones."""
+        return [number for number, camera in enumerate(self.cameras, 1) if camera.source == PHONE]

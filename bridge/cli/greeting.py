@@ -6,7 +6,7 @@ import segno
 from rich.text import Text
 
 from nreal_observer.bridge.reports import RelayReady
-from nreal_observer.bridge.settings import PHONE, Settings
+from nreal_observer.bridge.settings import Settings
 from nreal_observer.bridge.web.links import Links
 from nreal_observer.devices.network import LOOPBACK
 
@@ -24,14 +24,14 @@ def greeting(settings: Settings, ports: RelayReady, links: Links) -> Text:
         Text(f"Sharing is on {sharing}, with discovery on UDP {ports.discovery_port}."),
         Text(f"The bus is on tcp://{LOOPBACK}:{ports.bus_port}."),
     ]
-    if settings.camera == PHONE:
+    if settings.phones:
         lines += [Text(), *qr_lines(links.phone(first)), Text(), Text(f"Phone: {links.phone(first)}", "bold")]
         lines += [Text(f"   or: {links.phone(host)}") for host in others]
         lines += [Text(CERTIFICATE_WARNING)] if links.is_self_signed else []
     lines += [Text(f"Dashboard: {links.dashboard}", "bold"), Text(f"Clean feed: {links.dashboard}feed")]
     if remote := links.remote_dashboard(first):
         lines.append(Text(f"Dashboard, from another device: {remote}"))
-    scan = "Scan the code with the phone, and start" if settings.camera == PHONE else "Start"
+    scan = "Scan the code with the phone, and start" if settings.phones else "Start"
     return Text("\n").join([*lines, Text(f"Ready. {scan} the app on the glasses. Ctrl-C stops.", "bold")])
 
 

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from nreal_observer.bridge.settings import Addresses
+from nreal_observer.bridge.settings import MAX_DELAY_MS, Addresses
 from nreal_observer.devices.network import LOOPBACK
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 FILE = click.Path(path_type=Path, readable=False)  # the code that opens it has more to say about a bad one
+CORNERS = ("top-left", "top-right", "bottom-left", "bottom-right")
 PORT = click.IntRange(0, 65535)
 
 
@@ -26,6 +28,15 @@ def seconds(text: str | float) -> float:
     raise ValueError(f"'{text}' is not a positive number of seconds.")
 
 
+def milliseconds(text: str | float) -> float:
+    with suppress(ValueError):
+        if abs(number := float(str(text).lower().removesuffix("ms"))) <= MAX_DELAY_MS:
+            if 0 < abs(number) < 0.5:
+                raise click.BadParameter(f"{text} looks like seconds. Give milliseconds, such as {number * 1000:g}.")
+            return number
+    raise ValueError(f"'{text}' is not a number of milliseconds from -{MAX_DELAY_MS} to {MAX_DELAY_MS}.")
+
+
 def address(text: str) -> str:
     try:
         return LOOPBACK if text.lower() == "localhost" else str(IPv4Address(text))
@@ -33,8 +44,14 @@ def address(text: str) -> str:
         raise ValueError(f"'{text}' is not an IPv4 address such as 192.168.1.20.") from None
 
 
-lens_option = click.option("--lens", metavar="FILE", help="The camera's lens file.  [default: a typical lens]")
+lens_option = click.option(
+    "--lens", metavar="FILE", help="The camera's lens file.  [default: learned from the picture]"
+)
 board_option = click.option("--board", type=FILE, metavar="FILE", help="A board file.  [default: the printed anchor]")
+logo_option = click.option("--logo", type=FILE, metavar="FILE.png", help="A picture to lay in a corner of the video.")
+logo_corner_option = click.option(
+    "--logo-corner", type=click.Choice(CORNERS, case_sensitive=False), default="bottom-right", help="Which corner."
+)
 force_option = click.option("--force", is_flag=True, help="Replace the output file if it exists.")
 
 

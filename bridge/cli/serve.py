@@ -1,5 +1,6 @@
 """`nreal-observer serve`."""
 
+import os
 import secrets
 from ipaddress import IPv4Network
 from pathlib import Path
@@ -7,18 +8,20 @@ from typing import Any
 
 import click
 
-from nreal_observer.bridge.cli.greeting import greeting
-from nreal_observer.bridge.cli.options import FILE, address_options, board_option, force_option, lens_option, seconds
-from nreal_observer.bridge.cli.terminal import Terminal
+from nreal_observer.bridge.cli import options
+from nreal_observer.bridge.cli.camera_choices import camera_choices
+from nreal_observer.bridge.cli.options import FILE
 from nreal_observer.bridge.nudges import nudges_path, read_nudges
 from nreal_observer.bridge.orders import StartRecording
 from nreal_observer.bridge.outputs.files import check_output, check_take, take_beside
-from nreal_observer.bridge.reports import Notice, Report, StudioReady
-from nreal_observer.bridge.running import registered
+from nreal_observer.bridge.outputs.live.targets import check_target
+from nreal_observer.bridge.render.quality import Quality
 from nreal_observer.bridge.scene import read_scene
-from nreal_observer.bridge.service import Service
-from nreal_observer.bridge.settings import NO_CAMERA, PHONE, Addresses, Settings
+from nreal_observer.bridge.settings import NO_CAMERA, PHONE, WEARERS_VIEW, Addresses, Settings
+from nreal_observer.bridge.take.folder import refuse_inside
 from nreal_observer.calibration.errors import UserError
+
+QUALITIES = ["auto", *(quality.name.lower() for quality in Quality)]
 
 
 def network(text: str) -> IPv4Network:
@@ -37,18 +40,42 @@ def secret(text: str) -> str:
 
 
 @click.command()
-@click.option("--camera", default=PHONE, metavar="phone|INDEX|FILE|URL|none", help="Where the picture comes from.")
+@click.option(
+    "--camera",
+    multiple=True,
+    default=[PHONE],
+    metavar="phone|INDEX|FILE|URL|wearer|none",
+    help="Where the picture comes from. Repeat it for several cameras.",
+)
 @click.option("--microphone", metavar="default|INDEX|NAME", help="Record a laptop microphone, as doctor lists them.")
-@lens_option
-@board_option
+@click.option(
+    "--lens", multiple=True, metavar="FILE|auto", help="Each camera's lens file.  [default: remembered, or learned]"
+)
+@click.option(
+    "--delay",
+    type=options.milliseconds,
+    multiple=True,
+    metavar="MS",
+    help="How late each camera's pictures are.  [default: as last measured, or 0]",
+)
+@options.board_option
 @click.option("--scene", type=FILE, metavar="FILE", help="A scene file: the models, and where the headsets started.")
 @click.option("--record", type=FILE, metavar="FILE.mp4", help="Record, from the first frame.")
-@click.option(
-    "--take", type=FILE, metavar="DIR", help="The folder for --record's poses and clean picture.  [default: FILE.take]"
-)
-@force_option
+@click.option("--take", type=FILE, metavar="DIR", help="The folder for --record's take.  [default: FILE.take]")
+@options.force_option
 @click.option("--recordings", type=FILE, default="recordings", metavar="DIR", help="Where the record buttons save.")
-@click.option("--duration", type=seconds, metavar="S", help="Stop after this many seconds.")
+@click.option("--stream", multiple=True, metavar="URL", help="Send the video to an rtmp:// or srt:// URL. Repeatable.")
+@click.option("--virtual-camera", is_flag=True, help="Offer the video to other programs as a webcam.")
+@click.option("--inset", is_flag=True, help="Show the wearer's own view in a corner.")
+@options.logo_option
+@options.logo_corner_option
+@click.option(
+    "--quality",
+    type=click.Choice(QUALITIES, case_sensitive=False),
+    default="auto",
+    help="Of the live drawing. Auto lowers it while the laptop cannot keep up.",
+)
+@click.option("--duration", type=options.seconds, metavar="S", help="Stop after this many seconds.")
 @click.option("--wait-for-headset", is_flag=True, help="Start playing and recording once a headset has connected.")
 @click.option(
     "--allow", type=network, multiple=True, metavar="ADDR[/BITS]", help="Admit only these headsets. Repeatable."
@@ -59,17 +86,24 @@ def secret(text: str) -> str:
 )
 @click.option("--cert", type=FILE, metavar="FILE.pem", help="Your own HTTPS certificate.")
 @click.option("--key", type=FILE, metavar="FILE.pem", help="Its private key, if that is in another file.")
-@address_options
+@options.address_options
 def serve(
-    camera: str,
+    camera: tuple[str, ...],
     microphone: str | None,
-    lens: str | None,
+    lens: tuple[str, ...],
+    delay: tuple[float, ...],
     board: Path | None,
     scene: Path | None,
     record: Path | None,
     take: Path | None,
     force: bool,
     recordings: Path,
+    stream: tuple[str, ...],
+    virtual_camera: bool,
+    inset: bool,
+    logo: Path | None,
+    logo_corner: str,
+    quality: str,
     duration: float | None,
     wait_for_headset: bool,
     allow: tuple[IPv4Network, ...],
@@ -80,51 +114,55 @@ def serve(
     **addresses: Any,
 ) -> None:
     """Serve the glasses, and draw their content over a camera's picture."""
-    from nreal_observer.bridge.web.server import WebOptions, WebServer
+    from nreal_observer.bridge.cli.serving import run_service
+    from nreal_observer.bridge.web.options import WebOptions
 
     if key and not cert:
         raise UserError("--key needs --cert. Give both, or neither.")
     if token and token == dashboard_token:
         raise UserError("--token and --dashboard-token are the same, which would give every phone the dashboard.")
-    camera = camera.lower() if camera.lower() in (PHONE, NO_CAMERA) else camera
+    first, *others = camera_choices(camera, lens, delay)
+    streams = (*stream, "virtual-camera") if virtual_camera else stream
+    for target in streams:
+        check_target(target)
+    if first.source == NO_CAMERA and (record or streams):
+        option = "--record" if record else "--stream" if stream else "--virtual-camera"
+        raise UserError(f"{option} needs a picture, and --camera is none. Name a camera, or leave {option} out.")
     settings = Settings(
-        camera=camera,
+        camera=first.source,
+        lens=first.lens,
+        delay_ns=first.delay_ns,
+        more_cameras=tuple(others),
         addresses=Addresses(**addresses),
         scene=read_scene(scene),
-        lens=lens,
         board=board,
-        record=_first_recording(camera, record, take, force),
+        record=_first_recording(record, take, force, [*camera, *lens, board, scene, logo]),
         duration_s=duration,
         wait_for_headset=wait_for_headset,
         microphone=microphone,
         allowed=allow,
         nudges=read_nudges(nudges_path(scene)),
+        starts_on_wearer=camera[0].lower() == WEARERS_VIEW,
+        inset=inset,
+        quality=None if quality == "auto" else quality,
+        streams=streams,
+        logo=logo,
+        logo_corner=logo_corner,
     )
-    options = WebOptions(token or secrets.token_urlsafe(12), dashboard_token, cert, key, recordings, nudges_path(scene))
-
-    def spread(report: Report) -> None:
-        web.take(report)
-        terminal.show(report)
-        if isinstance(report, StudioReady):
-            assert terminal.ports
-            terminal.print(greeting(settings, terminal.ports, web.links))
-            if settings.nudges:
-                terminal.show(Notice(f"The nudges saved in {options.nudges_file} apply.", is_warning=False))
-
-    with Terminal() as terminal, WebServer(settings, options, terminal.show) as web, registered(web.links.local_port):
-        service = Service(settings, spread, web.phone.port)
-        web.control.order = service.order
-        service.run()
+    phone_token = token or secrets.token_urlsafe(12)
+    run_service(settings, WebOptions(phone_token, dashboard_token, cert, key, recordings, nudges_path(scene), scene))
 
 
-def _first_recording(camera: str, record: Path | None, take: Path | None, force: bool) -> StartRecording | None:
+def _first_recording(
+    record: Path | None, take: Path | None, force: bool, inputs: list[Path | str | None]
+) -> StartRecording | None:
     if take and not record:
         raise UserError("--take names the folder of --record's take. Add --record, or use --recordings.")
     if record is None:
         return None
-    if camera == NO_CAMERA:
-        raise UserError("--record needs a picture, and --camera is none. Name a camera, or leave --record out.")
-    check_output(record, force, ".mp4", inputs=[camera])
+    check_output(record, force, ".mp4", inputs)
     order = StartRecording(record, take or take_beside(record), force)
     check_take(order.take, force)
+    existing = [path for path in inputs if path and os.path.exists(path)]  # noqa: PTH110  (a URL may be no valid path)
+    refuse_inside(order.take, existing, "which this recording would replace. Choose another name.")
     return order

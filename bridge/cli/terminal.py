@@ -85,9 +85,11 @@ class Terminal:
         text = f"Recorded {recorded.path}: {recorded.frames} frames, {recorded.seconds:.1f} s"
         uneven = f"; {recorded.repeated} repeated and {recorded.skipped} skipped to keep the rate"
         text += f"{uneven}." if recorded.repeated or recorded.skipped else "."
-        if studio := self._studio:
-            text += f" The camera was located in {studio.located} of {studio.frames} frames; {studio.dropped} dropped."
-        return text
+        cameras = self._studio.cameras if self._studio else ()
+        for camera in (camera for camera in cameras if camera.located or camera.problem):
+            name = f"Camera {camera.number}" if len(cameras) > 1 else "The camera"
+            text += f" {name} was located in {camera.located} of {camera.frames} frames; {camera.dropped} dropped."
+        return text + (f" Its take is {recorded.take}." if recorded.take else "")
 
     def _refresh(self) -> None:
         if not self._is_ready or self._waiting.qsize() > 10:
@@ -104,15 +106,23 @@ class Terminal:
     def _rows(self) -> list[Row]:
         rows = [_headset_row(headset) for headset in self._relay.headsets] or [("Headsets", "none yet", "yellow")]
         drops = f"{self._relay.feed_dropped} poses; {self._relay.values_replaced} relayed values replaced by newer ones"
-        if studio := self._studio:
-            state = studio.problem or f"located by {studio.markers} markers, to {studio.error_px:.1f} px"
-            rows.append(
-                ("Camera", f"{studio.camera}, {studio.fps:.0f} fps, {state}", "yellow" if studio.problem else "green")
-            )
+        if (studio := self._studio) and studio.cameras:
+            rows += [_camera_row(camera, len(studio.cameras) > 1) for camera in studio.cameras]
+            rows += [("Output", f"{output.name}, {output.state}", "") for output in studio.outputs]
+            if studio.is_quality_lowered:
+                rows.append(("Quality", f"lowered to {studio.quality}", "yellow"))
             if studio.recording:
                 rows.append(("Recording", f"{studio.recording.path}, {studio.recording.seconds:.0f} s", "red"))
-            drops = f"{studio.dropped} frames, {drops}"
+            drops = f"{sum(camera.dropped for camera in studio.cameras)} frames, {drops}"
         return [*rows, ("Dropped", drops, "")]
+
+
+def _camera_row(camera: reports.CameraStatus, is_one_of_many: bool) -> Row:
+    by_markers = f"located by {camera.markers} markers, to {camera.error_px:.1f} px"
+    states = {None: "drawing", "features": "located by the room", "tripod": "located, standing still", "fading": "lost"}
+    state = camera.problem or states.get(camera.basis, by_markers)
+    heading = f"Camera {camera.number}" if is_one_of_many else "Camera"
+    return heading, f"{camera.name}, {camera.fps:.0f} fps, {state}", "yellow" if camera.problem else "green"
 
 
 def _headset_row(headset: reports.HeadsetStatus) -> Row:

@@ -3,14 +3,11 @@
 import queue
 import threading
 import time
-from collections.abc import Callable
-from pathlib import Path
 
-import numpy as np
 import zmq
 
-from nreal_observer.bridge.studio.stream_keeper import StreamKeeper
-from nreal_observer.calibration.errors import printable
+from nreal_observer.bridge.studio.stream_keeper import StreamKeeper, sound_of
+from nreal_observer.bridge.take.writer import TakeWriter
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 from nreal_observer.devices.cameras.camera import USUAL_RATE, Picture, Sound, plausible_rate
 from nreal_observer.devices.network import LOOPBACK
@@ -31,15 +28,17 @@ class PhoneSource:
     name = "phone"
     is_live = True
     has_sound = True
+    position_ns = 0
     max_lateness_ns = 300 * SECOND  # the page keeps the first minute of a gap, however long that is
 
-    def __init__(self, port: int, warn: Callable[[str], None]) -> None:
+    def __init__(self, port: int, camera: int, keeps_sound: bool) -> None:
+        self.view = ""
+        self.keeps_own_sound = keeps_sound
         self.rate = USUAL_RATE
         self.dropped = 0
         self.lost_because: str | None = None
         self._port = port
-        self._warn = warn
-        self._keeper = StreamKeeper(warn)
+        self._keeper = StreamKeeper(camera, keeps_sound)
         self._decoder = PhoneDecoder()
         self._packets: queue.Queue[tuple[int, Packet]] = queue.Queue(MAX_PACKETS)  # each with its deadline
         self._bytes_in = self._bytes_out = 0
@@ -47,7 +46,7 @@ class PhoneSource:
         self._is_recording = False
         self._grace = (0, 0)  # how much, and as of when
         self._last_ns = self._newest_ns = 0  # the capture times last shown, and last received
-        self._lens: str | None = None
+        self._frames_in = self._frames_out = 0
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._receive, name="phone", daemon=True)
 
@@ -63,7 +62,7 @@ class PhoneSource:
                 return None
             self._bytes_out += len(payload)
             if isinstance(header, Audio):
-                self._sounds.append(Sound(np.frombuffer(payload, "<i2"), header.rate, header.t_ns))
+                self._sounds.append(sound_of(header, payload))
             elif isinstance(header, Video) and (picture := self._decode(header, payload, due_ns)):
                 return picture
 
@@ -71,9 +70,19 @@ class PhoneSource:
         taken, self._sounds = self._sounds, []
         return taken
 
-    def keep_stream(self, take: Path | None) -> None:
+    @property
+    def waiting(self) -> int:
+        return self._frames_in - self._frames_out
+
+    def keep_in(self, take: TakeWriter | None) -> None:
         self._is_recording, self._grace = take is not None, (0, 0)
         self._keeper.keep_in(take)
+
+    def keep(self, picture: Picture) -> None:
+        """Its packets were kept as they came."""
+
+    def passes_over(self) -> bool:
+        return False  # `next` has done that, before the work of converting them
 
     def close(self) -> None:
         self._stopping.set()
@@ -82,6 +91,7 @@ class PhoneSource:
         self._keeper.keep_in(None)
 
     def _decode(self, header: Video, payload: bytes, due_ns: int) -> Picture | None:
+        self._frames_out += 1
         self._keeper.shown(header)
         frames = self._decoder.decode(header, payload)
         if frames is None:
@@ -93,9 +103,7 @@ class PhoneSource:
             self.dropped += len(frames)
             return None
         header, frame = frames[-1]
-        if self._lens not in (None, header.lens):
-            self._warn(f"The phone changed its lens to '{printable(header.lens)}'. A --lens file fits only one.")
-        self._lens, self.rate = header.lens, plausible_rate(round(min(max(header.fps, 0), 1000)))
+        self.view, self.rate = header.lens, plausible_rate(round(min(max(header.fps, 0), 1000)))
         self._last_ns = max(header.t_ns, self._last_ns + 1)
         return self._decoder.picture(header, frame, self._last_ns)
 
@@ -114,8 +122,9 @@ class PhoneSource:
     def _take(self, packet: Packet) -> None:
         now_ns = time.perf_counter_ns()
         wait_ns = WAIT_WHILE_WATCHING_NS
+        self._keeper.add(packet)
         if isinstance(packet.header, Video):
-            self._keeper.add(packet.header, packet.payload)
+            self._frames_in += 1
             if self._is_recording:
                 wait_ns = max(WAIT_WHILE_RECORDING_NS, self._renew_grace(packet.header.t_ns, now_ns))
             self._newest_ns = packet.header.t_ns

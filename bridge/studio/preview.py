@@ -1,10 +1,8 @@
 """Compresses composites for the pages, on a thread of its own. It drops what it has no time for."""
 
-import queue
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -15,38 +13,45 @@ from nreal_observer.bridge.reports import Preview
 WANTED_FOR_S = 3.0
 # The longest side, the JPEG quality, and the least time between two.
 SIZES = {"full": (1920, 88, 0.0), "small": (800, 65, 0.055)}
+OFF_AIR = (640, 65, 0.1)
 
 
 class Previewer:
     def __init__(self, deliver: Callable[[Preview], None]) -> None:
         self._deliver = deliver
-        self._wanted_until = dict.fromkeys(SIZES, 0.0)
-        self._made_at = dict.fromkeys(SIZES, 0.0)
-        self._newest: queue.Queue[NDArray[np.uint8]] = queue.Queue(1)
+        self._wanted_until: dict[str, float] = {}
+        self._offered_at: dict[str, float] = {}
+        self._newest: dict[str, NDArray[np.uint8]] = {}
+        self._news = threading.Event()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="preview", daemon=True)
         self._thread.start()
 
-    def want(self, size: str) -> None:
-        self._wanted_until[size] = time.monotonic() + WANTED_FOR_S
+    def want(self, name: str) -> None:
+        self._wanted_until[name] = time.monotonic() + WANTED_FOR_S
 
-    def offer(self, rgb: NDArray[np.uint8]) -> None:
-        with suppress(queue.Empty):
-            self._newest.get_nowait()
-        self._newest.put(rgb)
+    def is_due(self, name: str) -> bool:
+        gap_s = SIZES.get(name, OFF_AIR)[2]
+        return self._offered_at.get(name, 0.0) + gap_s <= time.monotonic() < self._wanted_until.get(name, 0.0)
+
+    def offer(self, name: str, rgb: NDArray[np.uint8]) -> None:
+        if self.is_due(name):
+            self._offered_at[name], self._newest[name] = time.monotonic(), rgb
+            self._news.set()
 
     def close(self) -> None:
         self._stopping = True
+        self._news.set()
         self._thread.join()
 
     def _run(self) -> None:
-        while not self._stopping:
-            with suppress(queue.Empty):
-                rgb = self._newest.get(timeout=0.1)
-                for size, (side, quality, gap_s) in SIZES.items():
-                    if self._made_at[size] + gap_s <= (now := time.monotonic()) < self._wanted_until[size]:
-                        self._made_at[size] = now
-                        self._deliver(Preview(size, _jpeg(rgb, side, quality)))
+        while self._news.wait() and not self._stopping:
+            self._news.clear()
+            for name in list(self._newest):
+                side, quality, _ = SIZES.get(name, OFF_AIR)
+                self._deliver(Preview(name, _jpeg(self._newest.pop(name), side, quality)))
+            if self._stopping:
+                return
 
 
 def _jpeg(rgb: NDArray[np.uint8], side: int, quality: int) -> bytes:

@@ -1,62 +1,141 @@
 """The studio process: opens everything that can fail, then runs the studio."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from typing import NamedTuple
 
+from nreal_observer.bridge.orders import FollowFeed
 from nreal_observer.bridge.processes import Parent
-from nreal_observer.bridge.render.renderer import Renderer
-from nreal_observer.bridge.reports import Finished, Notice, StudioReady
-from nreal_observer.bridge.settings import NO_CAMERA, PHONE, Settings
-from nreal_observer.bridge.studio.content import Content
+from nreal_observer.bridge.render.quality import Quality
+from nreal_observer.bridge.reports import STATUS_EVERY_S, CameraStatus, Finished, Notice, StudioReady, StudioStatus
+from nreal_observer.bridge.settings import PHONE, WEARERS_VIEW, Settings
+from nreal_observer.bridge.studio.camera_profile import CameraProfile
+from nreal_observer.bridge.studio.compositor import Compositor
+from nreal_observer.bridge.studio.director import Director
 from nreal_observer.bridge.studio.feed_reader import FeedReader
+from nreal_observer.bridge.studio.governor import Governor
 from nreal_observer.bridge.studio.phone_source import PhoneSource
 from nreal_observer.bridge.studio.pipeline import Pipeline
 from nreal_observer.bridge.studio.preview import Previewer
+from nreal_observer.bridge.studio.programme import Programme
+from nreal_observer.bridge.studio.recording import Inputs
 from nreal_observer.bridge.studio.schedule import Schedule
 from nreal_observer.bridge.studio.source import LocalSource, Source
+from nreal_observer.bridge.studio.station import Station
 from nreal_observer.bridge.studio.studio import IDLE_NS, Studio
+from nreal_observer.calibration.board import Anchor
 from nreal_observer.calibration.board_files import read_anchor
+from nreal_observer.calibration.lens import LensReading
 from nreal_observer.calibration.lens_files import read_lens
 from nreal_observer.calibration.tracking.detection import Detector
 from nreal_observer.calibration.tracking.tracker import Tracker
+from nreal_observer.calibration.units import MILLISECOND
 from nreal_observer.devices.microphone import Microphone
 
 
-def run(parent: Parent, settings: Settings, feed_port: int, phone_port: int) -> None:
-    def warn(text: str) -> None:
-        parent.report(Notice(text))
+class Voice(NamedTuple):
+    warn: Callable[[str], None]
+    tell: Callable[[str], None]
 
+
+def run(parent: Parent, settings: Settings, phone_ports: dict[int, int], before: StudioStatus | None) -> None:
+    """`before` is the last word of a studio that crashed."""
     anchor = read_anchor(settings.board)
-    lens = read_lens(settings.lens) if settings.lens else None
-    content = Content(settings.scene, warn)
-    if lens and lens.note:
-        warn(lens.note)
-    size = (lens.width, lens.height) if lens and lens.width and lens.height else None
-    ready = StudioReady(Detector(anchor).outline.reshape(-1, 4, 3).tolist(), size)
-
+    lenses = [read_lens(camera.lens) if camera.lens else None for camera in settings.cameras]
+    ready = StudioReady(Detector(anchor).outline.reshape(-1, 4, 3).tolist(), list(map(_size_of, lenses)))
+    voice = _voice(parent)
     with ExitStack() as stack:
-        feed = stack.enter_context(closing(FeedReader(feed_port)))
-        if settings.camera == NO_CAMERA:
-            parent.report(ready)
-            _run_without_camera(parent, Schedule(settings, feed.stage), feed)
+        feed = stack.enter_context(closing(FeedReader(len(settings.cameras))))
+        schedule = Schedule(settings, feed.stages[0], before.began_ns if before else None)
+        if not settings.cameras:
+            _run_without_camera(parent, schedule, feed, ready)
         else:
-            source: Source = (
-                PhoneSource(phone_port, warn) if settings.camera == PHONE else LocalSource(settings.camera, size, warn)
-            )
-            stack.callback(source.close)
-            microphone = stack.enter_context(closing(Microphone(settings.microphone))) if settings.microphone else None
-            # A phone chooses its own picture, and may change it in mid-take, so a lens that does not fit is no error.
-            tracker = Tracker(anchor, lens, warn, lens_must_fit=settings.camera != PHONE)
-            pipeline = Pipeline(tracker, content, stack.enter_context(closing(Renderer())))
+            stations = []
+            for number, lens in enumerate(lenses, 1):
+                own_voice = _voice(parent, f"Camera {number}: ") if len(lenses) > 1 else voice
+                earlier = before.cameras[number - 1] if before and before.cameras else None
+                source = _source(settings, number, lens, phone_ports, earlier, own_voice)
+                stack.callback(source.close)
+                stations.append(_station(stack, settings, number, source, anchor, lens, feed, own_voice))
+                if earlier and earlier.delay_ms:
+                    stations[-1].profile.set_delay(round(earlier.delay_ms * MILLISECOND), earlier.delay_error_ms)
             previewer = stack.enter_context(closing(Previewer(parent.report)))
-            parent.report(ready)
-            Studio(parent, settings, feed, source, microphone, pipeline, previewer).run()
+            programme = stack.enter_context(
+                closing(Programme(settings, stations[0].source.rate, previewer, voice.warn))
+            )
+            if before and before.cameras:
+                programme.switch(before.programme, before.inset)
+                for station in stations:
+                    station.pipeline.matte = before.matte
+            governor = Governor(Quality[settings.quality.upper()] if settings.quality else None)
+            director = Director(stations, feed, programme, previewer, governor, voice.tell)
+            Studio(parent, Inputs(settings, settings.scene, anchor, feed, stations), director, schedule).run(ready)
     parent.report(Finished())
 
 
-def _run_without_camera(parent: Parent, schedule: Schedule, feed: FeedReader) -> None:
+def _voice(parent: Parent, prefix: str = "") -> Voice:
+    return Voice(
+        lambda text: parent.report(Notice(prefix + text)),
+        lambda text: parent.report(Notice(prefix + text, is_warning=False)),
+    )
+
+
+def _size_of(lens: LensReading | None) -> tuple[int, int] | None:
+    return (lens.width, lens.height) if lens and lens.width and lens.height else None
+
+
+def _source(
+    settings: Settings,
+    number: int,
+    lens: LensReading | None,
+    phone_ports: dict[int, int],
+    earlier: CameraStatus | None,
+    voice: Voice,
+) -> Source:
+    spec = settings.cameras[number - 1].source
+    if spec == PHONE:
+        return PhoneSource(phone_ports[number], number, keeps_sound=not (settings.microphone and number == 1))
+    return LocalSource(spec, number, _size_of(lens), earlier.position_ns if earlier else 0, voice.warn)
+
+
+def _station(
+    stack: ExitStack,
+    settings: Settings,
+    number: int,
+    source: Source,
+    anchor: Anchor,
+    lens: LensReading | None,
+    feed: FeedReader,
+    voice: Voice,
+) -> Station:
+    choice = settings.cameras[number - 1]
+    if lens and lens.note:
+        voice.warn(lens.note)
+    has_microphone = settings.microphone and number == 1
+    microphone = stack.enter_context(closing(Microphone(str(settings.microphone)))) if has_microphone else None
+    # A phone chooses its own picture, and may change it in mid-take, so a lens that does not fit is no error.
+    tracker = Tracker(anchor, lens, voice.warn, lens_must_fit=choice.source != PHONE)
+    profile = CameraProfile(tracker, lens, choice.delay_ns, *voice)
+    stack.callback(profile.save)
+    compositor = stack.enter_context(closing(Compositor(settings.scene, voice.warn)))
+    pipeline = Pipeline(compositor, feed.stages[number - 1])
+    is_real = choice.source != WEARERS_VIEW
+    return Station(number, source, microphone, tracker if is_real else None, profile, pipeline, voice.warn)
+
+
+def _run_without_camera(parent: Parent, schedule: Schedule, feed: FeedReader, ready: StudioReady) -> None:
+    status_due = 0.0
     while not parent.stopping and not schedule.is_over_by(now_ns := time.perf_counter_ns()):
-        list(parent.orders())
-        schedule.begins_at(now_ns)
+        for order in parent.orders():
+            if isinstance(order, FollowFeed):
+                feed.follow(order.port)
+                parent.report(ready)
+        if feed.is_following:
+            schedule.begins_at(now_ns)
         feed.read_until(now_ns + IDLE_NS)
-        feed.forget_before(now_ns)
+        if time.monotonic() >= status_due:
+            status_due = time.monotonic() + STATUS_EVERY_S
+            feed.stages[0].forget_before(now_ns)
+            feed.settle_before(now_ns)
+            parent.report(StudioStatus(began_ns=schedule.began_ns))

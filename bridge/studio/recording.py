@@ -1,105 +1,151 @@
-"""One recording, from the order to start until its file is closed. It goes by capture times, not by arrival."""
+"""One recording and its take, from the order to start until both are closed. It goes by capture times."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import replace
+import datetime
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from nreal_observer.bridge.orders import StartRecording
 from nreal_observer.bridge.outputs.files import cannot_write, claim, take_beside
-from nreal_observer.bridge.outputs.pose_log import PoseLog, start_take
 from nreal_observer.bridge.outputs.recorder import Recorder
 from nreal_observer.bridge.reports import Recorded, RecordingStatus
+from nreal_observer.bridge.scene import Scene
+from nreal_observer.bridge.scene_bundle import bundle_scene
+from nreal_observer.bridge.settings import Settings
+from nreal_observer.bridge.storage import write_whole
+from nreal_observer.bridge.studio.disk import DiskWatch
 from nreal_observer.bridge.studio.feed_reader import FeedReader
-from nreal_observer.bridge.studio.source import Source
-from nreal_observer.calibration.errors import UserError, os_reason
+from nreal_observer.bridge.studio.station import Station
+from nreal_observer.bridge.take import folder as names
+from nreal_observer.bridge.take.records import Began, Cut, Ended, Record
+from nreal_observer.bridge.take.writer import TakeWriter
+from nreal_observer.calibration.board import Anchor
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.tracking.map_file import write_board
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Picture, Sound
 
 WORTH_SAYING_S = 1.0
 
 
+@dataclass
+class Inputs:
+    """What a take keeps."""
+
+    settings: Settings
+    scene: Scene
+    anchor: Anchor
+    feed: FeedReader
+    stations: Sequence[Station]
+
+
 class Recording:
-    def __init__(
-        self, order: StartRecording, source: Source, has_sound: bool, from_ns: int, warn: Callable[[str], None]
-    ) -> None:
-        self._warn = warn
-        self._poses: PoseLog | None = None
+    def __init__(self, order: StartRecording, inputs: Inputs, from_ns: int, warn: Callable[[str], None]) -> None:
         self.order = order
+        self.from_ns = from_ns
         self.until_ns: int | None = None
+        self._inputs = inputs
+        self._warn = warn
         self._path = order.path
         self._failure: UserError | None = None
-        self._source = source
-        self._has_sound = has_sound
-        self._from_ns = from_ns  # then the time of the last picture
         self._recorder: Recorder | None = None
+        self._take: TakeWriter | None = None
+        self._disk = DiskWatch(order.path.absolute().parent)
+        self._last_ns: int | None = None
 
     @property
     def status(self) -> RecordingStatus:
         seconds = self._recorder.seconds if self._recorder else 0.0
-        return RecordingStatus(self._path, seconds, finishing=self.until_ns is not None)
+        return RecordingStatus(self._path, seconds, self.until_ns is not None, self._disk.minutes_left)
 
-    def is_over_by(self, t_ns: int) -> bool:
-        return self.until_ns is not None and t_ns >= self.until_ns
+    def covers(self, t_ns: int) -> bool:
+        return self.from_ns <= t_ns and (self.until_ns is None or t_ns < self.until_ns)
 
-    def add(self, picture: Picture) -> None:
-        if picture.t_ns < self._from_ns:
-            return
-        if self._recorder is None:
-            try:
-                self._path = self._path if self.order.replaces else claim(self._path)
-            except UserError as error:
-                self._failure = error
-                raise
-            self._start_take(
-                self.order.take if self._path == self.order.path else take_beside(self._path), picture.t_ns
-            )
-            self._recorder = Recorder(self._path, self._source.rate, self._has_sound)
-        self._recorder.add(picture)
-        self._from_ns = picture.t_ns
-
-    def add_sound(self, sound: Sound) -> None:
-        if self._recorder and not self.is_over_by(sound.t_ns):
-            self._recorder.add(sound)
-
-    def log_poses(self, reader: FeedReader) -> None:
-        if self._poses is None:
+    def open(self, leader: Station, picture: Picture, cut: Cut) -> None:
+        """With the programme's first picture, before anything is drawn on it."""
+        if self._recorder:
             return
         try:
-            while reader.unlogged:
-                for row in reader.stage.rows_of(reader.unlogged.popleft()):
-                    self._poses.write(row)
-            self._poses.flush()
-        except OSError as error:
-            self._warn(f"The take's poses are no longer being kept ({os_reason(error)}). Check the free space.")
-            self._close_poses()
+            self._path = self._path if self.order.replaces else claim(self._path)
+        except UserError as error:
+            self._failure = error
+            raise
+        folder = self.order.take if self._path == self.order.path else take_beside(self._path)
+        try:
+            self._start_take(folder, leader, picture)
+        except OSError as error:  # which costs the video nothing
+            self._warn(f"This recording has no take. {cannot_write(folder, error)}")
+        self.log(cut)
+        has_sound = any(station.has_sound for station in self._inputs.stations)
+        self._recorder = Recorder(self._path, leader.source.rate, has_sound)
+
+    def log(self, record: Record) -> None:
+        if self._take:
+            self._take.log(record)
+
+    def add(self, picture: Picture) -> None:
+        if self._recorder:
+            if self._last_ns is None:
+                self.log(Began(picture.t_ns))
+            self._last_ns = picture.t_ns
+            self._recorder.add(picture)
+
+    def add_sound(self, sound: Sound) -> None:
+        if self._recorder and (self.until_ns is None or sound.t_ns < self.until_ns):
+            self._recorder.add(sound)
 
     def hold_until(self, t_ns: int) -> None:
-        if self._recorder and not self.is_over_by(t_ns):
+        if self._recorder and self.covers(t_ns):
             self._recorder.hold_until(t_ns)
+
+    def watch_disk(self, now_ns: int) -> None:
+        if warning := self._disk.look(now_ns):
+            self._warn(warning)
 
     def finish(self) -> Recorded:
         if self._failure:
             raise self._failure
-        self._source.keep_stream(None)
-        self._close_poses()
-        if self._recorder is None:
-            return Recorded(self._path)
-        missing_s = ((self.until_ns or self._from_ns) - self._from_ns) / SECOND
-        return replace(self._recorder.finish(), missing_s=missing_s if missing_s >= WORTH_SAYING_S else 0.0)
-
-    def _start_take(self, folder: Path, start_ns: int) -> None:
-        """A failure here costs the video nothing."""
+        recorded = Recorded(self._path)
+        take = self._take.folder if self._take else None
         try:
-            start_take(folder, start_ns)
-            self._poses = PoseLog(folder)
-        except OSError as error:
-            self._warn(str(cannot_write(folder, error)))
-        else:
-            self._source.keep_stream(folder)
+            recorded = self._recorder.finish() if self._recorder else recorded
+        finally:
+            self._finish_take(recorded)
+        missing_s = (self.until_ns - self._last_ns) / SECOND if self.until_ns and self._last_ns else 0.0
+        return replace(recorded, missing_s=missing_s if missing_s >= WORTH_SAYING_S else 0.0, take=take)
 
-    def _close_poses(self) -> None:
-        poses, self._poses = self._poses, None
-        if poses:
-            with suppress(OSError):  # every row was flushed, or the failure has been reported
-                poses.close()
+    def _start_take(self, folder: Path, leader: Station, picture: Picture) -> None:
+        settings, stations = self._inputs.settings, self._inputs.stations
+        manifest = names.Manifest(
+            recorded=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
+            rate=leader.source.rate.as_integer_ratio(),
+            size=(max(picture.rgb.shape[1], 2), max(picture.rgb.shape[0], 2)),
+            cameras=[names.TakeCamera(station.source.name, station.has_sound) for station in stations],
+            logo=f"logo{settings.logo.suffix.lower() or '.png'}" if settings.logo else None,
+            logo_corner=settings.logo_corner if settings.logo else "",
+        )
+        take = self._take = TakeWriter(folder, manifest, self._warn)
+        self._disk = DiskWatch(self._path.absolute().parent, folder)
+        take.keep_aside("board", partial(_keep_board, self._inputs.anchor, folder / names.BOARD))
+        take.keep_aside("scene", partial(bundle_scene, self._inputs.scene, (folder / names.SCENE).parent))
+        if logo := settings.logo:
+            take.keep_aside("logo", lambda: write_whole(folder / str(manifest.logo), logo.read_bytes()))
+        self._inputs.feed.keep_in(take)
+        for station in stations:
+            station.keep_in(take)
+
+    def _finish_take(self, recorded: Recorded) -> None:
+        take, self._take = self._take, None
+        if take:
+            self._inputs.feed.keep_in(None)
+            for station in self._inputs.stations:
+                station.keep_in(None)
+            if self._last_ns is not None:
+                take.log(Ended(self._last_ns, recorded.repeated, recorded.skipped))
+            take.close()
+
+
+def _keep_board(anchor: Anchor, path: Path) -> None:
+    path.parent.mkdir(exist_ok=True)
+    write_board(path, anchor)

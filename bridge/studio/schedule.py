@@ -10,11 +10,17 @@ MAX_UPLOAD_WAIT_NS = 20 * SECOND
 
 
 class Schedule:
-    def __init__(self, settings: Settings, stage: Stage) -> None:
+    def __init__(self, settings: Settings, stage: Stage, began_ns: int | None = None) -> None:
+        self.began_ns = began_ns
         self._settings = settings
         self._stage = stage
-        self._began_ns: int | None = None
-        self._ready_ns: int | None = None
+        self._ready_ns = began_ns
+
+    @property
+    def until_ns(self) -> int | None:
+        if self.began_ns is None or self._settings.duration_s is None:
+            return None
+        return self.began_ns + round(self._settings.duration_s * SECOND) - MILLISECOND  # a file's times are rounded
 
     def is_waiting(self, t_ns: int) -> bool:
         if not self._settings.wait_for_headset:
@@ -23,17 +29,19 @@ class Schedule:
             self._ready_ns = t_ns  # kept, as a picture from before it may still be on its way
         return self._ready_ns is None or t_ns < self._ready_ns
 
+    def end_wait(self) -> None:
+        """For files, which start playing once the wait is over, whatever a delay makes of their first times."""
+        self._ready_ns = -(1 << 62)
+
     def begins_at(self, t_ns: int) -> bool:
         """True once: the first time that there is nothing to wait for."""
-        if self._began_ns is not None or self.is_waiting(t_ns):
+        if self.began_ns is not None or self.is_waiting(t_ns):
             return False
-        self._began_ns = t_ns
+        self.began_ns = t_ns
         return True
 
     def is_over_by(self, t_ns: int) -> bool:
-        if self._began_ns is None or self._settings.duration_s is None:
-            return False
-        return t_ns - self._began_ns > self._settings.duration_s * SECOND - MILLISECOND  # a file's times are rounded
+        return self.until_ns is not None and t_ns > self.until_ns
 
     def _headset_is_ready(self, t_ns: int) -> bool:
         stage = self._stage

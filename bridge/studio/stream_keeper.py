@@ -1,35 +1,36 @@
-"""Stores a phone's frames while a recording runs, starting from the key frame before it."""
+"""Hands a phone's packets to the take as they come, starting from the key frame before the recording."""
 
 import threading
-from collections.abc import Callable
-from pathlib import Path
 
-import av
+import numpy as np
 
-from nreal_observer.bridge.outputs.camera_store import CameraStore
-from nreal_observer.bridge.outputs.files import cannot_write
-from nreal_observer.devices.phone.packets import Video
+from nreal_observer.bridge.take.writer import TakeWriter
+from nreal_observer.devices.cameras.camera import Sound
+from nreal_observer.devices.phone.packets import Audio, Packet, Video
 
 MAX_LEAD_IN_BYTES = 32 << 20
 
 
+def sound_of(header: Audio, payload: bytes) -> Sound:
+    return Sound(np.frombuffer(payload, "<i2"), header.rate, header.t_ns)
+
+
 class StreamKeeper:
-    """A failure here is reported, and costs the composited recording nothing."""
-
-    def __init__(self, warn: Callable[[str], None]) -> None:
-        self._warn = warn
+    def __init__(self, camera: int, keeps_sound: bool) -> None:
+        self._camera = camera
+        self._keeps_sound = keeps_sound
         self._lock = threading.Lock()
-        self._lead_in: list[tuple[Video, bytes]] = []
+        self._lead_in: list[Packet] = []
         self._lead_in_bytes = 0
-        self._store: tuple[Path, CameraStore] | None = None
+        self._take: TakeWriter | None = None
 
-    def add(self, header: Video, payload: bytes) -> None:
+    def add(self, packet: Packet) -> None:
         with self._lock:
-            self._lead_in.append((header, payload))
-            self._lead_in_bytes += len(payload)
+            self._lead_in.append(packet)
+            self._lead_in_bytes += len(packet.payload)
             if self._lead_in_bytes > MAX_LEAD_IN_BYTES:
                 self._forget(len(self._lead_in))
-            self._write([(header, payload)])
+            self._write(packet)
 
     def shown(self, header: Video) -> None:
         """The studio has reached this frame. A recording that starts now needs nothing before its key frame."""
@@ -37,30 +38,19 @@ class StreamKeeper:
             with self._lock:
                 self._forget(next((at for at, (kept, _) in enumerate(self._lead_in) if kept is header), 0))
 
-    def keep_in(self, folder: Path | None) -> None:
+    def keep_in(self, take: TakeWriter | None) -> None:
         with self._lock:
-            store, self._store = self._store, None
-            try:
-                if store:
-                    store[1].close()
-                if folder:
-                    self._store = (folder, CameraStore(folder))
-            except (OSError, av.FFmpegError) as error:
-                self._warn(str(cannot_write(folder or (store[0] if store else Path()), error)))
-            self._write(self._lead_in)
+            self._take = take
+            for packet in self._lead_in:
+                self._write(packet)
 
     def _forget(self, count: int) -> None:
         self._lead_in_bytes -= sum(len(payload) for _, payload in self._lead_in[:count])
         del self._lead_in[:count]
 
-    def _write(self, frames: list[tuple[Video, bytes]]) -> None:
-        if self._store is None:
-            return
-        folder, store = self._store
-        try:
-            for header, payload in frames:
-                store.write(header, payload)
-        except (OSError, av.FFmpegError) as error:
-            self._warn(f"The phone's own stream is no longer being kept. {cannot_write(folder, error)}")
-            self._store = None
-            store.abandon()
+    def _write(self, packet: Packet) -> None:
+        header, payload = packet
+        if self._take and isinstance(header, Video):
+            self._take.add_phone_frame(self._camera, header, payload)
+        elif self._take and isinstance(header, Audio) and self._keeps_sound:
+            self._take.add_sound(self._camera, sound_of(header, payload))

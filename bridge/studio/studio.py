@@ -4,23 +4,17 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from nreal_observer.bridge.orders import StartRecording, StopRecording, WantPreview
+from nreal_observer.bridge import orders
 from nreal_observer.bridge.processes import Parent
-from nreal_observer.bridge.reports import STATUS_EVERY_S, Notice, RecordingFailed
-from nreal_observer.bridge.settings import PHONE, Settings
-from nreal_observer.bridge.studio.feed_reader import FeedReader
-from nreal_observer.bridge.studio.pipeline import Pipeline
-from nreal_observer.bridge.studio.preview import Previewer
-from nreal_observer.bridge.studio.recording import Recording
+from nreal_observer.bridge.reports import STATUS_EVERY_S, Notice, RecordingFailed, StudioReady, StudioStatus
+from nreal_observer.bridge.studio.director import Director
+from nreal_observer.bridge.studio.recording import Inputs, Recording
 from nreal_observer.bridge.studio.schedule import Schedule
-from nreal_observer.bridge.studio.source import Source
-from nreal_observer.bridge.studio.tally import Tally
+from nreal_observer.bridge.studio.station import Station
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.units import MILLISECOND, SECOND
-from nreal_observer.devices.cameras.camera import Picture
-from nreal_observer.devices.microphone import Microphone
 
-IDLE_NS = 20 * MILLISECOND
+IDLE_NS, TURN_NS = 20 * MILLISECOND, 2 * MILLISECOND  # the wait for one camera, and for each of several
 # How long the end of a recording waits for a camera that has gone quiet, whose last pictures may yet come.
 END_PATIENCE_NS, EXIT_PATIENCE_NS = 10 * SECOND, 5 * SECOND
 MAX_EXIT_NS = 15 * SECOND
@@ -29,100 +23,125 @@ Value = TypeVar("Value")
 
 
 class Studio:
-    def __init__(
-        self,
-        parent: Parent,
-        settings: Settings,
-        feed: FeedReader,
-        source: Source,
-        microphone: Microphone | None,
-        pipeline: Pipeline,
-        previewer: Previewer,
-    ) -> None:
+    def __init__(self, parent: Parent, inputs: Inputs, director: Director, schedule: Schedule) -> None:
         self._parent = parent
-        self._settings = settings
-        self._feed = feed
-        self._source = source
-        self._microphone = microphone
-        self._pipeline = pipeline
-        self._previewer = previewer
-        self._schedule = Schedule(settings, feed.stage)
-        self._tally = Tally()
+        self._inputs = inputs
+        self._settings, self._feed, self._stations = inputs.settings, inputs.feed, inputs.stations
+        self._director = director
+        self._schedule = schedule
+        self._is_live = any(station.source.is_live for station in self._stations)
         self._recording: Recording | None = None
-        self._first_order = settings.record  # until it starts
+        self._first_order = self._settings.record  # until it starts
         self._status_due = 0.0
-        self._was_lost = False
 
-    def run(self) -> None:
+    def run(self, ready: StudioReady) -> None:
+        # If the relay cannot start, no recording must have been begun, least of all over an earlier one.
+        while self._keep_house() and not self._feed.is_following:
+            time.sleep(TURN_NS / SECOND)
+        if self._parent.stopping:
+            return
+        self._parent.report(ready)
         # A file would be used up by the wait. A live camera is read all along, or its pictures would go stale.
-        while not self._source.is_live and self._schedule.is_waiting(time.perf_counter_ns()) and self._keep_house():
-            self._feed.read_until(time.perf_counter_ns() + IDLE_NS)
-        self._source.start()
+        if not self._is_live:
+            while self._schedule.is_waiting(time.perf_counter_ns()) and self._keep_house():
+                self._feed.read_until(time.perf_counter_ns() + IDLE_NS)
+            self._schedule.end_wait()
+        for station in self._stations:
+            station.source.start()
         try:
-            while self._keep_house():
-                self._step(END_PATIENCE_NS)
+            while self._keep_house() and self._step(END_PATIENCE_NS):
+                pass
             self._stop_recording()
             deadline_ns = time.perf_counter_ns() + MAX_EXIT_NS
-            while self._recording and time.perf_counter_ns() < deadline_ns:
+            while self._parent.stopping and self._recording and time.perf_counter_ns() < deadline_ns:
                 self._keep_house()
                 self._step(EXIT_PATIENCE_NS)
-        except EOFError:
-            pass
         finally:
             self._finish_recording()
 
-    def _step(self, patience_ns: int) -> None:
-        picture = self._source.next(IDLE_NS / SECOND)
-        sounds = self._source.take_sounds()
-        for sound in self._microphone.take_sounds() if self._microphone else sounds:
-            self._record(Recording.add_sound, sound)
-        if picture:
-            self._compose(picture)
+    def _step(self, patience_ns: int) -> bool:
+        """False once the files or the duration have run out."""
+        stations = self._stations
+        for station in stations:
+            is_idle = not any(other.pending for other in stations)
+            station.fetch((IDLE_NS if len(stations) == 1 else TURN_NS) * is_idle / SECOND)
+        due = [(station.time_of(station.pending), station.number) for station in stations if station.pending]
+        if due:
+            self._take_picture(stations[min(due)[1] - 1])
         else:
             self._feed.read_until(0)
-            if self._source.is_live:
-                self._pass_time(min(patience_ns, self._source.max_lateness_ns))
-
-    def _compose(self, picture: Picture) -> None:
-        if self._schedule.is_over_by(picture.t_ns):
-            raise EOFError
-        if self._recording and self._recording.is_over_by(picture.t_ns):
+        self._pass_sound()
+        self._pass_time()
+        if self._recording and self._all_have_passed(self._recording.until_ns, patience_ns):
             self._finish_recording()
-        self._feed.wait_for_poses(picture.t_ns)
-        location = self._pipeline.compose(picture, self._feed.stage)
-        if complaint := self._tally.count(location, picture, time.perf_counter_ns()):
-            self._warn(complaint)
-        if self._schedule.begins_at(picture.t_ns) and self._first_order:
-            self._start_recording(self._first_order, picture.t_ns)
-        self._previewer.offer(picture.rgb)
-        self._record(Recording.add, picture)
-        self._record(Recording.log_poses, self._feed)
-        self._feed.forget_before(picture.t_ns)
+        if all(station.has_ended for station in stations):
+            return False
+        if self._director.leader.has_ended:
+            self._cut(next(station.number for station in stations if not station.has_ended), self._director.cut.inset)
+        return not self._all_have_passed(self._schedule.until_ns, patience_ns if self._recording else 0)
 
-    def _pass_time(self, patience_ns: int) -> None:
-        """Does what is due while a live camera gives nothing."""
+    def _take_picture(self, station: Station) -> None:
+        picture, station.pending = station.pending, None
+        assert picture
+        station.reached_ns = t_ns = station.time_of(picture)
+        if self._schedule.is_over_by(t_ns):
+            return
+        is_leader = station is self._director.leader
+        if is_leader and not self._schedule.is_waiting(t_ns):
+            self._schedule.begins_at(t_ns)
+            if self._first_order:
+                self._start_recording(self._first_order, t_ns)
+        is_recorded = self._recording is not None and self._recording.covers(t_ns)
+        if is_recorded and is_leader:
+            self._record(lambda recording, first: recording.open(station, first, self._director.cut), picture)
+        if is_recorded:
+            station.keep(picture)
+        if not station.source.passes_over() and (shown := self._director.compose(station, picture)) and is_recorded:
+            self._record(Recording.add, shown)
+
+    def _pass_sound(self) -> None:
+        """The programme has one camera's sound all through, so that a cut is not heard."""
+        heard = next((station for station in self._stations if station.has_sound), None)
+        for station in self._stations:
+            for sound in station.take_sounds():
+                if station is heard and not self._schedule.is_over_by(sound.t_ns):
+                    self._director.programme.play(sound)
+                    self._record(Recording.add_sound, sound)
+
+    def _pass_time(self) -> None:
+        """Does what is due whether or not pictures come."""
         now_ns = time.perf_counter_ns()
-        settled_ns = now_ns - self._source.max_lateness_ns
-        self._record(Recording.log_poses, self._feed)
-        self._feed.forget_before(settled_ns)
-        self._record(Recording.hold_until, settled_ns)
-        if self._settings.camera == PHONE and not self._settings.record:
+        settled = {station.number: _settled_ns(station, now_ns) for station in self._stations}
+        for station in self._stations:
+            station.forget_before(settled[station.number])
+        leader = self._director.leader
+        self._feed.settle_before(settled[leader.number])
+        if leader.source.is_live and settled[leader.number] != leader.reached_ns:
+            self._record(Recording.hold_until, settled[leader.number])
+        if self._settings.phones and not self._settings.record:
             self._schedule.begins_at(now_ns)  # with nothing to record, --duration does not wait for a phone
-        if self._tally.quiet_for_ns(now_ns) > patience_ns:
-            if self._recording and self._recording.is_over_by(now_ns - patience_ns):
-                self._finish_recording()
-            if self._schedule.is_over_by(now_ns - (patience_ns if self._recording else 0)):
-                raise EOFError
 
-    def _start_recording(self, order: StartRecording, from_ns: int) -> None:
+    def _all_have_passed(self, t_ns: int | None, patience_ns: int) -> bool:
+        now_ns = time.perf_counter_ns()
+
+        def has_passed(station: Station, t_ns: int) -> bool:
+            if station.has_ended or (station.reached_ns is not None and station.reached_ns >= t_ns):
+                return True
+            is_awaited = station.reached_ns is not None or station is self._director.leader
+            waited_ns = min(patience_ns, station.source.max_lateness_ns) * is_awaited
+            is_quiet = station.source.is_live and station.tally.quiet_for_ns(now_ns) > waited_ns
+            return is_quiet and now_ns - waited_ns >= t_ns
+
+        return t_ns is not None and all(has_passed(station, t_ns) for station in self._stations)
+
+    def _start_recording(self, order: orders.StartRecording, from_ns: int) -> None:
         if self._recording is None:
             order, self._first_order = self._first_order or order, None  # the button may come before the headset
-            has_sound = self._source.has_sound or self._microphone is not None
-            self._recording = Recording(order, self._source, has_sound, from_ns, self._warn)
+            self._recording = Recording(order, self._inputs, from_ns, self._warn)
             self._report_status()
 
     def _stop_recording(self) -> None:
-        if not self._source.is_live:
+        if not self._is_live:
             self._finish_recording()
         elif self._recording and self._recording.until_ns is None:
             self._recording.until_ns = time.perf_counter_ns()
@@ -149,23 +168,42 @@ class Studio:
                 raise
             self._parent.report(RecordingFailed(str(error)))  # the live picture is still worth having
 
+    def _cut(self, camera: int, inset: bool) -> None:
+        cut = self._director.programme.switch(camera, inset)
+        self._record(Recording.log, cut)
+
     def _keep_house(self) -> bool:
         """Obeys and reports, and says whether to go on."""
         for order in self._parent.orders():
-            match order:
-                case StartRecording():
-                    self._start_recording(order, time.perf_counter_ns() if self._source.is_live else 0)
-                case StopRecording():
-                    self._stop_recording()
-                case WantPreview(size):
-                    self._previewer.want(size)
-        lost_because = self._source.lost_because
-        if lost_because and not self._was_lost:
-            self._warn(f"The camera {self._source.name} was lost ({lost_because}). Trying again.")
-        self._was_lost = lost_because is not None
+            self._obey(order)
         if time.monotonic() >= self._status_due:
+            self._record(Recording.watch_disk, time.perf_counter_ns())
             self._report_status()
         return not self._parent.stopping
+
+    def _obey(self, order: orders.StudioOrder) -> None:
+        match order:
+            case orders.WantPreview(name):
+                return self._director.previewer.want(name)
+            case orders.StartRecording():
+                self._start_recording(order, time.perf_counter_ns() if self._is_live else 0)
+            case orders.StopRecording():
+                self._stop_recording()
+            case orders.SetProgramme(camera, inset):
+                self._cut(camera, inset)
+            case orders.FollowFeed(port):
+                self._feed.follow(port)
+            case orders.SetMatte(enabled):
+                for station in self._stations:
+                    station.pipeline.matte = enabled
+            case orders.SetScene(scene):
+                self._inputs.scene = scene
+                for station in self._stations:
+                    station.pipeline.compositor.set_scene(scene)
+            case _ if reply := self._stations[order.camera - 1].obey(order):
+                self._parent.report(reply)
+        self._status_due = 0.0
+        return None
 
     def _warn(self, text: str) -> None:
         self._parent.report(Notice(text))
@@ -173,5 +211,19 @@ class Studio:
     def _report_status(self) -> None:
         self._status_due = time.monotonic() + STATUS_EVERY_S
         now_ns = time.perf_counter_ns()
-        recording = self._recording.status if self._recording else None
-        self._parent.report(self._tally.status(self._source, self._schedule.is_waiting(now_ns), recording, now_ns))
+        is_waiting = self._schedule.is_waiting(now_ns)
+        status = StudioStatus(
+            cameras=tuple(station.status(is_waiting, now_ns) for station in self._stations),
+            recording=self._recording.status if self._recording else None,
+            began_ns=self._schedule.began_ns,
+        )
+        self._parent.report(self._director.describe(status))
+
+
+def _settled_ns(station: Station, now_ns: int) -> int:
+    """No picture of this camera's from before this time is still to come."""
+    if station.has_ended:
+        return now_ns
+    if station.source.is_live:
+        return max(station.reached_ns or 0, now_ns - station.source.max_lateness_ns)
+    return station.reached_ns or 0

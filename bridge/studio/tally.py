@@ -2,8 +2,9 @@
 
 import math
 from collections import deque
+from statistics import median
 
-from nreal_observer.bridge.reports import RecordingStatus, StudioStatus
+from nreal_observer.bridge.reports import CameraStatus
 from nreal_observer.bridge.studio.source import Source
 from nreal_observer.calibration.tracking.solve import Located
 from nreal_observer.calibration.tracking.tracker import Location, NotLocated
@@ -20,6 +21,7 @@ class Tally:
         self.frames = 0
         self.located = 0
         self.location: Location | None = None
+        self.latencies_ns: deque[int] = deque(maxlen=90)
         self._size: tuple[int, int] | None = None
         self._finished_ns: deque[int] = deque(maxlen=1000)
         self._lost_since_ns: int | None = None
@@ -31,6 +33,8 @@ class Tally:
         self.frames += 1
         self.location = location
         self._finished_ns.append(now_ns)
+        if isinstance(location, Located) and location.basis == "fading":
+            return None
         if isinstance(location, Located):
             self.located += 1
             self._lost_since_ns = None
@@ -46,7 +50,7 @@ class Tally:
     def quiet_for_ns(self, now_ns: int) -> float:
         return now_ns - self._finished_ns[-1] if self._finished_ns else math.inf
 
-    def status(self, source: Source, is_waiting: bool, recording: RecordingStatus | None, now_ns: int) -> StudioStatus:
+    def status(self, source: Source, is_waiting: bool, now_ns: int) -> CameraStatus:
         has_picture = self.quiet_for_ns(now_ns) < PICTURE_GONE_NS
         located = self.location if has_picture and isinstance(self.location, Located) else None
         problem: str | None = None
@@ -58,8 +62,8 @@ class Tally:
             problem = "no picture is coming" if self.frames else "waiting for the first picture"
         elif isinstance(self.location, NotLocated):
             problem = f"not located: {self.location.reason}"
-        return StudioStatus(
-            camera=source.name,
+        return CameraStatus(
+            name=source.name,
             has_picture=has_picture,
             problem=problem,
             size=self._size,
@@ -67,11 +71,15 @@ class Tally:
             horizontal_fov=math.degrees(2 * math.atan(located.lens.width / 2 / located.lens.fx)) if located else None,
             markers=located.markers if located else 0,
             error_px=located.error_px if located else 0.0,
+            basis=located.basis if located else None,
+            expected_px=located.expected_px if located else None,
+            expected_cm=located.expected_cm if located else None,
+            latency_ms=median(self.latencies_ns) / MILLISECOND if self.latencies_ns else None,
             fps=self._fps(now_ns),
             frames=self.frames,
             located=self.located,
             dropped=source.dropped,
-            recording=recording,
+            position_ns=source.position_ns,
         )
 
     def _fps(self, now_ns: int) -> float:

@@ -1,10 +1,10 @@
 """The set-up checklist: which link is broken, and what to do about it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from nreal_observer.bridge.reports import RelayStatus, StudioStatus
-from nreal_observer.bridge.settings import NO_CAMERA, PHONE, Addresses
+from nreal_observer.bridge.reports import CameraStatus, RelayStatus
+from nreal_observer.bridge.settings import Addresses
 from nreal_observer.calibration.errors import printable
 from nreal_observer.devices.network import is_loopback
 
@@ -26,18 +26,26 @@ class Step:
 
 @dataclass(frozen=True)
 class Facts:
-    camera: str
     ports: Addresses
     addresses: list[str]
     vpns: list[str]
     relay: RelayStatus
-    studio: StudioStatus
-    phone: PhoneProgress
+    cameras: list[CameraStatus]
+    phones: dict[int, PhoneProgress]  # by camera
 
 
 def checklist(facts: Facts) -> list[Step]:
-    camera = [] if facts.camera == NO_CAMERA else [_camera(facts), _anchor(facts.studio)]
-    return [_network(facts), *camera, _glasses(facts), _alignment(facts.relay), _models(facts.relay)]
+    cameras = [
+        _of_camera(step, camera.number) if len(facts.cameras) > 1 else step
+        for camera in facts.cameras
+        for step in (_camera(facts, camera), _anchor(camera), *_lens(camera))
+    ]
+    return [_network(facts), *cameras, _glasses(facts), _alignment(facts.relay), _models(facts.relay)]
+
+
+def _of_camera(step: Step, number: int) -> Step:
+    title = f"Camera {number}: {step.title.removeprefix('Camera: ')}"
+    return replace(step, id=step.id if number == 1 else f"{step.id}-{number}", title=title)
 
 
 def _network(facts: Facts) -> Step:
@@ -103,31 +111,37 @@ def _alignment(relay: RelayStatus) -> Step:
     return Step("alignment", "ok", "Aligned with the anchor")
 
 
-def _camera(facts: Facts) -> Step:
-    studio = facts.studio
-    if studio.has_picture and studio.size:
-        return Step("camera", "ok", f"Camera: {studio.camera}, {studio.size[0]}×{studio.size[1]}")
-    if facts.camera != PHONE:
-        return Step(
-            "camera", "todo", "No picture from the camera", (f"{(studio.problem or 'starting').capitalize()}.",)
-        )
-    if facts.phone == "paired":
+def _camera(facts: Facts, camera: CameraStatus) -> Step:
+    if camera.has_picture and camera.size:
+        return Step("camera", "ok", f"Camera: {camera.name}, {camera.size[0]}×{camera.size[1]}")
+    if camera.number not in facts.phones:
+        problem = camera.problem or "starting"
+        return Step("camera", "todo", "No picture from the camera", (f"{problem[:1].upper()}{problem[1:]}.",))
+    if facts.phones[camera.number] == "paired":
         advice = "Unlock the phone and bring its page to the front. If the Wi-Fi is weak, move closer to the router."
         return Step("camera", "todo", "The phone is not sending", (advice,))
-    if facts.phone == "opened":
+    if facts.phones[camera.number] == "opened":
         advice = "Tap Start camera on the phone, and allow the camera and the microphone."
         return Step("camera", "todo", "The phone has the page, but has not started", (advice,))
     advice = "Scan the QR code, with the phone on the laptop's network. If the page does not load:"
     return Step("camera", "todo", "No phone yet", (advice, *_unreachable(facts, f"TCP {facts.ports.web_port}")))
 
 
-def _anchor(studio: StudioStatus) -> Step:
-    if not studio.has_picture:
+def _anchor(camera: CameraStatus) -> Step:
+    if not camera.has_picture:
         return Step("anchor", "later", "Point the camera at the anchor")
-    if studio.pose is None:
-        reason = (studio.problem or "").removeprefix("not located: ")
+    if camera.pose is None or camera.basis == "fading":
+        reason = (camera.problem or "it has lost its place. Point it at the anchor").removeprefix("not located: ")
         return Step("anchor", "todo", "The camera cannot see the anchor", (f"{reason[:1].upper()}{reason[1:]}.",))
-    return Step("anchor", "ok", "The camera sees the anchor")
+    titles = {"tripod": "The camera stands still, and is located", "features": "The camera follows the room itself"}
+    return Step("anchor", "ok", titles.get(camera.basis or "", "The camera sees the anchor"))
+
+
+def _lens(camera: CameraStatus) -> list[Step]:
+    if camera.pose is None or camera.lens != "assumed":
+        return []
+    advice = "Carry the camera a few steps round the anchor, keeping it in view, and its lens is learned by itself."
+    return [Step("lens", "todo", "The lens is only guessed", (advice, "Or press Calibrate lens."))]
 
 
 def _models(relay: RelayStatus) -> Step:
@@ -136,7 +150,8 @@ def _models(relay: RelayStatus) -> Step:
     notes = tuple(note for headset in relay.headsets if headset.shim for note in headset.shim.notes)
     if bare := list(dict.fromkeys(printable(shared.key) for shared in relay.objects if not shared.has_model)):
         advice = (
-            f"Add [object.{bare[0]}] with a model to the scene file, and start again. Until then it is a placeholder."
+            f"Put {bare[0]}.glb beside the scene file, or add [object.{bare[0]}] with a model to it. "
+            "Until then it is a placeholder."
         )
         more = f" and {len(bare) - 3} more" if len(bare) > 3 else ""
         return Step("models", "todo", f"No model for {', '.join(bare[:3])}{more}", (advice, *notes))

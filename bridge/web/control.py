@@ -5,11 +5,12 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from nreal_observer.bridge import orders, reports
 from nreal_observer.bridge.nudges import Nudge, write_nudges
-from nreal_observer.bridge.settings import NO_CAMERA, Settings
+from nreal_observer.bridge.settings import Settings
 from nreal_observer.bridge.web.library import Library
 from nreal_observer.bridge.web.replies import RefusalError
 
@@ -26,13 +27,16 @@ class Control:
         self.ports: reports.RelayReady | None = None
         self.setup: reports.StudioReady | None = None
         self.relay = reports.RelayStatus()
-        self.studio = reports.StudioStatus(settings.camera if settings.camera == NO_CAMERA else "")
+        self.studio = reports.StudioStatus()
         self.nudges = dict(settings.nudges)
         self.warnings: deque[str] = deque(maxlen=20)
         self._nudges_file = nudges_file
         self._previews: dict[str, tuple[int, float, bytes]] = {}  # its number, when it came, and the JPEG
+        self._preview_numbers = count(1)
         self._asked_at: dict[str, float] = {}
         self._outcome: reports.Recorded | reports.RecordingFailed | None = None
+        self._saved_map: reports.MapSaved | None = None
+        self._applied: dict[int, reports.MeasuredAlignment] = {}  # by camera
         self._changed = asyncio.Event()
         self._starting = asyncio.Lock()
 
@@ -46,11 +50,14 @@ class Control:
                 self.relay = report
             case reports.StudioStatus():
                 self.studio = report
-            case reports.Preview(size, jpeg):
-                self._previews[size] = (self._previews.get(size, (0,))[0] + 1, time.monotonic(), jpeg)
+                self._align_the_unaligned()
+            case reports.MapSaved():
+                self._saved_map = report
+            case reports.Preview(name, jpeg):
+                self._previews[name] = (next(self._preview_numbers), time.monotonic(), jpeg)
             case reports.Recorded():
                 self._outcome = report
-                self.library.add(report.path)
+                self.library.add(report.path, report.take)
             case reports.RecordingFailed(text):
                 self._outcome = report
                 self.warnings.appendleft(text)
@@ -62,12 +69,12 @@ class Control:
     async def start_recording(self) -> reports.RecordingStatus:
         """Starting while recording changes nothing."""
         async with self._starting:
-            await self._until(lambda: not (self.studio.recording and self.studio.recording.finishing), FINISH_S)
+            await self.until(lambda: not (self.studio.recording and self.studio.recording.finishing), FINISH_S)
             # The first picture may be shown a moment before the status that tells of it.
-            if not self.studio.recording and await self._until(lambda: self.studio.has_picture, 1):
+            if not self.studio.recording and await self.until(lambda: self.studio.on_air.has_picture, 1):
                 if not self.studio.recording:
                     self.order(self.library.new_recording())
-                await self._until(lambda: self.studio.recording is not None, CONFIRM_S)
+                await self.until(lambda: self.studio.recording is not None, CONFIRM_S)
             if self.studio.recording is None:
                 raise RefusalError(409, "There is no picture to record. Start the camera first.")
             return self.studio.recording
@@ -78,7 +85,7 @@ class Control:
             raise RefusalError(409, "Nothing is being recorded.")
         earlier = self._outcome
         self.order(orders.StopRecording())
-        if not await self._until(lambda: self._outcome is not earlier, FINISH_S):
+        if not await self.until(lambda: self._outcome is not earlier, FINISH_S):
             raise RefusalError(504, "The recording is still being finished.")
         if isinstance(self._outcome, reports.RecordingFailed):
             raise RefusalError(500, self._outcome.text)
@@ -89,7 +96,7 @@ class Control:
 
     async def set_lock(self, locked: bool) -> None:
         self.order(orders.SetLock(locked))
-        await self._until(lambda: self.relay.locked == locked, CONFIRM_S)
+        await self.until(lambda: self.relay.locked == locked, CONFIRM_S)
 
     async def set_hidden(self, object_id: int, hidden: bool) -> None:
         def matching() -> list[bool]:
@@ -98,7 +105,7 @@ class Control:
         if not matching():
             raise RefusalError(404, f"There is no object {object_id}.")
         self.order(orders.SetHidden(object_id, hidden))
-        await self._until(lambda: all(matching()), CONFIRM_S)
+        await self.until(lambda: all(matching()), CONFIRM_S)
 
     def call(self, headset: str | None, object_id: int | None, method: str) -> None:
         """Sends an RPC to an object, or to the app of a headset with the shim."""
@@ -124,19 +131,54 @@ class Control:
         self.order(orders.SetNudges(nudges))
         return nudges.get(headset, Nudge())
 
-    async def next_preview(self, size: str, seen: int) -> tuple[int, bytes] | None:
+    def camera(self, number: int) -> reports.CameraStatus:
+        if not 1 <= number <= len(self.settings.cameras):
+            raise RefusalError(404, f"There is no camera {number}.")
+        return self.studio.cameras[number - 1] if self.studio.cameras else reports.CameraStatus(number)
+
+    async def order_studio(self, order: orders.StudioOrder, is_done: Callable[[], bool]) -> None:
+        if not self.studio.cameras:
+            raise RefusalError(409, "There is no camera. Start with --camera, or wait until the service is ready.")
+        self.order(order)
+        if not await self.until(is_done, CONFIRM_S):
+            raise RefusalError(504, "The studio has not answered yet.")
+
+    async def save_map(self, camera: int) -> reports.MapSaved:
+        path = self.library.new_file("marker-map.toml")
+        earlier = self._saved_map
+        await self.order_studio(orders.SaveMap(camera, path), lambda: self._saved_map is not earlier)
+        assert self._saved_map
+        if self._saved_map.failure:
+            raise RefusalError(409, self._saved_map.failure)
+        return self._saved_map
+
+    def use_alignment(self, camera: int, measured: reports.MeasuredAlignment) -> None:
+        if measured.headset in self.nudges:  # it corrected the alignment that this replaces
+            self.nudge(measured.headset, None)
+        self._applied[camera] = measured
+        self.order(orders.SetAlignment(measured.world, measured.anchor_from_world))
+
+    def is_in_use(self, measured: reports.MeasuredAlignment) -> bool:
+        return measured in self._applied.values()
+
+    def _align_the_unaligned(self) -> None:
+        for camera in self.studio.cameras:
+            if camera.alignment and camera.alignment.error_cm is None and not self.is_in_use(camera.alignment):
+                self.use_alignment(camera.number, camera.alignment)
+
+    async def next_preview(self, name: str, seen: int) -> tuple[int, bytes] | None:
         """The newest picture, once it is not the one already seen. A slow viewer so skips, and never falls behind."""
 
         def is_news() -> bool:
-            number, came_at, _ = self._previews.get(size, (seen, 0.0, b""))
+            number, came_at, _ = self._previews.get(name, (seen, 0.0, b""))
             return number != seen and time.monotonic() - came_at < 1
 
-        if time.monotonic() - self._asked_at.get(size, -1.0) > 0.5:
-            self._asked_at[size] = time.monotonic()
-            self.order(orders.WantPreview(size))
-        return self._previews[size][::2] if await self._until(is_news, PREVIEW_WAIT_S) else None
+        if time.monotonic() - self._asked_at.get(name, -1.0) > 0.5:
+            self._asked_at[name] = time.monotonic()
+            self.order(orders.WantPreview(name))
+        return self._previews[name][::2] if await self.until(is_news, PREVIEW_WAIT_S) else None
 
-    async def _until(self, condition: Callable[[], bool], timeout_s: float) -> bool:
+    async def until(self, condition: Callable[[], bool], timeout_s: float) -> bool:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 while not condition():

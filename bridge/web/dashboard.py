@@ -1,9 +1,7 @@
 """The dashboard, the clean feed, and the HTTP calls that docs/http.md describes."""
 
 import io
-import time
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, replace
 from typing import Annotated
 from urllib.parse import quote
 
@@ -12,20 +10,16 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from nreal_observer.bridge.nudges import Nudge
-from nreal_observer.bridge.reports import HeadsetStatus, ShimStatus
-from nreal_observer.bridge.settings import PHONE
+from nreal_observer.bridge.orders import camera_preview
 from nreal_observer.bridge.web.access import remember_token
-from nreal_observer.bridge.web.checklist import Facts, checklist
+from nreal_observer.bridge.web.camera_routes import CameraRoutes
 from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.links import Links
 from nreal_observer.bridge.web.phone_link import PhoneLink
+from nreal_observer.bridge.web.renders import Renders
 from nreal_observer.bridge.web.replies import RefusalError, json_reply, page, read_body
 from nreal_observer.bridge.web.shared_routes import preview_reply, record_reply
-from nreal_observer.devices.network import vpn_names
-
-NETWORK_CHECK_EVERY_S = 5.0
-PHONE_FIELDS = ("description", "transport", "dropped", "overflowed")
-CAMERA_FIELDS = ("has_picture", "problem", "size", "pose", "horizontal_fov", "markers", "error_px", "fps", "dropped")
+from nreal_observer.bridge.web.status import Status
 
 
 class LockBody(Struct, forbid_unknown_fields=True):
@@ -36,16 +30,21 @@ class ObjectBody(Struct, forbid_unknown_fields=True):
     hidden: bool
 
 
+class VerdictBody(Struct, forbid_unknown_fields=True):
+    camera: int | None = None
+
+
 class CallBody(Struct, forbid_unknown_fields=True):
     name: Annotated[str, Meta(min_length=1, max_length=60)]
 
 
 class Dashboard:
-    def __init__(self, control: Control, phone: PhoneLink, links: Links) -> None:
+    def __init__(self, control: Control, phone: PhoneLink, renders: Renders, links: Links) -> None:
         self._control = control
         self._phone = phone
         self._links = links
-        self._network: tuple[float, list[str], list[str]] | None = None
+        self._renders = renders
+        self._state = Status(control, phone, renders, links)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -64,6 +63,8 @@ class Dashboard:
             web.post("/api/headsets/{name}/nudge", self._nudge),
             web.delete("/api/headsets/{name}/nudge", self._nudge),
             web.post(r"/api/phones/{number:[0-9]{1,10}}/{verdict:approve|refuse}", self._decide),
+            *CameraRoutes(self._control).routes(),
+            *self._renders.routes(),
         ]
 
     @staticmethod
@@ -73,46 +74,8 @@ class Dashboard:
 
         return handler
 
-    def _addresses_and_vpns(self) -> tuple[list[str], list[str]]:
-        if self._network is None or time.monotonic() - self._network[0] > NETWORK_CHECK_EVERY_S:
-            self._network = (time.monotonic(), self._links.hosts(), vpn_names())
-        return self._network[1:]
-
     async def _status(self, _: web.Request) -> web.Response:
-        control, pairing = self._control, self._phone.pairing
-        relay, studio, recording = control.relay, control.studio, control.studio.recording
-        addresses, vpns = self._addresses_and_vpns()
-        ports = replace(control.settings.addresses, web_port=self._links.web_port)
-        if control.ports:
-            ports = replace(ports, sharing_port=control.ports.sharing_port, discovery_port=control.ports.discovery_port)
-        facts = Facts(control.settings.camera, ports, addresses, vpns, relay, studio, self._phone.progress)
-        phone = pairing.paired
-        return json_reply(
-            {
-                "checklist": checklist(facts),
-                "camera": {
-                    "name": studio.camera,
-                    **{name: getattr(studio, name) for name in CAMERA_FIELDS},
-                },
-                "recording": recording
-                and {"name": recording.path.name, "seconds": recording.seconds, "finishing": recording.finishing},
-                "phone_urls": [self._links.phone(host) for host in addresses if control.settings.camera == PHONE],
-                "phone": phone and {name: getattr(phone, name) for name in PHONE_FIELDS},
-                "waiting_phones": [
-                    {"number": waiting.number, "description": waiting.description}
-                    for waiting in pairing.waiting(time.perf_counter_ns())
-                ],
-                "headsets": [self._describe(headset) for headset in relay.headsets],
-                "objects": relay.objects,
-                "locked": relay.locked,
-                "markers": control.setup.markers if control.setup else [],
-                "warnings": list(control.warnings),
-            }
-        )
-
-    def _describe(self, headset: HeadsetStatus) -> dict[str, object]:
-        added = {"shim": headset.shim is not None, "nudge": self._control.nudges.get(headset.name)}
-        return asdict(headset) | asdict(headset.shim or ShimStatus()) | added
+        return json_reply(self._state.reply())
 
     async def _call(self, request: web.Request) -> web.Response:
         body, target = await read_body(request, CallBody), request.match_info
@@ -123,10 +86,14 @@ class Dashboard:
         size = request.query.get("size", "full")
         if size not in ("full", "small"):
             raise RefusalError(400, "'size' should be full or small.")
-        return await preview_reply(self._control, request, size)
+        if (camera := request.query.get("camera")) is None:
+            return await preview_reply(self._control, request, size)
+        if not (camera.isascii() and camera.isdigit() and len(camera) < 4):
+            raise RefusalError(400, "'camera' should be a camera's number.")
+        return await preview_reply(self._control, request, camera_preview(self._control.camera(int(camera)).number))
 
     async def _qr(self, request: web.Request) -> web.Response:
-        addresses, _ = self._addresses_and_vpns()
+        addresses, _ = self._state.addresses_and_vpns()
         address = request.query.get("address", addresses[0])
         if address not in addresses:
             raise RefusalError(404, f"'address' should be one of: {', '.join(addresses)}.")
@@ -164,8 +131,10 @@ class Dashboard:
         return json_reply(self._control.nudge(request.match_info["name"], step))
 
     async def _decide(self, request: web.Request) -> web.Response:
-        if not self._phone.pairing.decide(
-            int(request.match_info["number"]), request.match_info["verdict"] == "approve"
-        ):
+        camera, approve = (await read_body(request, VerdictBody)).camera, request.match_info["verdict"] == "approve"
+        if camera not in (None, *self._phone.cameras):
+            raise RefusalError(404, f"Camera {camera} is not a phone.")
+        seat = None if camera is None else self._phone.cameras.index(camera)
+        if not self._phone.pairing.decide(int(request.match_info["number"]), approve, seat):
             raise RefusalError(404, "That phone is not waiting any more.")
         return json_reply({})

@@ -8,8 +8,8 @@ import zmq
 from aiohttp import WSMsgType, web
 from msgspec import structs
 
+from nreal_observer.bridge.orders import camera_preview
 from nreal_observer.bridge.reports import Notice
-from nreal_observer.bridge.settings import PHONE
 from nreal_observer.bridge.web.checklist import PhoneProgress
 from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.replies import RefusalError, json_reply, page, to_json
@@ -31,19 +31,25 @@ DEVICES = ("iPhone", "iPad", "Android", "Macintosh", "Windows", "Linux")
 
 class PhoneLink:
     def __init__(self, control: Control, notify: Callable[[Notice], None]) -> None:
-        self.pairing = Pairing()
+        self.cameras = control.settings.phones  # by seat
+        self.pairing = Pairing(len(self.cameras))
         self._page_was_opened = False
         self._control = control
         self._notify = notify
         self._started_ns = time.perf_counter_ns()
         self._announced: set[str] = set()
-        self._to_studio: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PUSH)
-        self._to_studio.setsockopt(zmq.SNDHWM, 500)
-        self.port: int = self._to_studio.bind_to_random_port(f"tcp://{LOOPBACK}")
+        self._to_studio: list[zmq.Socket[bytes]] = [zmq.Context.instance().socket(zmq.PUSH) for _ in self.cameras]
+        self.ports: dict[int, int] = {}  # by camera
+        for camera, socket in zip(self.cameras, self._to_studio, strict=True):
+            socket.setsockopt(zmq.SNDHWM, 500)
+            self.ports[camera] = socket.bind_to_random_port(f"tcp://{LOOPBACK}")
 
-    @property
-    def progress(self) -> PhoneProgress:
-        return "paired" if self.pairing.paired else "opened" if self._page_was_opened else "unseen"
+    def phone_of(self, camera: int) -> Phone | None:
+        return self.pairing.seats[self.cameras.index(camera)] if camera in self.cameras else None
+
+    def progress_of(self, camera: int) -> PhoneProgress:
+        is_first = not any(self.pairing.seats)
+        return "paired" if self.phone_of(camera) else "opened" if self._page_was_opened and is_first else "unseen"
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -55,7 +61,8 @@ class PhoneLink:
         ]
 
     def close(self) -> None:
-        self._to_studio.close(linger=0)
+        for socket in self._to_studio:
+            socket.close(linger=0)
 
     async def _page(self, _: web.Request) -> web.Response:
         self._page_was_opened = True
@@ -84,19 +91,22 @@ class PhoneLink:
         return json_reply(self._exchange(request, data, "POST"))
 
     async def _preview(self, request: web.Request) -> web.Response:
-        self._require_paired(request)
-        return await preview_reply(self._control, request, "small")
+        camera = self.cameras[self._seat_of(request)]
+        is_on_air = self._control.studio.programme == camera
+        return await preview_reply(self._control, request, "small" if is_on_air else camera_preview(camera))
 
     async def _record(self, request: web.Request) -> web.Response:
-        self._require_paired(request)
+        self._seat_of(request)
         return await record_reply(self._control, request.match_info["action"])
 
-    def _require_paired(self, request: web.Request) -> None:
-        if not self.pairing.is_paired(request.query.get("phone", "")):
+    def _seat_of(self, request: web.Request) -> int:
+        seat = self.pairing.seat_of(request.query.get("phone", ""))
+        if seat is None:
             raise RefusalError(403, "This phone is not the camera.")
+        return seat
 
     def _identify(self, request: web.Request) -> tuple[str, str]:
-        if self._control.settings.camera != PHONE:
+        if not self.cameras:
             raise RefusalError(409, "The laptop is using another camera. Start it with --camera phone.")
         secret, session = request.query.get("phone", ""), request.query.get("session", "")
         if not all(re.fullmatch(r"[\w-]{8,64}", name) for name in (secret, session)):
@@ -115,18 +125,18 @@ class PhoneLink:
         self._announce(now_ns)
         ping = next((header for header, _ in packets if isinstance(header, Ping)), None)
         reply: dict[str, object] = {"standing": standing, "now_ms": now_ns / MILLISECOND, "ping": ping and ping.sent_ms}
-        phone = self.pairing.paired
-        if standing != "paired" or phone is None:
+        seat = self.pairing.seat_of(identity[0])
+        if standing != "paired" or seat is None or (phone := self.pairing.seats[seat]) is None:
             return reply
         phone.transport = transport
         if ping:
             phone.dropped, phone.overflowed = ping.dropped, ping.overflowed
-        is_busy = not all(self._pass_on(phone, packet, now_ns) for packet in packets)
+        is_busy = not all(self._pass_on(seat, phone, packet, now_ns) for packet in packets)
         if is_busy and transport != "POST":
             raise RefusalError(503, "The studio is busy.")  # so that the phone starts again from our acknowledgement
-        return reply | {"ack": phone.received} | (self._news() if ping else {})
+        return reply | {"ack": phone.received} | (self._news(self.cameras[seat]) if ping else {})
 
-    def _pass_on(self, phone: Phone, packet: Packet, now_ns: int) -> bool:
+    def _pass_on(self, seat: int, phone: Phone, packet: Packet, now_ns: int) -> bool:
         """False if the studio has no room for it."""
         header = packet.header
         if isinstance(header, Ping) or header.seq <= phone.received:
@@ -137,33 +147,40 @@ class PhoneLink:
         if header.t_ns > now_ns:  # its clock is out
             header = structs.replace(header, t_ms=now_ns / MILLISECOND)
         try:
-            self._to_studio.send(join_packet(Packet(header, packet.payload)), zmq.NOBLOCK)
+            self._to_studio[seat].send(join_packet(Packet(header, packet.payload)), zmq.NOBLOCK)
         except zmq.Again:
             return False
         phone.received = header.seq
         return True
 
-    def _news(self) -> dict[str, object]:
+    def _news(self, number: int) -> dict[str, object]:
         control = self._control
-        studio, recording = control.studio, control.studio.recording
+        camera, recording = control.camera(number), control.studio.recording
         hint = None
-        if studio.has_picture and studio.pose is None:
+        if camera.calibration and camera.calibration.state in ("collecting", "solving"):
+            hint = camera.calibration.text
+        elif camera.has_picture and (camera.pose is None or camera.basis == "fading"):
             hint = "Point at the anchor"
         elif not control.relay.headsets:
             hint = "The glasses are not connected yet"
         elif all(headset.link == "not responding" for headset in control.relay.headsets):
             hint = "The glasses are not responding"
+        elif len(control.studio.cameras) > 1:
+            hint = f"Camera {number}: {'on air' if control.studio.programme == number else 'off air'}"
         return {
             "hint": hint,
             "recording": recording and {"seconds": recording.seconds, "finishing": recording.finishing},
-            "size": control.setup and control.setup.wanted_size,
+            "size": control.setup and control.setup.wanted_sizes[number - 1],
             "ready": control.setup is not None,
         }
 
     def _announce(self, now_ns: int) -> None:
-        paired, waiting = self.pairing.paired, self.pairing.waiting(now_ns)
-        assert paired
-        news = {f"{paired.description} is the camera."}
+        waiting, is_alone = self.pairing.waiting(now_ns), len(self._control.settings.cameras) == 1
+        news = {
+            f"{phone.description} is {'the camera' if is_alone else f'camera {camera}'}."
+            for camera, phone in zip(self.cameras, self.pairing.seats, strict=True)
+            if phone
+        }
         news |= {f"{phone.description} wants to be the camera. Approve it on the dashboard." for phone in waiting}
         for text in news - self._announced:
             self._notify(Notice(text, is_warning=False))

@@ -7,7 +7,6 @@ import ssl
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Self
@@ -23,7 +22,9 @@ from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.dashboard import Dashboard
 from nreal_observer.bridge.web.library import Library
 from nreal_observer.bridge.web.links import Links
+from nreal_observer.bridge.web.options import WebOptions
 from nreal_observer.bridge.web.phone_link import PhoneLink
+from nreal_observer.bridge.web.renders import Renders
 from nreal_observer.bridge.web.replies import STATIC
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.devices.network import LOOPBACK, listen_tcp
@@ -31,16 +32,6 @@ from nreal_observer.devices.phone.packets import MAX_MESSAGE_BYTES
 
 # Windows takes these from its registry, where other programs leave wrong ones that a browser will not run.
 MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-
-
-@dataclass(frozen=True)
-class WebOptions:
-    phone_token: str
-    dashboard_token: str | None
-    certificate: Path | None
-    key: Path | None
-    recordings: Path
-    nudges_file: Path
 
 
 class WebServer:
@@ -64,6 +55,7 @@ class WebServer:
         )
         self.control = Control(settings, Library(options.recordings), options.nudges_file)
         self.phone = PhoneLink(self.control, notify)
+        self._renders = Renders(self.control.library, options.scene_file)
         self._loop = asyncio.new_event_loop()
         self._stop = asyncio.Event()
         self._thread = threading.Thread(target=self._loop.run_until_complete, args=(self._serve(),), name="web")
@@ -85,13 +77,13 @@ class WebServer:
         # Every phone breaks off its first handshake to show the certificate warning. That is no news.
         logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
         logging.getLogger("asyncio").addFilter(_is_our_fault)
-        dashboard = Dashboard(self.control, self.phone, self.links).routes()
+        dashboard = Dashboard(self.control, self.phone, self._renders, self.links).routes()
         runners = [
             await _start(self._local, None, access.check_local, dashboard),
             await _start(self._network, self._tls, self._check, [*self.phone.routes(), *dashboard]),
         ]
         await self._stop.wait()
-        await asyncio.gather(*(runner.cleanup() for runner in runners))
+        await asyncio.gather(self._renders.close(), *(runner.cleanup() for runner in runners))
 
 
 async def _start(

@@ -6,9 +6,9 @@ from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.replies import json_reply
 
 
-async def preview_reply(control: Control, request: web.Request, size: str) -> web.Response:
+async def preview_reply(control: Control, request: web.Request, name: str) -> web.Response:
     seen = request.query.get("seen", "")
-    preview = await control.next_preview(size, int(seen) if seen.isascii() and seen.isdigit() and len(seen) < 16 else 0)
+    preview = await control.next_preview(name, int(seen) if seen.isascii() and seen.isdigit() and len(seen) < 16 else 0)
     if preview is None:
         return web.Response(status=204)
     return web.Response(body=preview[1], content_type="image/jpeg", headers={"Picture-Number": str(preview[0])})

@@ -12,6 +12,13 @@ MATRICES = {"bt709": 1, "bt470bg": 5, "smpte170m": 6, "bt2020-ncl": 9}  # WebCod
 UNSPECIFIED = 2
 
 
+def tag_colors(frame: av.VideoFrame, codec: str, matrix: str, full_range: bool) -> None:
+    """Gives a frame what the page said of its colours, where the stream does not or cannot say."""
+    if matrix in MATRICES and (frame.colorspace == UNSPECIFIED or codec == "vp8"):
+        frame.colorspace = MATRICES[matrix]
+        frame.color_range = ColorRange.JPEG if full_range else ColorRange.MPEG
+
+
 class PhoneDecoder:
     def __init__(self) -> None:
         self._context: av.VideoCodecContext | None = None
@@ -35,9 +42,7 @@ class PhoneDecoder:
             return None
 
     def picture(self, header: Video, frame: av.VideoFrame, t_ns: int) -> Picture:
-        if header.matrix in MATRICES and (frame.colorspace == UNSPECIFIED or header.codec == "vp8"):
-            frame.colorspace = MATRICES[header.matrix]
-            frame.color_range = ColorRange.JPEG if header.full_range else ColorRange.MPEG
+        tag_colors(frame, header.codec, header.matrix, header.full_range)
         return Picture(self._converter.convert(frame, -header.rotation), t_ns)
 
     def _open(self, codec: str) -> None:

@@ -27,10 +27,10 @@ class Phone:
 
 
 class Pairing:
-    """The first phone is paired at once. Any other waits until someone at the laptop approves it."""
+    """Phones take the free seats at once. Any other waits until someone at the laptop approves it."""
 
-    def __init__(self) -> None:
-        self.paired: Phone | None = None
+    def __init__(self, seats: int = 1) -> None:
+        self.seats: list[Phone | None] = [None] * seats
         self._waiting: dict[str, Phone] = {}
         self._numbers = count(1)
         self._refused: deque[str] = deque(maxlen=1000)
@@ -41,23 +41,25 @@ class Pairing:
             return "replaced"
         if session in self._refused:
             return "refused"
-        self.paired = self.paired or Phone(secret, next(self._numbers), description, now_ns)
-        if not self.is_paired(secret):
+        if self.seat_of(secret) is None and None in self.seats:
+            self.seats[self.seats.index(None)] = Phone(secret, next(self._numbers), description, now_ns)
+        phone = next((phone for phone in self.seats if phone and phone.secret == secret), None)
+        if phone is None:
             if secret not in self._waiting and len(self.waiting(now_ns)) >= MAX_WAITING:
                 return "refused"
             phone = self._waiting.get(secret) or Phone(secret, next(self._numbers), description, now_ns)
             phone.heard_ns, phone.session = now_ns, session
             self._waiting[secret] = phone
             return "waiting"
-        if self.paired.session != session:  # a reload, or a second tab
-            if self.paired.session:
-                self._past_sessions.append(self.paired.session)
-            self.paired.session, self.paired.received = session, 0
-        self.paired.heard_ns = now_ns
+        if phone.session != session:  # a reload, or a second tab
+            if phone.session:
+                self._past_sessions.append(phone.session)
+            phone.session, phone.received = session, 0
+        phone.heard_ns = now_ns
         return "paired"
 
-    def is_paired(self, secret: str) -> bool:
-        return self.paired is not None and self.paired.secret == secret
+    def seat_of(self, secret: str) -> int | None:
+        return next((seat for seat, phone in enumerate(self.seats) if phone and phone.secret == secret), None)
 
     def waiting(self, now_ns: int) -> list[Phone]:
         self._waiting = {
@@ -65,8 +67,8 @@ class Pairing:
         }
         return list(self._waiting.values())
 
-    def decide(self, number: int, approve: bool) -> bool:
-        """False if no such phone is waiting. An approved one takes over from the paired one."""
+    def decide(self, number: int, approve: bool, seat: int | None = None) -> bool:
+        """False if no such phone is waiting. An approved one takes the seat, or else that of the one longest silent."""
         phone = next((phone for phone in self._waiting.values() if phone.number == number), None)
         if phone is None:
             return False
@@ -74,7 +76,10 @@ class Pairing:
         if not approve:
             self._refused.append(phone.session)
             return True
-        if self.paired:
-            self._past_sessions.append(self.paired.session)
-        self.paired = phone
+        if seat is None:
+            heard_ns = [seated.heard_ns if seated else 0 for seated in self.seats]
+            seat = heard_ns.index(min(heard_ns))
+        if leaving := self.seats[seat]:
+            self._past_sessions.append(leaving.session)
+        self.seats[seat] = phone
         return True

@@ -1,18 +1,13 @@
 // The dashboard: asks for the service's status a few times a second, and shows it.
 
-import { byId, call, setText, sleep } from "../dom.js";
+import { byId, call, sleep } from "../dom.js";
 import { showComposite } from "../viewer.js";
+import { showCameras, showProgramme } from "./cameras.js";
 import { showHeadsets, showObjects } from "./headsets.js";
 import { showPlan } from "./plan.js";
 import { showRecorder, showRecordings } from "./recordings.js";
+import { showRender } from "./render.js";
 import { showChecklist, showPhone } from "./setup.js";
-
-function showCamera({ camera, phone }) {
-  const tracking = camera.pose ? `${camera.markers} markers, to ${camera.error_px.toFixed(1)} px` : "not located";
-  const dropped = `${camera.dropped} dropped${phone ? ` here, ${phone.dropped + phone.overflowed} on the phone` : ""}`;
-  const facts = [camera.name, camera.size?.join("×"), `${camera.fps.toFixed(0)} fps`, tracking, dropped];
-  setText(byId("camera-facts"), camera.has_picture ? facts.join(" · ") : "The picture appears here once a camera is sending.");
-}
 
 async function follow(url, everyMs, show) {
   for (;;) {
@@ -23,7 +18,7 @@ async function follow(url, everyMs, show) {
   }
 }
 
-const PANELS = [showCamera, showRecorder, showPhone, showChecklist, showHeadsets, showObjects, showPlan];
+const PANELS = [showProgramme, showCameras, showRecorder, showRender, showPhone, showChecklist, showHeadsets, showObjects, showPlan];
 
 follow("/api/status", 250, (status) => PANELS.forEach((show) => show(status)));
 follow("/api/recordings", 1000, showRecordings);

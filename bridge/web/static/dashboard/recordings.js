@@ -2,6 +2,7 @@
 
 import { byId, clockText, setText, showList } from "../dom.js";
 import { act, toast } from "./actions.js";
+import { offerRender } from "./render.js";
 
 export function showRecorder({ recording, camera }) {
   const button = byId("record");
@@ -13,7 +14,8 @@ export function showRecorder({ recording, camera }) {
     if (reply?.missing_s) toast(`The last ${reply.missing_s.toFixed(0)} s never came from the camera.`);
   };
   byId("timer").hidden = !recording;
-  setText(byId("timer"), `● ${clockText(recording?.seconds ?? 0)}`);
+  const left = recording?.minutes_left;
+  setText(byId("timer"), `● ${clockText(recording?.seconds ?? 0)}${left && left < 10 ? ` · disk full in ${Math.ceil(left)} min` : ""}`);
 }
 
 function play(url) {
@@ -27,12 +29,13 @@ export function showRecordings(recordings) {
   showList(byId("recordings"), recordings, {
     template: "recording",
     keyOf: ({ name }) => name,
-    fill(part, { name, bytes, modified }) {
+    fill(part, { name, bytes, modified, has_take: hasTake }) {
       const url = `/api/recordings/${encodeURIComponent(name)}`;
       const when = new Date(modified * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
       setText(part("name"), name);
       setText(part("facts"), `${when} · ${(bytes / 1e6).toFixed(1)} MB`);
       part("play").onclick = () => play(url);
+      Object.assign(part("render"), { hidden: !hasTake, onclick: () => offerRender(name, url) });
       part("download").href = `${url}?download`;
     },
   });

@@ -1,0 +1,51 @@
+"""Shows a long job's progress: as a bar in a terminal, or as lines for the dashboard that started it."""
+
+import _thread
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import Progress
+
+Show = Callable[[str, float], None]
+
+DASHBOARD_NICENESS = 10
+
+
+@contextmanager
+def progress_bar(console: Console) -> Iterator[Show]:
+    with Progress(console=console, transient=True, disable=not console.is_interactive) as bar:
+        tasks = {}
+
+        def show(step: str, share: float) -> None:
+            if step not in tasks:
+                for task in tasks.values():
+                    bar.update(task, completed=1)
+                tasks[step] = bar.add_task(step, total=1)
+            bar.update(tasks[step], completed=share)
+
+        yield show
+
+
+@contextmanager
+def progress_lines() -> Iterator[Show]:
+    """The job gives way to the live picture, and is interrupted when its input closes."""
+    if hasattr(os, "nice"):
+        os.nice(DASHBOARD_NICENESS)
+
+    def wait_for_end() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        _thread.interrupt_main()
+
+    threading.Thread(target=wait_for_end, daemon=True).start()
+    last = ""
+
+    def show(step: str, share: float) -> None:
+        nonlocal last
+        if (line := f"progress {min(max(share, 0), 1):.2f} {step}") != last:
+            print(last := line, file=sys.stderr, flush=True)
+
+    yield show

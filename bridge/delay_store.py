@@ -1,0 +1,54 @@
+"""Each camera's measured delay, remembered from one run to the next."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import msgspec
+
+from nreal_observer.bridge.settings import MAX_DELAY_MS
+from nreal_observer.bridge.storage import home, write_whole
+from nreal_observer.calibration.errors import UserError, os_reason
+from nreal_observer.calibration.user_files import decode_text, read_bytes
+
+FORMAT_VERSION = 1
+
+
+class MeasuredDelay(msgspec.Struct, frozen=True):
+    ms: Annotated[float, msgspec.Meta(ge=-MAX_DELAY_MS, le=MAX_DELAY_MS)]
+    error_ms: float
+
+
+class _File(msgspec.Struct):
+    format_version: int
+    cameras: dict[str, MeasuredDelay]
+
+
+class DelayStore:
+    """A file that cannot be read is reported, and left as it is."""
+
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._path = home() / "delays.json"
+        self._warn = warn
+
+    def recall(self, camera: str) -> MeasuredDelay | None:
+        return (self._read() or {}).get(camera)
+
+    def remember(self, camera: str, delay: MeasuredDelay) -> None:
+        if (known := self._read()) is not None:
+            content = msgspec.json.encode(_File(FORMAT_VERSION, known | {camera: delay}))
+            try:
+                write_whole(self._path, msgspec.json.format(content) + b"\n")
+            except OSError as error:
+                self._warn(f"The delay cannot be remembered in {self._path} ({os_reason(error)}).")
+
+    def _read(self) -> dict[str, MeasuredDelay] | None:
+        if not self._path.exists():
+            return {}
+        try:
+            stored = msgspec.json.decode(decode_text(read_bytes(self._path)), type=_File)
+            if stored.format_version > FORMAT_VERSION:
+                raise UserError("a later nreal-observer wrote it")
+        except (msgspec.DecodeError, RecursionError, UserError) as error:
+            self._warn(f"{self._path} cannot be used ({error}), so no delay is remembered. Delete it to start afresh.")
+            return None
+        return stored.cameras

@@ -1,0 +1,126 @@
+"""Writes what a render makes. Each file appears under its name only once it is whole."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+
+from nreal_observer.bridge.edit.angle import Shot
+from nreal_observer.bridge.edit.canvas import Canvas
+from nreal_observer.bridge.edit.options import RenderOptions
+from nreal_observer.bridge.outputs.files import cannot_write
+from nreal_observer.bridge.outputs.layers import LayerWriter
+from nreal_observer.bridge.outputs.motion_gltf import MotionExport
+from nreal_observer.bridge.outputs.recorder import Recorder
+from nreal_observer.bridge.render.layer import Rectangle
+from nreal_observer.bridge.studio.pipeline import Image
+from nreal_observer.bridge.studio.stage import Stage
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.tracking.solve import Located
+from nreal_observer.calibration.units import SECOND
+from nreal_observer.devices.cameras.camera import Picture, Sound
+
+
+class Delivery:
+    def __init__(
+        self, stack: ExitStack, options: RenderOptions, canvas: Canvas, rate: Fraction, sounds: Iterator[Sound] | None
+    ) -> None:
+        self._canvas = canvas
+        self._rate = rate
+        self._frames = 0
+        self._sounds = sounds or iter(())
+        self._sound = next(self._sounds, None)
+        self._video: Recorder | None = None
+        self._layers: LayerWriter | None = None
+        self._motion = MotionExport() if options.motion else None
+        self._motion_path = options.motion
+        if options.out:
+            draft = stack.enter_context(_drafted(options.out))
+            self._video = stack.enter_context(_recording(draft, options.out, rate, sounds is not None))
+        if options.layers:
+            draft = stack.enter_context(_drafted(options.layers))
+            self._layers = stack.enter_context(closing(LayerWriter(draft, rate, options.layer_format)))
+
+    @property
+    def wants_video(self) -> bool:
+        return self._video is not None
+
+    def add(self, t_ns: int, shot: Shot, crop: Rectangle, finished: Image | None, stage: Stage) -> None:
+        if self._video and finished is not None:
+            self._video.add(Picture(finished, t_ns, shot.pixel_aspect))
+            while self._sound and self._sound.t_ns < t_ns + SECOND / self._rate:
+                if self._sound.t_ns > t_ns - SECOND:
+                    self._video.add(self._sound)
+                self._sound = next(self._sounds, None)
+        if self._layers:
+            self._layers.write(*(self._cropped(layer, shot, crop) for layer in _layers_of(shot)))
+        if self._motion:
+            t_s = float(self._frames / self._rate)
+            self._motion.add_frame(t_s)
+            if isinstance(shot.location, Located):
+                self._motion.add_camera(t_s, shot.location.anchor_from_camera, shot.location.lens)
+            for placement in stage.placements_at(shot.scene_ns):
+                self._motion.add_object(
+                    t_s, (placement.headset, placement.key), placement.key, placement.pose, placement.scale
+                )
+        self._frames += 1
+
+    def finish(self) -> None:
+        if self._motion and self._motion_path:
+            self._motion.write(self._motion_path)
+
+    def _cropped(self, image: Image, shot: Shot, crop: Rectangle) -> Image:
+        return np.ascontiguousarray(self._canvas.laid_out(image, shot.place)[crop.slices])
+
+
+def _layers_of(shot: Shot) -> tuple[Image, Image, Image]:
+    if shot.drawing:
+        return shot.plate, shot.drawing.content_rgba(), shot.drawing.matte()
+    height, width, _ = shot.plate.shape
+    return shot.plate, np.zeros((height, width, 4), np.uint8), np.zeros((height, width), np.uint8)
+
+
+@contextmanager
+def _recording(draft: Path, path: Path, rate: Fraction, has_sound: bool) -> Iterator[Recorder]:
+    recorder = Recorder(draft, rate, has_sound, best=True)
+    try:
+        try:
+            yield recorder
+        except BaseException:
+            with suppress(UserError):
+                recorder.finish()
+            raise
+        recorder.finish()
+    except UserError as error:
+        raise UserError(str(error).replace(str(draft), str(path))) from None
+
+
+@contextmanager
+def _drafted(path: Path) -> Iterator[Path]:
+    """A file or a folder to write in. An earlier one of that name is lost only once this one is complete."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.stem[:100]}.{os.getpid()}{path.suffix}")
+    try:
+        yield draft
+        if draft.is_dir() and path.is_dir():
+            for made in draft.iterdir():
+                _remove(path / made.name)
+                made.replace(path / made.name)
+        else:
+            draft.replace(path)
+    except OSError as error:
+        raise cannot_write(path, error) from None
+    finally:
+        with suppress(OSError):
+            _remove(draft)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

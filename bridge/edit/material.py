@@ -1,0 +1,129 @@
+"""Gathers what a render is made from: the footage, located, and the beats of the video to be."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cache
+
+from nreal_observer.bridge.edit.canvas import Size
+from nreal_observer.bridge.edit.locating import CameraPath, locate_reel
+from nreal_observer.bridge.edit.options import RenderOptions, chosen
+from nreal_observer.bridge.edit.reels import ClipReel, Reel, TakeReel
+from nreal_observer.bridge.edit.setting import anchor_for
+from nreal_observer.bridge.edit.sync import synced
+from nreal_observer.bridge.take.reader import Take
+from nreal_observer.bridge.take.records import WEARER
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.lens_files import read_lens
+from nreal_observer.calibration.units import MILLISECOND, SECOND
+from nreal_observer.devices.cameras.video_file import VideoFile
+
+CLIP = -1  # its number among the cameras
+MARGIN_NS = 5 * SECOND  # tracked before and after a part of a take, for what the tracker learns there
+
+
+@dataclass(frozen=True)
+class Listener:
+    warn: Callable[[str], None]
+    tell: Callable[[str], None]
+    progress: Callable[[str, float], None]  # the step, and its share done
+
+
+class Material:
+    def __init__(self, take: Take, options: RenderOptions, listener: Listener) -> None:
+        self.take = take
+        self._options = options
+        self._listener = listener
+        self._anchor = anchor_for(take, options)
+        self._lenses = {camera: read_lens(spec) for camera, spec in options.lenses.items()}
+        self._check_cameras()
+        own = {number: self._reel_of(number) for number in take.cameras}
+        self.reels: dict[int, Reel] = dict(own)
+        self.paths: dict[int, CameraPath] = {}
+        self.rate, span = take.manifest.frame_rate, (take.start_ns, take.end_ns)
+        if options.clip:
+            self.rate, span = self._add_clip(VideoFile(options.clip), list(own.values()))
+        self.beats_ns = self._beats(*span)
+        self.size = self._size()
+
+    @property
+    def beat_ns(self) -> float:
+        return float(SECOND / self.rate)
+
+    @property
+    def heard(self) -> Reel | None:
+        return next((reel for _, reel in sorted(self.reels.items()) if reel.has_sound), None)
+
+    def cut_at(self, t_ns: int) -> tuple[int, bool]:
+        """The camera, and whether the wearer's view is inset."""
+        options, cut = self._options, self.take.cut_at(t_ns + MILLISECOND)
+        camera = CLIP if options.clip else cut.camera if options.camera is None else options.camera
+        return camera, cut.inset if options.inset is None else options.inset
+
+    def locate(self) -> None:
+        used = sorted({self.cut_at(t_ns)[0] for t_ns in self.beats_ns} - {WEARER, *self.paths})
+        span = (self.beats_ns[0] - MARGIN_NS, self.beats_ns[-1] + MARGIN_NS)
+        span = (max(span[0], self.take.start_ns - SECOND), min(span[1], self.take.end_ns + SECOND))
+        for camera in used:
+            self.paths[camera] = self._locate(camera, self.reels[camera], span)
+
+    def _check_cameras(self) -> None:
+        options, count = self._options, len(self.take.cameras)
+        named = {"--camera": [options.camera or None], "--lens": options.lenses, "--delay": options.delays_ms}
+        for option, numbers in named.items():
+            if strangers := [number for number in numbers if number is not None and number not in self.take.cameras]:
+                raise UserError(f"{option} names camera {strangers[0]}, and the take has {count}. See 'info'.")
+        if not count:
+            raise UserError(f"{self.take.folder}: its manifest lists no camera, so it is damaged. Restore a copy.")
+
+    def _reel_of(self, number: int) -> TakeReel:
+        camera, delay_ms = self.take.cameras[number], chosen(self._options.delays_ms, number)
+        delay_ns = camera.delay_ns if delay_ms is None else round(delay_ms * MILLISECOND)
+        return TakeReel(self.take, camera, delay_ns, self._listener.warn)
+
+    def _locate(self, camera: int, reel: Reel, span: tuple[int, int]) -> CameraPath:
+        step = "Tracking the clip" if camera == CLIP else f"Tracking camera {camera}"
+
+        def on_picture(t_ns: int) -> None:
+            self._listener.progress(step, (t_ns - span[0]) / max(span[1] - span[0], 1))
+
+        return locate_reel(reel, span, self._anchor, chosen(self._lenses, camera), self._listener.warn, on_picture)
+
+    def _add_clip(self, file: VideoFile, reels: list[TakeReel]) -> tuple[Fraction, tuple[int, int]]:
+        take, how, clip = self.take, self._options.sync, ClipReel(file)
+        whole_path = cache(lambda: self._locate(CLIP, ClipReel(file), (0, file.duration_ns)))
+        if isinstance(how, str):
+            clip = synced(clip, reels, how, whole_path, self._listener.tell)
+        else:
+            clip = ClipReel(file, take.start_ns + round(how * SECOND), reels[0].scene_offset_ns)
+        self.reels[CLIP] = clip
+        if whole_path.cache_info().currsize:
+            path = whole_path()
+            glimpses = {t_ns + clip.first_ns: rgb for t_ns, rgb in path.glimpses.items()}
+            self.paths[CLIP] = replace(path, times_ns=[t + clip.first_ns for t in path.times_ns], glimpses=glimpses)
+        beat_ns = SECOND / file.rate
+        skipped = max(-((clip.first_ns - take.start_ns + MILLISECOND) // beat_ns), 0)
+        first_ns = clip.first_ns + round(skipped * beat_ns)
+        last_ns = min(clip.first_ns + file.duration_ns - round(beat_ns), take.end_ns)
+        if last_ns < first_ns:
+            raise UserError(f"{file.path}: lies wholly outside the take's {take.seconds:.1f} s. Check --sync.")
+        return file.rate, (first_ns, last_ns)
+
+    def _beats(self, first_ns: int, last_ns: int) -> list[int]:
+        """--start and --end count from the take's first frame."""
+        options, beat_ns, zero_ns = self._options, self.beat_ns, self.take.start_ns - MILLISECOND
+        from_ns = zero_ns + options.start_s * SECOND if options.start_s else first_ns
+        until_ns = float("inf") if options.end_s is None else zero_ns + options.end_s * SECOND
+        every = (first_ns + round(index * beat_ns) for index in range(round((last_ns - first_ns) / beat_ns) + 1))
+        if beats_ns := [t_ns for t_ns in every if from_ns <= t_ns < until_ns]:
+            return beats_ns
+        raise UserError(f"--start and --end leave no frame. The take is {self.take.seconds:.2f} s long.")
+
+    def _size(self) -> Size:
+        camera = CLIP if self._options.clip else self._options.camera
+        if not camera:
+            return self.take.manifest.size
+        first = next(self.reels[camera].pictures(self.beats_ns[0] - SECOND, self.beats_ns[-1] + SECOND), None)
+        if first is None:
+            raise UserError(f"--camera {camera} has no picture in that part of the take. See 'info'.")
+        return first.rgb.shape[1], first.rgb.shape[0]

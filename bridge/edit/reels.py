@@ -1,0 +1,85 @@
+"""Footage on the take's timeline: one of its own cameras, or a clip that was filmed separately."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from nreal_observer.bridge.take import footage
+from nreal_observer.bridge.take.reader import CameraIndex, Take
+from nreal_observer.bridge.take.records import LensUsed, Tracked
+from nreal_observer.devices.cameras.camera import Picture, Sound
+from nreal_observer.devices.cameras.video_file import VideoFile
+
+
+class Reel(Protocol):
+    @property
+    def has_sound(self) -> bool: ...
+
+    @property
+    def scene_offset_ns(self) -> int:
+        """Added to a picture's time, it gives the time of the scene that the picture shows."""
+
+    def pictures(self, from_ns: int, until_ns: int) -> Iterator[Picture]: ...
+
+    def sounds(self) -> Iterator[Sound]: ...
+
+    def lenses(self) -> list[LensUsed]:
+        """What was used live, if anything was."""
+
+    def tracked(self) -> Iterator[Tracked]: ...
+
+
+@dataclass(frozen=True)
+class TakeReel:
+    take: Take
+    camera: CameraIndex
+    delay_ns: int
+    warn: Callable[[str], None]
+
+    @property
+    def has_sound(self) -> bool:
+        return self.camera.has_sound
+
+    @property
+    def scene_offset_ns(self) -> int:
+        return self.camera.shift_ns - self.delay_ns
+
+    def pictures(self, from_ns: int, until_ns: int) -> Iterator[Picture]:
+        shift_ns = self.camera.shift_ns
+        for picture in footage.pictures(self.camera, from_ns + shift_ns, until_ns + shift_ns, self.warn):
+            yield replace(picture, t_ns=picture.t_ns - shift_ns)
+
+    def sounds(self) -> Iterator[Sound]:
+        return (replace(sound, t_ns=sound.t_ns - self.camera.shift_ns) for sound in footage.sounds(self.camera))
+
+    def lenses(self) -> list[LensUsed]:
+        return [used.earlier_by(self.camera.shift_ns) for used in self.camera.lenses]
+
+    def tracked(self) -> Iterator[Tracked]:
+        return (one.earlier_by(self.camera.shift_ns) for one in self.take.tracked(self.camera.number))
+
+
+@dataclass(frozen=True)
+class ClipReel:
+    file: VideoFile
+    first_ns: int = 0
+    scene_offset_ns: int = 0
+
+    @property
+    def has_sound(self) -> bool:
+        return self.file.has_sound
+
+    def pictures(self, from_ns: int, until_ns: int) -> Iterator[Picture]:
+        for picture in self.file.pictures(max(from_ns - self.first_ns, 0)):
+            if picture.t_ns + self.first_ns > until_ns:
+                return
+            yield replace(picture, t_ns=picture.t_ns + self.first_ns)
+
+    def sounds(self) -> Iterator[Sound]:
+        return (replace(sound, t_ns=sound.t_ns + self.first_ns) for sound in self.file.sounds())
+
+    def lenses(self) -> list[LensUsed]:
+        return []
+
+    def tracked(self) -> Iterator[Tracked]:
+        return iter(())

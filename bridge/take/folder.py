@@ -1,0 +1,108 @@
+"""A take's folder: the names in it, and its manifest."""
+
+import shutil
+from collections.abc import Iterable
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from nreal_observer.bridge.storage import write_whole
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
+
+FORMAT_VERSION = 1
+MANIFEST, LOG, SCENE, BOARD = "take.json", "log.msgpack", "scene/scene.toml", "board/board.toml"
+OUR_NAMES = (MANIFEST, LOG, "scene", "board", "logo.*", "camera-*")
+
+Positive = Annotated[int, Meta(gt=0, lt=1 << 31)]
+
+
+class TakeCamera(Struct, frozen=True):
+    name: str
+    has_sound: bool = False
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    recorded: str  # the date and time, in ISO 8601
+    rate: tuple[Positive, Positive]
+    size: tuple[Annotated[int, Meta(ge=2, le=16384)], Annotated[int, Meta(ge=2, le=16384)]]
+    cameras: list[TakeCamera]
+    logo: str | None = None
+    logo_corner: str = ""
+
+    @property
+    def frame_rate(self) -> Fraction:
+        return min(max(Fraction(*self.rate), Fraction(1)), Fraction(240))
+
+
+class _Version(Struct):
+    format_version: int
+
+
+def segment_name(camera: int, index: int) -> str:
+    return f"camera-{camera}-{index}.mkv"
+
+
+def lens_name(camera: int) -> str:
+    return f"camera-{camera}-lens.yaml"
+
+
+def background_name(camera: int) -> str:
+    return f"camera-{camera}-background"
+
+
+def map_name(camera: int) -> str:
+    return f"camera-{camera}-map.toml"
+
+
+def start_folder(folder: Path, manifest: Manifest) -> None:
+    """If a take is there, --force has allowed replacing it. Files that the user put beside it stay."""
+    if (folder / MANIFEST).exists():
+        for earlier in [path for pattern in OUR_NAMES for path in folder.glob(pattern)]:
+            if earlier.is_dir() and not earlier.is_symlink():
+                shutil.rmtree(earlier)
+            else:
+                earlier.unlink()
+    write_whole(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+
+
+def find_take(path: Path) -> Path:
+    """The take that a user means by its folder, its manifest or its recording."""
+    for folder in (path, path.parent) if path.name == MANIFEST else (path, Path(f"{path}.take"), _beside(path)):
+        if (folder / MANIFEST).is_file():
+            return folder
+    reason = "is not a take" if path.exists() else "does not exist"
+    raise UserError(f"{path}: {reason}. Give the folder NAME.take that lies beside a recording.")
+
+
+def _beside(recording: Path) -> Path:
+    return recording.with_suffix(".take") if recording.suffix.lower() == ".mp4" else recording
+
+
+def read_manifest(folder: Path) -> Manifest:
+    with blaming(folder / MANIFEST):
+        text = decode_text(read_bytes(folder / MANIFEST))
+        try:
+            if msgspec.json.decode(text, type=_Version).format_version > FORMAT_VERSION:
+                raise UserError("was written by a later nreal-observer. Update this one.")
+            return msgspec.json.decode(text, type=Manifest)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise UserError(f"is damaged ({error}). Restore it from a copy.") from None
+
+
+def inside(folder: Path, name: str) -> Path | None:
+    """The file that a take names, if it is there. A take may come from anyone, so it can name nothing elsewhere."""
+    try:
+        return folder / name if name == Path(name).name and (folder / name).is_file() else None
+    except (OSError, ValueError):
+        return None
+
+
+def refuse_inside(folder: Path, paths: Iterable[Path | str | None], why: str) -> None:
+    for path in paths:
+        if path and "://" not in str(path) and Path(path).resolve().is_relative_to(folder.resolve()):
+            raise UserError(f"{path}: is inside the take {folder}, {why}")

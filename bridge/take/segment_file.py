@@ -1,0 +1,62 @@
+"""One Matroska file of clean video and its sound, written so that a kill costs a fraction of a second."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import OutputContainer
+from av.stream import Stream
+
+from nreal_observer.calibration.units import SECOND
+from nreal_observer.devices.cameras.camera import Sound
+
+# The last, in microseconds, keeps pictures from waiting for sound that is not coming.
+OPTIONS = {"cluster_time_limit": "150", "flush_packets": "1", "max_interleave_delta": "100000"}
+TICK = Fraction(1, 1000)
+SOUND_RATE = 48_000
+
+
+class SegmentFile:
+    def __init__(
+        self, path: Path, zero_ns: int, add_video: Callable[[OutputContainer], Stream], has_sound: bool
+    ) -> None:
+        self.zero_ns = zero_ns
+        self._container = av.open(str(path.absolute()), "w", format="matroska", container_options=OPTIONS)
+        self._video = add_video(self._container)
+        self._sound = self._container.add_stream("pcm_s16le", rate=SOUND_RATE, layout="mono") if has_sound else None
+        self._resampler: tuple[int, av.AudioResampler] | None = None
+        self._last_dts_ms = self._last_sound = -1
+
+    def write(self, data: bytes, is_key: bool, pts_ms: int, dts_ms: int | None = None) -> int:
+        """Returns the frame's time in the file, which is later than asked if another has that millisecond."""
+        packet = av.Packet(data)
+        packet.stream, packet.time_base, packet.is_keyframe = self._video, TICK, is_key
+        packet.dts = self._last_dts_ms = max(pts_ms if dts_ms is None else dts_ms, self._last_dts_ms + 1)
+        packet.pts = pts_ms = max(pts_ms, self._last_dts_ms)
+        self._container.mux(packet)
+        return pts_ms
+
+    def write_sound(self, sound: Sound) -> None:
+        position = (sound.t_ns - self.zero_ns) * SOUND_RATE // SECOND
+        if self._sound is None or position <= self._last_sound or self._last_dts_ms < 0:
+            return
+        if samples := self._resampled(sound):
+            packet = av.Packet(samples)
+            packet.stream, packet.time_base = self._sound, Fraction(1, SOUND_RATE)
+            packet.pts = packet.dts = self._last_sound = position
+            self._container.mux(packet)
+
+    def close(self) -> None:
+        self._container.close()
+
+    def _resampled(self, sound: Sound) -> bytes:
+        samples = np.ascontiguousarray(sound.samples, dtype="<i2")
+        if sound.rate == SOUND_RATE or not len(samples):
+            return samples.tobytes()
+        if self._resampler is None or self._resampler[0] != sound.rate:
+            self._resampler = (sound.rate, av.AudioResampler("s16", "mono", SOUND_RATE))
+        frame = av.AudioFrame.from_ndarray(samples[None], format="s16", layout="mono")
+        frame.sample_rate = sound.rate
+        return b"".join(piece.to_ndarray().tobytes() for piece in self._resampler[1].resample(frame))

@@ -1,0 +1,110 @@
+"""Runs `render` for the dashboard, one take at a time, in a process that gives way to the live picture."""
+
+import asyncio
+import os
+import sys
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from nreal_observer.bridge.outputs.files import unused_path
+from nreal_observer.bridge.settings import MAX_DELAY_MS
+from nreal_observer.bridge.web.library import Library
+from nreal_observer.bridge.web.replies import RefusalError, json_reply, read_body
+
+
+class RenderBody(Struct, forbid_unknown_fields=True):
+    camera: Annotated[int, Meta(ge=1, le=99)] | Literal["wearer"] | None = None
+    crop: Literal["9:16", "1:1"] | None = None
+    delay_ms: Annotated[float, Meta(ge=-MAX_DELAY_MS, le=MAX_DELAY_MS)] | None = None
+    current_scene: bool = False
+
+
+@dataclass(frozen=True)
+class RenderStatus:
+    name: str  # of the new file
+    state: Literal["running", "done", "failed", "cancelled"] = "running"
+    share: float = 0.0
+    text: str = "Starting"
+
+
+class Renders:
+    def __init__(self, library: Library, scene: Path | None) -> None:
+        self.status: RenderStatus | None = None
+        self._library = library
+        self._scene = scene
+        self._task: asyncio.Task[None] | None = None
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.post("/api/recordings/{name}/render", self._start), web.delete("/api/render", self._cancel)]
+
+    async def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def _start(self, request: web.Request) -> web.Response:
+        body = await read_body(request, RenderBody)
+        recording = self._library.paths().get(request.match_info["name"])
+        take = self._library.take_of(recording) if recording else None
+        if recording is None or take is None:
+            raise RefusalError(404, "There is no take of that name.")
+        if self._task and not self._task.done():
+            raise RefusalError(409, "Another render is running. Wait for it, or cancel it.")
+        out = unused_path(recording.with_stem(f"{recording.stem}-render"))
+        options = {"out": out.absolute(), "camera": body.camera, "crop": body.crop, "delay": body.delay_ms}
+        if body.current_scene:
+            options |= {"scene": self._scene} if self._scene else {"models": Path.cwd()}
+        arguments = [f"--{name}={value}" for name, value in options.items() if value is not None]
+        self.status = RenderStatus(out.name)
+        self._task = asyncio.create_task(self._run(self.status, out, [str(take.absolute()), *arguments]))
+        return json_reply({"name": out.name})
+
+    async def _cancel(self, _: web.Request) -> web.Response:
+        await self.close()
+        return json_reply({})
+
+    async def _run(self, status: RenderStatus, out: Path, arguments: list[str]) -> None:
+        command = [sys.executable, "-P", "-m", "nreal_observer.bridge.cli", "render", "--for-dashboard", *arguments]
+        process: Process | None = None
+        try:
+            # It stops when its input closes, so it cannot outlive us.
+            process = await asyncio.create_subprocess_exec(
+                *command, stdin=PIPE, stdout=DEVNULL, stderr=PIPE, env=os.environ | {"PYTHONIOENCODING": "utf-8"}
+            )
+            assert process.stderr
+            said = ""
+            async for line in process.stderr:
+                word, _, rest = line.decode(errors="replace").strip().partition(" ")
+                if word == "progress":
+                    share, _, text = rest.partition(" ")
+                    self.status = replace(status, share=float(share), text=text)
+                elif word:
+                    said = rest if word == "Error:" else f"{word} {rest}"
+            if await process.wait():
+                self.status = replace(status, state="failed", text=said or "It ended unexpectedly.")
+            else:
+                self._library.add(out)
+                self.status = replace(status, state="done", share=1.0, text="Done")
+        except OSError as error:
+            self.status = replace(status, state="failed", text=str(error))
+        except asyncio.CancelledError:
+            self.status = replace(status, state="cancelled", text="Cancelled")
+            if process:
+                await _end(process)
+
+
+async def _end(process: Process) -> None:
+    assert process.stdin
+    process.stdin.close()
+    try:
+        await asyncio.wait_for(process.wait(), 5)
+    except TimeoutError:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()

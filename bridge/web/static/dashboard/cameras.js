@@ -1,0 +1,115 @@
+// The cameras: which is on air, how well each is placed, and its calibrations.
+
+import { byId, setText, showList } from "../dom.js";
+import { showComposite } from "../viewer.js";
+import { act, toast } from "./actions.js";
+
+const TRACKING = {
+  markers: ["sees the anchor", "good"],
+  features: ["follows the room", "good"],
+  tripod: ["standing still", "good"],
+  fading: ["lost", "bad"],
+};
+const LENSES = { assumed: "guessed", file: "from its file", remembered: "remembered", movement: "learned from movement", calibrated: "calibrated" };
+const MATTES = { background: "the clean background", chroma: "a chroma key", model: "the segmentation model", body: "a body shape" };
+
+function toggle(button, isOn, body, url = "/api/programme") {
+  button.setAttribute("aria-pressed", String(isOn));
+  button.onclick = () => act("POST", url, body);
+}
+
+export function showProgramme({ camera, cameras, programme, matte, quality, outputs }) {
+  const { phone } = camera;
+  const facts = [
+    camera.name,
+    camera.size?.join("×"),
+    `${camera.fps.toFixed(0)} fps`,
+    `${camera.dropped} dropped${phone ? ` here, ${phone.dropped + phone.overflowed} on the phone` : ""}`,
+    quality.is_lowered && `quality lowered to keep up: ${quality.level}`,
+    ...outputs.map(({ name, state }) => `${name}: ${state}`),
+  ];
+  setText(byId("camera-facts"), camera.has_picture ? facts.filter(Boolean).join(" · ") : "The picture appears here once a camera is sending.");
+  byId("switcher").hidden = !cameras.length;
+  showList(byId("sources"), cameras, {
+    template: "source",
+    keyOf: ({ number }) => number,
+    fill(part, { number }) {
+      setText(part(), cameras.length > 1 ? `Camera ${number}` : "Camera");
+      toggle(part(), programme.camera === number, { camera: number });
+    },
+  });
+  toggle(byId("wearer"), programme.camera === "wearer", { camera: "wearer" });
+  toggle(byId("inset"), programme.inset, { inset: !programme.inset });
+  toggle(byId("matte"), matte, { enabled: !matte }, "/api/matte");
+}
+
+function expectedError({ pose, expected_px: px, expected_cm: cm, delay_error_ms: ms }) {
+  if (!pose) return "";
+  return `Expected error: ${px.toFixed(1)} px, ${cm.toFixed(1)} cm, ${ms === null ? "delay not measured" : `${ms.toFixed(1)} ms`}`;
+}
+
+function drawCoverage(canvas, rows) {
+  canvas.hidden = !rows.length;
+  if (!rows.length) return;
+  [canvas.width, canvas.height] = [rows[0].length * 16, rows.length * 16];
+  const pen = canvas.getContext("2d");
+  rows.forEach((row, y) =>
+    row.forEach((seen, x) => {
+      pen.fillStyle = seen ? `rgb(76 214 140 / ${0.25 + 0.75 * seen})` : "#2b3644";
+      pen.fillRect(x * 16, y * 16, 15, 15);
+    }),
+  );
+}
+
+function showCalibration(part, url, { calibration, alignment }) {
+  part("job").hidden = !calibration;
+  if (!calibration) return;
+  const isRunning = ["collecting", "solving"].includes(calibration.state);
+  setText(part("hint"), calibration.text);
+  part("hint").classList.toggle("warn", calibration.state === "failed");
+  drawCoverage(part("coverage"), calibration.coverage);
+  Object.assign(part("share"), { hidden: !isRunning, value: calibration.share });
+  setText(part("cancel"), isRunning ? "Cancel" : "Close");
+  part("cancel").onclick = () => act("DELETE", `${url}/calibration`);
+  Object.assign(part("align"), { hidden: !alignment || alignment.in_use, onclick: () => act("POST", `${url}/alignment`) });
+}
+
+function showTools(part, url, camera) {
+  const tools = {
+    lens: () => act("POST", `${url}/calibration`, { kind: "lens" }),
+    measure: () => act("POST", `${url}/calibration`, { kind: "delay" }),
+    background: async () => (await act("POST", `${url}/background`)) && toast("Learning the empty room. Keep out of the picture for a second."),
+    async map() {
+      const saved = await act("POST", `${url}/map`);
+      if (saved) toast(`Saved ${saved.markers} markers. Next time, start with --board ${saved.path}`);
+    },
+  };
+  for (const [name, onclick] of Object.entries(tools)) Object.assign(part(name), { onclick, disabled: !camera.has_picture });
+  const delay = part("delay");
+  if (document.activeElement !== delay) delay.value = Math.round(camera.delay_ms);
+  delay.onchange = () => act("POST", `${url}/delay`, { ms: Number(delay.value) });
+}
+
+export function showCameras({ cameras }) {
+  byId("cameras-card").hidden = !cameras.length;
+  showList(byId("cameras"), cameras, {
+    template: "camera",
+    keyOf: ({ number }) => number,
+    fill(part, camera) {
+      const { number, name, basis, has_picture: hasPicture } = camera;
+      const [text, mood] = TRACKING[basis] ?? [hasPicture ? "not located" : "no picture", "warn"];
+      setText(part("name"), cameras.length > 1 ? `${number}. ${name}` : name);
+      setText(part("tracking"), basis === "markers" ? `sees ${camera.markers} markers` : text);
+      part("tracking").className = `tag ${mood}`;
+      setText(part("error"), expectedError(camera));
+      const people = MATTES[camera.matte] ? `People are outlined by ${MATTES[camera.matte]}. ${camera.matte_hint}` : "";
+      setText(part("facts"), hasPicture ? `Lens ${LENSES[camera.lens]}. ${people}` : "");
+      const screen = part("screen");
+      screen.hidden = cameras.length < 2;
+      const isWanted = () => screen.isConnected && !document.hidden;
+      if (!screen.hidden) screen.viewer ??= showComposite(screen, () => `/api/preview?camera=${number}`, isWanted);
+      showTools(part, `/api/cameras/${number}`, camera);
+      showCalibration(part, `/api/cameras/${number}`, camera);
+    },
+  });
+}

@@ -1,0 +1,185 @@
+import csv
+import json
+import shutil
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nreal_observer.bridge import feed
+from nreal_observer.bridge.scene import Scene
+from nreal_observer.bridge.studio.stage import Stage
+from nreal_observer.bridge.take import footage, records
+from nreal_observer.bridge.take.folder import Manifest, TakeCamera
+from nreal_observer.bridge.take.journal import Journal
+from nreal_observer.bridge.take.log import LogReader, framed
+from nreal_observer.bridge.take.reader import Take
+from nreal_observer.bridge.take.replay import pose_rows
+from nreal_observer.bridge.take.summary import summarise
+from nreal_observer.bridge.take.writer import TakeWriter
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.history import Sample
+from nreal_observer.calibration.pose import Pose
+from nreal_observer.devices.cameras.video_file import VideoFile
+from support.footage import walk
+from support.takes import START_NS, log_of, make_take, misses, samples, swing
+from support.video import ffmpeg, frames_of
+
+SECOND = 10**9
+
+
+def test_info_names_gaps_lost_tracking_drops_and_bare_objects(run, tmp_path):
+    views = [view if index < 3 or index >= 27 else None for index, view in enumerate(walk(30))]
+    entries = [entry for entry in samples(1, "Rocket") if not 0.2e9 < entry.t_ns - START_NS < 0.9e9]
+    notes = {0: "markers", 27: "the picture is black. Add light", 28: "the picture is black. Add light", 29: "markers"}
+    entries += [
+        records.Tracked(START_NS + round(index * SECOND / 30), 1, Pose() if note == "markers" else None, note)
+        for index, note in notes.items()
+    ]
+    take = make_take(tmp_path / "a.take", [views], entries, finished=False)
+    output = run("info", take, "--poses", "poses.csv")
+    assert "cut short" in output
+    assert "Gaps: 0.07 to 0.90 s" in output
+    assert "Lost tracking, live: 0.90 to 0.97 s (the picture is black)" in output
+    assert "2 from the live video alone" in output
+    assert "Objects with no model: Rocket" in output
+    (gap,) = json.loads(run("info", take, "--json"))["headsets"][0]["gaps"]
+    assert (gap["start"], gap["end"]) == pytest.approx((0.2, 0.9), abs=0.06)
+    with (tmp_path / "poses.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == len(log_of(take, "Sampled"))
+    assert all(float(row["x"]) == pytest.approx(swing(int(row["t_ns"]) / 1e9)[0], abs=1e-5) for row in rows)
+
+
+def test_a_damaged_log_and_a_torn_video_still_render(run, take, tmp_path):
+    copy = shutil.copytree(take, tmp_path / "copy.take")
+    log = bytearray((copy / "log.msgpack").read_bytes())
+    log[len(log) * 7 // 10 : len(log) * 7 // 10 + 40] = bytes(40)
+    (copy / "log.msgpack").write_bytes(log[:-5])
+    video = (copy / "camera-1-1.mkv").read_bytes()
+    (copy / "camera-1-1.mkv").write_bytes(video[: len(video) * 3 // 4])
+    assert "damaged in 1 places" in run("render", copy, "--out", "out.mp4")
+    assert misses(frames_of(tmp_path / "out.mp4")[:8], [swing(index / 30) for index in range(8)], walk(15)).max() < 0.7
+
+
+@pytest.mark.parametrize(
+    ("manifest", "complaint"),
+    [('{"format_version": 2}', "later nreal-observer"), ("{", "damaged"), (None, "not a take")],
+)
+def test_what_is_no_take_of_ours_is_named(run, tmp_path, manifest, complaint):
+    if manifest:
+        (tmp_path / "take.json").write_text(manifest)
+    with pytest.raises(UserError, match=complaint):
+        run("info", tmp_path)
+
+
+def test_a_take_cannot_name_a_file_outside_itself(take, tmp_path):
+    copy = shutil.copytree(take, tmp_path / "copy.take")
+    with (copy / "log.msgpack").open("ab") as log:
+        for name in ("../copy.take/camera-1-1.mkv", str(take / "camera-1-1.mkv"), "\0"):
+            log.write(framed(records.Segment(START_NS, 1, name)))
+    assert [index.path for index in Take(copy).cameras[1].segments] == [copy / "camera-1-1.mkv", None, None, None]
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(st.floats(0, 1), st.binary(max_size=30), st.integers(0, 30)), max_size=5))
+def test_damage_to_a_log_costs_only_the_records_that_it_touches(tmp_path_factory, edits):
+    entries = [feed.Called(index, 1, f"call {index}") for index in range(50)]
+    data = bytearray(b"".join(map(framed, entries)))
+    for share, inserted, removed in edits:
+        data[int(share * len(data)) : int(share * len(data)) + removed] = inserted
+    (path := tmp_path_factory.getbasetemp() / "fuzzed.msgpack").write_bytes(data)
+    read = list(LogReader(path))
+    assert set(read) <= set(entries)
+    assert len(read) >= len(entries) - 3 * len(edits)
+
+
+NUMBERS = st.sampled_from([0, 1, 2, 7, -1, START_NS, START_NS + SECOND, 2**63 - 1, -(2**63)])
+FLOATS = st.sampled_from([0.0, 1.0, float("nan"), float("inf"), 1e308])
+POSES = st.builds(Pose, st.tuples(FLOATS, FLOATS, FLOATS), st.tuples(FLOATS, FLOATS, FLOATS, FLOATS))
+MOVES = st.builds(feed.Move, NUMBERS, st.builds(Sample, POSES, NUMBERS))
+RECORDS = st.one_of(
+    st.builds(feed.Sampled, NUMBERS, NUMBERS, NUMBERS, st.lists(MOVES, max_size=2), st.lists(NUMBERS, max_size=1)),
+    st.builds(feed.ObjectAdded, NUMBERS, NUMBERS, NUMBERS, st.just("Ball"), st.none() | NUMBERS),
+    st.builds(feed.ClockFitted, NUMBERS, NUMBERS, NUMBERS),
+    st.builds(feed.WorldAligned, NUMBERS, NUMBERS, st.none() | POSES),
+    st.builds(feed.SenderLeft, NUMBERS, NUMBERS),
+    st.builds(records.Began, NUMBERS),
+    st.builds(records.Ended, NUMBERS),
+    st.builds(records.Cut, NUMBERS, NUMBERS),
+    st.builds(records.Delay, NUMBERS, NUMBERS, NUMBERS),
+    st.builds(records.Frame, NUMBERS, NUMBERS, NUMBERS, st.none() | NUMBERS),
+    st.builds(records.Tracked, NUMBERS, NUMBERS, st.none() | POSES),
+)
+
+
+@settings(max_examples=80)
+@given(st.lists(RECORDS, max_size=6))
+def test_nonsense_with_good_checksums_is_refused_or_passed_over(take, tmp_path_factory, nonsense):
+    copy = shutil.copytree(take, tmp_path_factory.getbasetemp() / "nonsense.take", dirs_exist_ok=True)
+    with (copy / "log.msgpack").open("ab") as log:
+        log.writelines(map(framed, nonsense))
+    try:
+        opened = Take(copy)
+    except UserError as error:
+        assert "damaged" in str(error)
+    else:
+        assert 0 < summarise(opened, Scene()).seconds < 49 * 3600
+        rows = list(pose_rows(opened))
+        assert len(rows) >= 100
+        assert np.isfinite([row.pose.position for row in rows]).all()
+
+
+def test_the_journal_gives_a_take_the_world_as_it_stands_and_does_not_grow():
+    journal, whole = Journal(), Stage()
+    rest = feed.Move(8, Sample(Pose((1, 2, 3)), 1, flags=1), scale=(2, 2, 2), color=(1, 2, 3, 4))
+    old = [feed.ObjectAdded(START_NS, 1, 8, "Resting"), feed.Sampled(START_NS, 1, START_NS, [rest])]
+    old += [
+        feed.Asset(START_NS, b"kept", b"mesh"),
+        feed.Asset(START_NS, b"gone", b"x"),
+        feed.Asset(START_NS, b"gone", None),
+    ]
+    for number in range(100, 400):
+        old += [feed.ObjectAdded(START_NS, 1, number, "Spark"), feed.Sampled(START_NS, 1, START_NS, [], [number])]
+    for entry in sorted([*samples(60), *old], key=lambda entry: entry.t_ns):
+        whole.apply(entry)
+        journal.add(entry)
+        journal.settle_before(entry.t_ns - SECOND)
+    replayed = Stage()
+    for entry in journal.entries():
+        replayed.apply(entry)
+    expected = whole.placements_at(START_NS + 60 * SECOND)
+    assert sorted(one.key for one in expected) == ["Ball", "Resting"]
+    assert sorted(replayed.placements_at(START_NS + 60 * SECOND), key=lambda one: one.key) == expected
+    assert replayed.assets == {b"kept": b"mesh"}
+    assert len(journal.entries()) < 75
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "is_copied"),
+    [
+        ("b frames.mp4", ["-c:v", "libx264", "-g", 10], True),
+        ("b frames.mkv", ["-c:v", "libx264", "-g", 10], True),
+        ("open groups.mov", ["-c:v", "libx265", "-x265-params", "keyint=10:log-level=none"], True),
+        ("old.avi", ["-c:v", "mpeg4", "-q:v", 2, "-bf", 2], False),
+    ],
+)
+def test_a_file_is_kept_from_the_middle_as_it_was_shown(tmp_path, name, codec, is_copied):
+    path = tmp_path / name
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=160x96:r=30:d=1", *codec, "-pix_fmt", "yuv420p", path)
+    if path.suffix == ".mp4":
+        ffmpeg("-i", path, "-c", "copy", "-metadata:s:v", "rotate=90", path := tmp_path / "turned.mp4")
+    pictures = list(VideoFile(path).pictures())[13:24]
+    manifest = Manifest(recorded="", rate=(30, 1), size=(160, 96), cameras=[TakeCamera(name)])
+    writer = TakeWriter(tmp_path / "a.take", manifest, pytest.fail)
+    for picture in pictures:
+        writer.add_picture(1, picture, Fraction(30), (path, 0))
+    writer.close()
+    path.unlink()
+    camera = Take(tmp_path / "a.take").cameras[1]
+    kept = list(footage.pictures(camera, pictures[0].t_ns - 10**6, pictures[-1].t_ns + 10**6, pytest.fail))
+    assert [picture.t_ns for picture in kept] == pytest.approx([picture.t_ns for picture in pictures], abs=10)
+    differences = [np.abs(a.rgb.astype(int) - b.rgb).mean() for a, b in zip(kept, pictures, strict=True)]
+    assert max(differences) == 0 if is_copied else 0 < max(differences) < 4
