@@ -88,11 +88,7 @@ class InputStyle(Struct, frozen=True):
 
 class LightStyle(Struct, frozen=True):
     match: Switch = True
-    direction: Annotated[tuple[Metres, Metres, Metres], Meta(description="[x, y, z], toward the light")] = (
-        0.35,
-        1,
-        0.25,
-    )
+    direction: Annotated[Place, Meta(description="[x, y, z], toward the light")] = (-0.4, 1, 0.3)
     brightness: Annotated[float, Meta(ge=0, le=10, description="a number from 0 to 10, where 1 is usual")] = 1.0
     color: Color = "#fff"
     shadow: Share = 0.55

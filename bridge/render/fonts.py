@@ -13,7 +13,25 @@ SIZE = 44  # pixels
 FEW = 8
 NO_CHARACTER = "\U0010fffe"
 # Fonts that cover much, by the start of their file names on Linux, Windows and macOS.
-LIKELY = ("notosans-", "dejavusans.", "segoeui.", "arial.", "arial unicode", "notosanscjk", "msyh", "yugoth", "malgun", "nirmala", "leelaw", "seguisym", "pingfang", "hiragino", "applesdgothic", "wqy", "droidsansfallback")
+LIKELY = (
+    "notosans-",
+    "dejavusans.",
+    "segoeui.",
+    "arial.",
+    "arial unicode",
+    "notosanscjk",
+    "msyh",
+    "yugoth",
+    "malgun",
+    "nirmala",
+    "leelaw",
+    "seguisym",
+    "pingfang",
+    "hiragino",
+    "applesdgothic",
+    "wqy",
+    "droidsansfallback",
+)
 ODD = ("bold", "italic", "oblique", "light", "thin", "black", "condensed", "mono", "serif")
 BLANK_FONTS = ("lastresort", "adobeblank")  # they claim every character
 

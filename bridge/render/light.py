@@ -15,8 +15,8 @@ from nreal_observer.calibration.units import SECOND
 KEY, SKY, GROUND = 0.66, 0.42, 0.17  # white that faces the key light comes out white
 LUMINANCE = np.array([0.2126, 0.7152, 0.0722])
 LINEAR = np.array([linear_color(f"#{level:02x}0000")[0] for level in range(256)])
-USUAL_LEVEL = 0.3  # of the brighter half of a well exposed picture
-DIMMEST, BRIGHTEST = 0.12, 1.2
+USUAL_LEVEL, USUAL_WHITE = 0.3, 0.8  # of a well exposed picture's brighter half, and of its brightest parts
+DIMMEST, BRIGHTEST = 0.12, 1.05
 SETTLING_NS = SECOND // 2
 SAMPLES_ACROSS = 48
 
@@ -52,8 +52,9 @@ class LightMeter:
         pixels = LINEAR[rgb[::step, ::step]].reshape(-1, 3)
         levels = pixels @ LUMINANCE
         # The palest things show the light best: a dark carpet is not a dark room, nor a green screen a green light.
-        level = levels[levels >= np.median(levels)].mean()
-        gain = min(max((level / USUAL_LEVEL) ** 0.7, DIMMEST), BRIGHTEST)
+        brighter = np.sort(levels)[len(levels) // 2 :]
+        level, white = brighter.mean(), brighter[len(brighter) * 99 // 100]
+        gain = min(max((level / USUAL_LEVEL * white / USUAL_WHITE) ** 0.4, DIMMEST), BRIGHTEST)
         room = _cast(pixels.min(axis=1) ** 2 @ pixels, 0.75)
         reading = gain * np.array([room, _cast(pixels[len(pixels) // 2 :].sum(axis=0), 0.6)])
         is_next = self._read_ns is not None and t_ns >= self._read_ns

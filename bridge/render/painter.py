@@ -64,11 +64,12 @@ class Painter:
     def paint_all(self, batch: Batch, indices: Iterable[int], job: Job) -> None:
         """Both faces of each, and in outline only if it is for a shadow."""
         for index in indices:
-            self.paint(batch, index, job, is_small=job is Job.CASTS)
+            self.paint(batch, index, job, mesh=batch.meshes[index].coarse if job is Job.CASTS else None)
 
-    def paint(self, batch: Batch, index: int, job: Job, culled: str | None = None, is_small: bool = False) -> None:
-        mesh, context = batch.meshes[index], self._context
-        program, array, material, textures = self._recipe((is_small and mesh.coarse) or mesh, job, batch, index)
+    def paint(self, batch: Batch, index: int, job: Job, culled: str | None = None, mesh: Mesh | None = None) -> None:
+        """`mesh` stands in for the batch's own."""
+        context = self._context
+        program, array, material, textures = self._recipe(mesh or batch.meshes[index], job, batch, index)
         if program.shared is not self._shared:
             program.shared = self._shared
             for name, value in self._shared.items():

@@ -20,15 +20,15 @@ from nreal_observer.bridge.render.light import Light
 from nreal_observer.bridge.render.model import Item, unit
 from nreal_observer.bridge.render.painter import Painter
 from nreal_observer.bridge.render.programs import Job
-from nreal_observer.bridge.render.quality import CARD_EFFORTS, EFFORTS, Quality
+from nreal_observer.bridge.render.quality import CARD_EFFORTS, EFFORTS, Effort, Quality
 from nreal_observer.bridge.render.shadows import Room, Shadows, past_wearers
-from nreal_observer.bridge.render.view import View, around, tiles_of
+from nreal_observer.bridge.render.simplify import stand_in
+from nreal_observer.bridge.render.view import NEAR, View, around, tiles_of
 from nreal_observer.bridge.render.warp import Warp
 from nreal_observer.calibration.lens import Floats, Lens
 from nreal_observer.calibration.pose import Pose
 
 TILE_OVERHEAD = 25_000  # pixels
-SMALL_SIDE = 44  # pixels, up to which a mesh's coarse form is drawn
 WEARER_DEPTH = 0.08  # metres over which a thing fades as it passes into a wearer
 MAX_WEARERS = 4  # in one tile: a texture's channels
 NOTHING = Batch([])
@@ -135,23 +135,33 @@ class Renderer:
             context.polygon_offset = (1.0, 16.0)  # so that what lies flat on a table shows
             painter.paint_all(furniture, hiding, Job.HIDES)
             context.polygon_offset = (0.0, 0.0)
-        self._paint_in_order(canvas, members, hidden, batch, view)
+        self._paint_in_order(canvas, members, hidden, batch, view, effort)
         rgba = self._canvases.read()
         if not samples:
             smooth_edges(rgba)
         return rgba if effort.scale == 1 else np.asarray(cv2.resize(rgba, area.size), np.uint8)
 
     def _paint_in_order(
-        self, canvas: moderngl.Framebuffer, members: dict[int, Rectangle], hidden: set[int], batch: Batch, view: View
+        self,
+        canvas: moderngl.Framebuffer,
+        members: dict[int, Rectangle],
+        hidden: set[int],
+        batch: Batch,
+        view: View,
+        effort: Effort,
     ) -> None:
         def paint(at: int, culled: str | None) -> None:
             job = Job.BEHIND_WEARERS if at in hidden else Job.COLOURS
-            self._painter.paint(batch, at, job, culled, is_small=max(members[at].size) <= SMALL_SIDE)
+            self._painter.paint(batch, at, job, culled, stand_in(batch.meshes[at], sides[at], effort.detail_px))
 
         def culled(at: int) -> str | None:
             return None if batch.meshes[at].material.double_sided else "back"
 
-        depths = view.seen(batch.corners[list(members)].mean(axis=1))[:, 2].tolist()
+        corners = view.seen(batch.corners[list(members)])
+        depths = corners[..., 2].mean(axis=1).tolist()
+        # How large each is where it comes nearest, whether or not the picture's edge cuts it off.
+        edges = np.linalg.norm(corners[:, [1, 2, 4]] - corners[:, :1], axis=2).max(axis=1)
+        sides = dict(zip(members, edges * view.lens.fx / corners[..., 2].min(axis=1).clip(NEAR), strict=True))
         nearest_first = [
             at for _, at in sorted(zip(depths, members, strict=True), key=lambda pair: (pair[0], -pair[1]))
         ]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from nreal_observer.bridge.render import primitives, props
-from nreal_observer.bridge.render.model import Item, linear_color, matrix_of
+from nreal_observer.bridge.render.model import Item, Material, Texture, linear_color, matrix_of
+from nreal_observer.bridge.render.simplify import stand_in
 from nreal_observer.bridge.scene import PRIMITIVES, HeadStyle, ObjectStyle, Scene
 from nreal_observer.bridge.studio.content import Content
 from nreal_observer.bridge.studio.stage import Placement
@@ -128,3 +129,16 @@ def test_the_glasses_and_the_cone_can_each_be_switched_off(renderer):
     assert covered() == (True, True)
     assert covered(cone=False) == (False, True)
     assert covered(glasses=False) == (True, False)
+
+
+def test_a_dense_meshs_stand_in_looks_like_it_with_no_cracks(renderer):
+    ramp = np.full((1, 256, 4), 255, np.uint8)
+    ramp[..., 0] = np.arange(256)
+    ball = primitives.lathe(primitives.arc(0.5, (0, 0), -90, 90, 100), 200)
+    ball = ball.made_of(Material(texture=Texture(ramp, (False, False)), unlit=True))  # its seam faces the camera
+    simple = stand_in(ball, 100, 4)
+    whole, simplified = (draw(renderer, [Item((mesh,), np.eye(4))]).astype(int) for mesh in (ball, simple))
+    assert len(simple.triangles) < len(ball.triangles) / 4
+    assert simplified[70:130, 70:130, 1].min() == 255
+    assert np.abs(whole - simplified)[50:150, 50:150].mean() < 2
+    assert stand_in(ball, 1000, 4) is stand_in(ball, 100, 0) is ball

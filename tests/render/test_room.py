@@ -178,7 +178,7 @@ def test_the_light_follows_the_pictures_brightness_and_colour(shoot):
     assert np.ptp(usual) <= 1
     assert dim[0] < 0.65 * usual[0]
     assert warm[0] > warm[2] + 30
-    assert lit(45, "[light]\nmatch = false\n") == pytest.approx(usual, abs=3)
+    assert (lit(45, "[light]\nmatch = false\n") == lit((170, 140, 100), "[light]\nmatch = false\n")).all()
 
 
 def test_the_light_does_not_flicker_with_one_picture(shoot):
