@@ -32,9 +32,9 @@ ANY = float("inf")
 EFFORTS = {
     Quality.BEST: Effort(4, 5e6, 1, 0, True, True, ANY, 2, 384),
     Quality.LIVE: Effort(4, 40_000, 1, 1.5, False, True, 4000, 3, 160),
-    Quality.REDUCED: Effort(4, 4000, 0.75, 5, False, True, 2000, 4, 112),
-    Quality.LOW: Effort(0, 0, 0.55, 10, False, False, 500, 6, 80),
-    Quality.LOWEST: Effort(0, 0, 0.4, 20, False, False, 0, 0, 0),
+    Quality.REDUCED: Effort(4, 10_000, 0.75, 5, False, True, 2000, 4, 112),
+    Quality.LOW: Effort(4, 10_000, 0.55, 10, False, False, 500, 6, 80),
+    Quality.LOWEST: Effort(4, 10_000, 0.4, 20, False, False, 0, 0, 0),
 }
 # A graphics card has time to spare for these.
 CARD_EFFORTS = EFFORTS | {

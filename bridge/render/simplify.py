@@ -33,7 +33,8 @@ def stand_in(mesh: Mesh, side_px: float, detail_px: float) -> Mesh:
 def _clustered(mesh: Mesh, cells: int) -> Mesh:
     """The vertices in each cell of a grid move to one place. Across a seam or a crease they keep their own looks."""
     low, high = mesh.box_corners[[0, 7]]
-    places = ((mesh.positions - low) * (cells / max((high - low).max(), 1e-30))).astype(np.int64)
+    # The grid is set off, or a seam in the middle would lie between two cells, and open.
+    places = ((mesh.positions - low) * (cells / max((high - low).max(), 1e-30)) + 0.37).astype(np.int64)
     _, cell = np.unique(places @ (1, 1 << 9, 1 << 18), return_inverse=True)
     centres = np.column_stack([np.bincount(cell, axis) for axis in mesh.positions.T]) / np.bincount(cell)[:, None]
     looks = np.rint(mesh.normals).clip(-1, 1).astype(np.int64) @ (1, 3, 9) + 13
