@@ -3,8 +3,8 @@
 Apps have it in their image databases and people have it on paper, so it must never change. That is why it draws
 only on `Random.random`, whose sequence Python keeps, and decides nothing from pixels.
 
-Image trackers want corners of strong contrast in grey, of many sizes, everywhere, and never twice the same. Every dark
-shape is either solid or runs off the picture, so none has a marker's dark frame round light cells.
+Image trackers want corners of strong contrast in grey, of many sizes, everywhere, and never twice the same. All the
+shapes are dark on light, as from some distance a light one on dark passes for a marker.
 """
 
 import math
@@ -32,9 +32,9 @@ WIDTH, HEIGHT = (100 * side for side in PICTURE_SIZE)  # lengths here are in cm 
 CORNER = 4.3  # left white for a marker and its margin
 NAVY, WHITE = (20, 33, 66), (255, 255, 255)
 DARK: list[Color] = [NAVY, (10, 92, 104), (158, 36, 62), (62, 40, 110)]
-LIGHT: list[Color] = [(255, 247, 228), (255, 204, 84), (168, 228, 214), (255, 182, 160)]
-BANDS = [LIGHT[0], DARK[1], LIGHT[1], LIGHT[0], DARK[0], LIGHT[3], LIGHT[2], DARK[3], LIGHT[0], LIGHT[1], DARK[2]]
-CHIPS = ((1.25, 40), (0.8, 260), (0.5, 1300), (0.3, 4500), (0.19, 5000))  # radius, and tries at finding room
+CREAM, GOLD, MINT, PEACH, LILAC = (255, 249, 235), (255, 208, 96), (168, 228, 214), (255, 186, 164), (214, 204, 248)
+BANDS = [CREAM, MINT, GOLD, CREAM, LILAC, PEACH, CREAM, MINT, CREAM, GOLD, PEACH]
+CHIPS = ((2.1, 25), (1.3, 120), (0.8, 500), (0.5, 1800), (0.3, 5000), (0.19, 4000))  # radius, and tries at finding room
 # Seen from above, with the eyes at the origin: an arm, the front, the other arm.
 GLASSES = np.array([(-7.1, 7.6), (-7.4, -1.9), (-6.4, -3.0), (0, -3.3), (6.4, -3.0), (7.4, -1.9), (7.1, 7.6)])
 ARROW = np.array([(0, -6.4), (1.3, -4.9), (0.5, -4.9), (0.5, -4.1), (-0.5, -4.1), (-0.5, -4.9), (-1.3, -4.9)])
@@ -66,15 +66,11 @@ def printed_picture(margin: float = 0.015) -> tuple[Image, tuple[float, float]]:
     return sheet, (sheet.shape[1] / PX_PER_CM / 100, sheet.shape[0] / PX_PER_CM / 100)
 
 
-def _band_at(x: Floats, y: Floats) -> Floats:
-    flow = 0.62 * x + 0.78 * y + 1.7 * np.sin(0.31 * x - 0.22 * y + 0.8) + 0.6 * np.sin(0.57 * x - 0.49 * y + 2.9)
-    return np.asarray(np.clip(flow / 2.7 + len(BANDS) / 2, 0, len(BANDS) - 1e-3))
-
-
 def _bands() -> Image:
     size = (round(WIDTH * PX_PER_CM), round(HEIGHT * PX_PER_CM))
     x, y = np.meshgrid(*(((np.arange(side // 8) + 0.5) * 8 - side / 2) / PX_PER_CM for side in size))
-    bands = cv2.resize(_band_at(x, y).astype(np.float32), size).astype(np.uint8)
+    flow = 0.62 * x + 0.78 * y + 1.7 * np.sin(0.31 * x - 0.22 * y + 0.8) + 0.6 * np.sin(0.57 * x - 0.49 * y + 2.9)
+    bands = cv2.resize((flow / 2.7 + len(BANDS) / 2).astype(np.float32), size).clip(0, len(BANDS) - 1).astype(np.uint8)
     return np.asarray(cv2.blur(np.array(BANDS, np.uint8)[bands], (3, 3)), np.uint8)
 
 
@@ -85,10 +81,9 @@ def _scatter_chips(picture: Image) -> None:
         for _ in range(tries):
             radius = largest * (0.8 + 0.2 * random.random())
             x, y = (random.random() - 0.5) * WIDTH, (random.random() - 0.5) * HEIGHT
-            if (np.hypot(taken[:, 0] - x, taken[:, 1] - y) > 0.92 * (taken[:, 2] + radius) + 0.04).all():
+            if (np.hypot(taken[:, 0] - x, taken[:, 1] - y) > 0.86 * (taken[:, 2] + radius) + 0.04).all():
                 taken = np.vstack([taken, (x, y, radius)])
-                colors = LIGHT if BANDS[int(_band_at(np.array(x), np.array(y)))] in DARK else DARK
-                color = colors[int(random.random() ** 1.5 * len(colors))]
+                color = DARK[int(random.random() ** 1.5 * len(DARK))]
                 cv2.fillPoly(picture, [_in_pixels(radius * _chip(random) + (x, y))], color, cv2.LINE_AA, shift=4)
 
 
@@ -105,7 +100,7 @@ def _chip(random: Random) -> Floats:
 def _draw_glasses(picture: Image) -> None:
     glasses, arrow = [_in_pixels(GLASSES)], [_in_pixels(ARROW)]
     lenses = [_in_pixels(np.array([(1.4, -2.45), (5.7, -2.25)]) * (side, 1)) for side in (-1, 1)]
-    for color, extra in ((WHITE, 0.3), (NAVY, 0.0)):
+    for color, extra in ((WHITE, 0.5), (NAVY, 0.0)):
         for lines, is_closed, thickness in ((glasses, False, 0.4), (lenses, False, 1.3), (arrow, True, 0.05)):
             cv2.polylines(picture, lines, is_closed, color, round((thickness + extra) * PX_PER_CM), cv2.LINE_AA, 4)
     cv2.fillPoly(picture, arrow, NAVY, cv2.LINE_AA, shift=4)
