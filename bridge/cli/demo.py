@@ -2,7 +2,10 @@
 
 import tempfile
 import threading
+import time
+from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -13,11 +16,12 @@ from nreal_observer.bridge.cli import options
 from nreal_observer.bridge.cli.terminal import Terminal
 from nreal_observer.bridge.orders import StartRecording
 from nreal_observer.bridge.outputs.files import check_output, unused_path
-from nreal_observer.bridge.reports import RelayReady, Report
+from nreal_observer.bridge.reports import Recorded, RelayReady, Report, StudioStatus
 from nreal_observer.bridge.scene import read_scene
 from nreal_observer.bridge.service import Service
 from nreal_observer.bridge.settings import Addresses, Settings
 from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.network import LOOPBACK
 
 
@@ -42,22 +46,33 @@ def demo(seconds: float, out: Path | None, force: bool) -> None:
         footage.write_lens(lens)
         scene = read_scene(app.write_scene(Path(temporary)))
         record = StartRecording(out, Path(temporary) / "take", force)
-        _serve(Settings(str(clip), Addresses.any_free(), scene, str(lens), record=record, wait_for_headset=True))
+        settings = Settings(str(clip), Addresses.any_free(), scene, str(lens), record=record, wait_for_headset=True)
+        _serve(replace(settings, quality="best"))  # a file can wait for a slow laptop
 
 
 def _serve(settings: Settings) -> None:
+    began_ns: int | None = None
+
+    def footage_time() -> float:
+        return 0.0 if began_ns is None else (time.perf_counter_ns() - began_ns) / SECOND
+
     def show(report: Report) -> None:
+        nonlocal began_ns
         if isinstance(report, RelayReady):
-            threading.Thread(target=_wear_glasses, args=(report.sharing_port,), daemon=True).start()
+            threading.Thread(target=_wear_glasses, args=(report.sharing_port, footage_time), daemon=True).start()
+        elif isinstance(report, StudioStatus):
+            began_ns = report.began_ns
+        elif isinstance(report, Recorded):
+            report = replace(report, take=None)  # it is about to be deleted
         terminal.show(report)
 
     with Terminal() as terminal:
         Service(settings, show).run()
 
 
-def _wear_glasses(port: int) -> None:
+def _wear_glasses(port: int, footage_time: Callable[[], float]) -> None:
     from nreal_observer.bridge.demo.app import STARTED_AT, motions
     from nreal_observer.devices.shim_simulator import simulate_shim
 
     with suppress(OSError, UserError):  # until the service stops
-        simulate_shim((LOOPBACK, port), motions(), None, STARTED_AT.inverse(), say=lambda _: None)
+        simulate_shim((LOOPBACK, port), motions(footage_time), None, STARTED_AT.inverse(), say=lambda _: None)

@@ -1,6 +1,7 @@
 """The demo wearer's app: a globe over the table, and a whale that swims round them. It gives what a user would give."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,6 @@ ORBIT_PLANE = Pose(wearer.WATCHED, from_degrees(x=6, z=-9))
 MOON_ORBIT = 0.28
 WHALE_ORBIT, WHALE_LAP_S = 0.68, 7.0
 STARTED_AT = Pose((0.5, 0.0, 1.0), from_degrees(y=90))
-FOOTAGE_STARTS_S = 0.25  # about this long after the app does
 
 SCENE = f"""
 floor = {FLOOR}
@@ -82,9 +82,11 @@ def in_anchor_frame() -> dict[str, Motion]:
     }
 
 
-def motions() -> dict[str, Motion]:
+def motions(footage_time: Callable[[], float]) -> dict[str, Motion]:
+    """They keep in step with the wearer in the footage, whenever that starts to play."""
+
     def in_own_world(motion: Motion) -> Motion:
-        return lambda t: STARTED_AT.inverse() @ motion(t - FOOTAGE_STARTS_S)
+        return lambda _: STARTED_AT.inverse() @ motion(footage_time())
 
     return {key: in_own_world(motion) for key, motion in in_anchor_frame().items()}
 

@@ -29,9 +29,14 @@ CAMERA = looking_at((0.35, 1.15, 2.15), (-0.72, 0.08, -0.2))
 
 def pictures(frames: int) -> Generator[NDArray[np.uint8]]:
     with closing(Renderer()) as renderer:
-        light, sharp = Light(LightStyle(direction=TO_LIGHT)), LENS.resized(2 * LENS.width, 2 * LENS.height)
+        light, sharp = (
+            Light(LightStyle(direction=TO_LIGHT, brightness=1.25)),
+            LENS.resized(2 * LENS.width, 2 * LENS.height),
+        )
         large = np.zeros((sharp.height, sharp.width, 3), np.uint8)
-        renderer.render([Item(build_room(), np.eye(4))], sharp, CAMERA, Setting(quality=Quality.LIVE)).blend_onto(large)
+        renderer.render([Item(build_room(), np.eye(4))], sharp, CAMERA, Setting(light, None, Quality.LIVE)).blend_onto(
+            large
+        )
         empty = np.asarray(cv2.resize(large, (LENS.width, LENS.height), interpolation=cv2.INTER_AREA), np.uint8)
         wearer, setting = Mannequin(), Setting(light, Room(FLOOR, [Item(table(), np.eye(4))]), Quality.LIVE)
         for index in range(frames):

@@ -44,7 +44,7 @@ class Mannequin:
             *props.glasses(),
         ]
         chest = _limb(0.32, 0.17, SHIRT).transformed(matrix_of(Pose((0, 1.3, 0)), (1, 1, 0.62)))
-        shoulders = _limb(0.34, 0.055, SHIRT).transformed(matrix_of(Pose((-0.17, 1.385, 0), from_degrees(z=90))))
+        shoulders = _limb(0.3, 0.05, SHIRT).transformed(matrix_of(Pose((-0.15, 1.385, 0), from_degrees(z=90))))
         neck = _limb(0.1, 0.042, SKIN).transformed(matrix_of(Pose((0, 1.53, 0))))
         self._trunk = [chest, shoulders, neck, _ball((0, 0.88, 0), (0.33, 0.3, 0.17), TROUSERS)]
         self._arm = [
