@@ -79,7 +79,7 @@ class Mesh:
     def box_corners(self) -> Floats:
         """The eight corners of its bounding box."""
         columns = np.ascontiguousarray(self.positions.T)  # which NumPy reduces ten times as fast
-        return np.where(CORNERS, columns.max(axis=1), columns.min(axis=1))
+        return np.asarray(np.where(CORNERS, columns.max(axis=1), columns.min(axis=1)))
 
     @cached_property
     def hull(self) -> Floats:

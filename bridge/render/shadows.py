@@ -116,10 +116,10 @@ class Shadows:
         self._canvases.begin((width, height), dtype="f4")
         self._painter.share(map_from_anchor=map_from_anchor, clip_from_anchor=clip_from_map @ map_from_anchor)
         self._context.enable_only(moderngl.BLEND)
-        self._context.blend_equation = moderngl.MAX
+        self._context.blend_equation = (moderngl.MAX, moderngl.MAX)
         self._painter.paint_all(batch, casters, Job.CASTS)
         self._painter.paint_all(room.furniture, range(len(room.furniture)), Job.STOPS_LIGHT)
-        self._context.blend_equation = moderngl.FUNC_ADD
+        self._context.blend_equation = (moderngl.FUNC_ADD, moderngl.FUNC_ADD)
         cover, top, underside, furniture = (np.asarray(part, np.float32) for part in cv2.split(self._canvases.read()))
 
         # Where each ray meets the floor, or the furniture that is under the content.

@@ -61,7 +61,7 @@ def shown_nodes(document: Document, skeleton: Skeleton) -> list[int]:
 def read_clip(document: Document, entry: Json, rest: Posture) -> Clip:
     alike: dict[tuple[str | int, int, str], dict[int, Floats]] = defaultdict(dict)
     for channel in entry["channels"]:
-        node, path = channel["target"].get("node"), channel["target"]["path"]
+        node, path = channel["target"].get("node"), str(channel["target"]["path"])
         target, row = (node, 0) if path == "weights" else (path, node)
         if node is None or target not in rest:
             continue  # an extension's, which has been warned of
