@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from nreal_observer.bridge.outputs.live.targets import OutputStatus
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.devices.sharing.values import Value
 
@@ -141,13 +142,6 @@ class CameraStatus:
     located: int = 0
     dropped: int = 0
     position_ns: int = 0  # in a file
-
-
-@dataclass(frozen=True)
-class OutputStatus:
-    name: str
-    state: str
-    dropped: int
 
 
 @dataclass(frozen=True)

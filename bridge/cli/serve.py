@@ -14,7 +14,7 @@ from nreal_observer.bridge.cli.options import FILE
 from nreal_observer.bridge.nudges import nudges_path, read_nudges
 from nreal_observer.bridge.orders import StartRecording
 from nreal_observer.bridge.outputs.files import check_output, check_take, take_beside
-from nreal_observer.bridge.outputs.live.targets import check_target
+from nreal_observer.bridge.outputs.live.targets import VIRTUAL_CAMERA, check_target
 from nreal_observer.bridge.render.quality import Quality
 from nreal_observer.bridge.scene import read_scene
 from nreal_observer.bridge.settings import NO_CAMERA, PHONE, WEARERS_VIEW, Addresses, Settings
@@ -122,9 +122,7 @@ def serve(
     if token and token == dashboard_token:
         raise UserError("--token and --dashboard-token are the same, which would give every phone the dashboard.")
     first, *others = camera_choices(camera, lens, delay)
-    streams = (*stream, "virtual-camera") if virtual_camera else stream
-    for target in streams:
-        check_target(target)
+    streams = tuple(map(check_target, (*stream, VIRTUAL_CAMERA) if virtual_camera else stream))
     if first.source == NO_CAMERA and (record or streams):
         option = "--record" if record else "--stream" if stream else "--virtual-camera"
         raise UserError(f"{option} needs a picture, and --camera is none. Name a camera, or leave {option} out.")

@@ -1,5 +1,7 @@
 """Runs the service with its terminal and its web pages."""
 
+import time
+
 from nreal_observer.bridge.cli.greeting import greeting
 from nreal_observer.bridge.cli.terminal import Terminal
 from nreal_observer.bridge.reports import Notice, Report, StudioReady
@@ -7,25 +9,46 @@ from nreal_observer.bridge.running import registered
 from nreal_observer.bridge.scene_watcher import SceneWatcher
 from nreal_observer.bridge.service import Service
 from nreal_observer.bridge.settings import Settings
+from nreal_observer.bridge.web.links import Links
 from nreal_observer.bridge.web.options import WebOptions
 from nreal_observer.bridge.web.server import WebServer
 
+ADDRESS_CHECK_EVERY_S = 3.0
+
+
+class Greeter:
+    """Greets once the service is ready, and again if the laptop's address changes, as the QR code holds it."""
+
+    def __init__(self, settings: Settings, options: WebOptions, terminal: Terminal, links: Links) -> None:
+        self._settings, self._options, self._terminal, self._links = settings, options, terminal, links
+        self._hosts: list[str] | None = None
+        self._checked_at = 0.0
+
+    def hear(self, report: Report) -> None:
+        if self._hosts is None and isinstance(report, StudioReady):
+            self._greet()
+            if self._settings.nudges:
+                self._terminal.show(Notice(f"The nudges saved in {self._options.nudges_file} apply.", is_warning=False))
+        elif self._hosts is not None and time.monotonic() - self._checked_at > ADDRESS_CHECK_EVERY_S:
+            self._checked_at = time.monotonic()
+            if self._links.hosts() != self._hosts:
+                self._terminal.show(Notice("The laptop's address has changed. A phone must scan the new code."))
+                self._greet()
+
+    def _greet(self) -> None:
+        assert self._terminal.ports
+        self._hosts = self._links.hosts()
+        self._terminal.print(greeting(self._settings, self._terminal.ports, self._links))
+
 
 def run_service(settings: Settings, options: WebOptions) -> None:
-    has_greeted = False
-
     def spread(report: Report) -> None:
-        nonlocal has_greeted
         web.take(report)
         terminal.show(report)
-        if isinstance(report, StudioReady) and not has_greeted:
-            assert terminal.ports
-            has_greeted = True
-            terminal.print(greeting(settings, terminal.ports, web.links))
-            if settings.nudges:
-                terminal.show(Notice(f"The nudges saved in {options.nudges_file} apply.", is_warning=False))
+        greeter.hear(report)
 
     with Terminal() as terminal, WebServer(settings, options, terminal.show) as web, registered(web.links.local_port):
+        greeter = Greeter(settings, options, terminal, web.links)
         watcher = SceneWatcher(options.scene_file, lambda text: spread(Notice(text)))
         service = Service(settings, spread, web.phone.ports, watcher)
         web.control.order = service.order

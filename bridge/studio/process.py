@@ -1,11 +1,13 @@
 """The studio process: opens everything that can fail, then runs the studio."""
 
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from nreal_observer.bridge.orders import FollowFeed
+from nreal_observer.bridge.outputs.encoders import live_encoder
 from nreal_observer.bridge.processes import Parent
 from nreal_observer.bridge.render.quality import Quality
 from nreal_observer.bridge.reports import STATUS_EVERY_S, CameraStatus, Finished, Notice, StudioReady, StudioStatus
@@ -51,6 +53,7 @@ def run(parent: Parent, settings: Settings, phone_ports: dict[int, int], before:
         if not settings.cameras:
             _run_without_camera(parent, schedule, feed, ready)
         else:
+            threading.Thread(target=live_encoder, daemon=True).start()  # so that the first recording need not wait
             stations = []
             for number, lens in enumerate(lenses, 1):
                 own_voice = _voice(parent, f"Camera {number}: ") if len(lenses) > 1 else voice

@@ -5,8 +5,8 @@ from dataclasses import replace
 from fractions import Fraction
 
 from nreal_observer.bridge.outputs.live.outputs import LiveOutputs
+from nreal_observer.bridge.outputs.live.targets import OutputStatus
 from nreal_observer.bridge.outputs.logo import Logo
-from nreal_observer.bridge.reports import OutputStatus
 from nreal_observer.bridge.settings import Settings
 from nreal_observer.bridge.studio.preview import SIZES, Previewer
 from nreal_observer.bridge.take.records import WEARER, Cut
@@ -42,7 +42,7 @@ class Programme:
         self._outputs.offer_sound(sound)
 
     def output_statuses(self) -> tuple[OutputStatus, ...]:
-        return tuple(OutputStatus(one.name, one.state, one.dropped) for one in self._outputs.statuses())
+        return tuple(self._outputs.statuses())
 
     def close(self) -> None:
         self._outputs.close()

@@ -65,7 +65,7 @@ class LocalSource(Capture):
         self, spec: str, camera: int, size: tuple[int, int] | None, from_ns: int, warn: Callable[[str], None]
     ) -> None:
         def opener() -> Camera:
-            return BlankCamera() if spec == WEARERS_VIEW else open_camera(spec, size, warn)
+            return BlankCamera() if spec == WEARERS_VIEW else open_camera(spec, size, warn, from_ns)
 
         super().__init__(opener)
         self.view = self.name if self.is_live and spec != WEARERS_VIEW else ""

@@ -103,7 +103,8 @@ class Studio:
         """The programme has one camera's sound all through, so that a cut is not heard."""
         heard = next((station for station in self._stations if station.has_sound), None)
         for station in self._stations:
-            for sound in station.take_sounds():
+            # A file's first sound waits for its first picture, with which a recording may start.
+            for sound in station.take_sounds() if station.source.is_live or station.reached_ns else ():
                 if station is heard and not self._schedule.is_over_by(sound.t_ns):
                     self._director.programme.play(sound)
                     self._record(Recording.add_sound, sound)

@@ -16,11 +16,13 @@ QUEUE_FRAMES, QUEUE_BYTES = 15, 64_000_000  # ten pictures at 1080p, and never f
 RETRY_S = 1.0
 
 
-def open_camera(spec: str, webcam_size: tuple[int, int] | None = None, warn: Callable[[str], None] = print) -> Camera:
+def open_camera(
+    spec: str, webcam_size: tuple[int, int] | None = None, warn: Callable[[str], None] = print, from_ns: int = 0
+) -> Camera:
     """Opens a webcam's index, a stream's URL or a file's path."""
     if spec.isascii() and spec.isdigit() and len(spec) < 5:
         return Webcam(int(spec), webcam_size)
-    return StreamCamera(spec) if "://" in spec else FileCamera(Path(spec), warn)
+    return StreamCamera(spec) if "://" in spec else FileCamera(Path(spec), warn, from_ns)
 
 
 class Capture:

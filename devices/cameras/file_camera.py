@@ -16,11 +16,11 @@ class FileCamera:
 
     is_live = False
 
-    def __init__(self, path: Path, warn: Callable[[str], None]) -> None:
+    def __init__(self, path: Path, warn: Callable[[str], None], from_ns: int = 0) -> None:
         self._warn = warn
         self._file = VideoFile(path)
-        self._pictures = self._file.pictures()
-        self._unheard = self._file.sounds()
+        self._pictures = self._file.pictures(from_ns)
+        self._unheard = (sound for sound in self._file.sounds() if sound.t_ns >= from_ns)
         self._next_sound = next(self._unheard, None)
         self._sounds: deque[Sound] = deque(maxlen=MAX_SOUNDS)
         self._start_ns: int | None = None
@@ -35,7 +35,7 @@ class FileCamera:
                 self._warn(self._file.complaint)
             return None
         if self._start_ns is None:
-            self._start_ns = time.perf_counter_ns()
+            self._start_ns = time.perf_counter_ns() - picture.t_ns
         while self._next_sound and self._next_sound.t_ns < picture.t_ns + SECOND / self.rate:
             self._sounds.append(replace(self._next_sound, t_ns=self._start_ns + self._next_sound.t_ns))
             self._next_sound = next(self._unheard, None)

@@ -1,6 +1,5 @@
 """The phone page in real Chromium, against the real service."""
 
-import csv
 import math
 import time
 from urllib.parse import urlsplit
@@ -14,6 +13,7 @@ from support.browser import number_of, numbered, write_wav, write_y4m
 from support.footage import Camera, floor_picture, small_camera, view_from, walk
 from support.phone import Phone, ping
 from support.service import wait_until
+from support.takes import log_of
 from support.video import centre_of, frames_of, onsets, probe, sound_of
 from support.wire import Glasses
 
@@ -120,7 +120,7 @@ def test_the_phones_picture_is_recorded_with_the_overlay_in_place(
     assert len({number_of(frame) for frame in frames}) >= 3
     assert np.median(errors) < 1
     assert [stream["codec_name"] for stream in probe(tmp_path / "out.mp4")["streams"]] == ["h264", "aac"]
-    assert probe(tmp_path / "out.take/camera-1.mkv")["streams"][0]["codec_name"] == codec
+    assert probe(tmp_path / "out.take/camera-1-1.mkv")["streams"][0]["codec_name"] == codec
     assert frames[-1, -40, 40].tolist() == pytest.approx((220, 140, 40), abs=14)
 
 
@@ -148,20 +148,19 @@ def test_no_frame_is_missing_after_three_seconds_without_wifi(start, launch, wif
     recorded = tmp_path / "recordings" / service.api("record/stop", "POST")["name"]  # at once, before they have come
     phone = service.api("status")["phone"]
 
-    with (recorded.with_suffix(".take") / "frames.csv").open() as file:
-        rows = list(csv.DictReader(file))
+    rows = [{"t_ns": t_ns, "frame": number} for t_ns, _, _, number in log_of(recorded.with_suffix(".take"), "Frame")]
     stored = np.array(stored_numbers(recorded.with_suffix(".take")))
-    since_gap = stored[[int(row["t_ns"]) > gap_began_ns for row in rows]]
+    since_gap = stored[[row["t_ns"] > gap_began_ns for row in rows]]
     shown = {number_of(frame) for frame in frames_of(recorded)}
     print(
         f"{how}: {len(since_gap)} stored, {np.sum(np.diff(since_gap) - 1)} missing, {len(shown & set(since_gap))} shown"
     )
-    assert int(rows[-1]["t_ns"]) > gap_began_ns + 2_900_000_000
+    assert rows[-1]["t_ns"] > gap_began_ns + 2_900_000_000
     assert len(since_gap) > 60
     # A starved browser may itself miss a few, or count some that it had no time to encode. The gap would cost 90.
     assert np.diff(since_gap).min() == 1
     assert np.sum(np.diff(since_gap) - 1) < 20
-    assert np.sum(np.diff([int(row["frame"]) for row in rows][-len(since_gap) :]) - 1) <= phone["dropped"]
+    assert np.sum(np.diff([row["frame"] for row in rows][-len(since_gap) :]) - 1) <= phone["dropped"]
     assert phone["overflowed"] == 0
     assert len(shown & set(since_gap)) > 0.7 * min(len(since_gap), 90)
 

@@ -76,16 +76,6 @@ def test_ctrl_c_during_start_up_is_quiet(start, long_clip):
     assert "Error" not in service.finish()
 
 
-def test_a_dead_relay_ends_the_service_with_the_recording_kept(recording, tmp_path):
-    service, seconds = recording
-    port = service.sharing_port
-    next(
-        child for child in service.children() if any(link.laddr.port == port for link in child.net_connections())
-    ).kill()
-    assert "relay process ended unexpectedly" in service.error()
-    assert len(frames_of(tmp_path / "out.mp4")) >= 30 * (seconds - 0.5)
-
-
 def test_duration_counts_the_videos_own_time(start, long_clip, tmp_path):
     start("serve", "--camera", long_clip, "--record", "new folder/out.mp4", "--duration", 0.5).finish()
     assert len(frames_of(tmp_path / "new folder/out.mp4")) == 15

@@ -40,7 +40,7 @@ START_NS = 1000 * 10**9
 
 def log_of(take, kind=None):
     with (take / "log.msgpack").open("rb") as file:
-        pairs = list(msgpack.Unpacker(file))
+        pairs = list(msgpack.Unpacker(file))  # which leaves out a last one that is still being written
     assert all(zlib.crc32(body) == checksum for checksum, body in pairs)
     entries = [msgpack.unpackb(body) for _, body in pairs]
     return entries if kind is None else [entry[1:] for entry in entries if entry[0] == kind]

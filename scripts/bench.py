@@ -1,0 +1,38 @@
+"""Prints each speed and memory figure beside its baseline from the same run. It needs a quiet machine.
+
+usage: .venv/bin/python scripts/bench.py [throughput] [live] [relay] [start] [memory] [--seconds 60]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import live, memory, relay, throughput
+from benchmarks.stage import Stagehand
+
+PARTS = ("throughput", "live", "relay", "start", "memory")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", help="by default, all")
+    parser.add_argument("--seconds", type=float, default=60, help="the length of each live run")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {', '.join(unknown)}")
+    with tempfile.TemporaryDirectory(prefix="nreal-observer-") as temporary:
+        stagehand = Stagehand(Path(temporary))
+        parts = {
+            "throughput": throughput.rows(stagehand),
+            "live": live.rows(stagehand, arguments.seconds),
+            "relay": relay.rows(),
+            "start": live.start_rows(stagehand),
+            "memory": memory.rows(stagehand, arguments.seconds),
+        }
+        for name in arguments.parts or PARTS:
+            for work, figure, baseline, is_met in parts[name]:
+                print(f"{'met   ' if is_met else 'MISSED'} {work}: {figure}; against {baseline}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""What the benchmarks film: the demo's room from a swaying camera, and a textured globe of 15,000 triangles."""
+
+import json
+import math
+from contextlib import closing
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from nreal_observer.bridge.demo import textures
+from nreal_observer.bridge.demo.room import FLOOR, build_room
+from nreal_observer.bridge.render import primitives
+from nreal_observer.bridge.render.gltf.writer import write_glb
+from nreal_observer.bridge.render.model import Item, Material
+from nreal_observer.bridge.render.renderer import Renderer, Setting
+from nreal_observer.calibration.lens import Lens
+from nreal_observer.calibration.pose import Pose, from_degrees, looking_at
+
+Row = tuple[str, str, str, bool]  # the work, its figure, its baseline, and whether it meets its target
+
+RATE, LOOP_FRAMES = 30, 120
+BITS_PER_PIXEL = 0.2  # as the phone's page asks of its encoder
+NOISE_LEVELS = 2.0
+GLOBE_AT, GLOBE_SIZE = (0.0, 0.5, 0.0), 0.8
+GLOBE = primitives.lathe(primitives.arc(0.5, (0, 0), -90, 90, 75), 100).made_of(
+    Material(texture=textures.texture(textures.earth()), roughness=0.6)
+)
+
+
+def camera_at(frame: int) -> Pose:
+    turn = 2 * math.pi * frame / LOOP_FRAMES
+    return looking_at((0.25 * math.sin(turn), 1.15 + 0.03 * math.sin(2 * turn), 1.8), (0.05 * math.cos(turn), 0.3, 0))
+
+
+def globe_at(seconds: float) -> Pose:
+    return Pose(GLOBE_AT, from_degrees(y=90 * seconds))
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Footage that can be repeated with no jump."""
+
+    lens: Lens
+    lens_file: Path
+    packets: list[tuple[bool, bytes]]  # H.264, each with whether it is a key frame
+
+    def write(self, path: Path, frames: int) -> Path:
+        with av.open(str(path), "w") as container:
+            stream = container.add_mux_stream("h264", rate=RATE, width=self.lens.width, height=self.lens.height)
+            for index in range(frames):
+                is_key, data = self.packets[index % LOOP_FRAMES]
+                packet = av.Packet(data)
+                packet.stream, packet.time_base, packet.is_keyframe = stream, 1 / Fraction(RATE), is_key
+                packet.pts = packet.dts = index
+                packet.duration = 1
+                container.mux(packet)
+        return path
+
+
+@dataclass(frozen=True)
+class Stagehand:
+    folder: Path
+
+    def loop(self, height: int) -> Loop:
+        return _film(self.folder, height)
+
+    def scene(self, shadow: bool) -> Path:
+        write_glb(self.folder / "globe.glb", (GLOBE,))
+        path = self.folder / "scene.toml"
+        lines = [f"floor = {FLOOR}", "[object.Globe]", 'model = "globe.glb"', f"scale = {GLOBE_SIZE}"]
+        path.write_text("\n".join([*lines, f"shadow = {json.dumps(shadow)}"]), encoding="utf-8")
+        return path
+
+
+@cache
+def _film(folder: Path, height: int) -> Loop:
+    lens = Lens.typical(height * 16 // 9, height)
+    lens_file = folder / f"lens-{height}.json"
+    facts = {"image_width": lens.width, "image_height": height, "camera_matrix": lens.matrix.tolist()}
+    lens_file.write_text(json.dumps(facts), encoding="utf-8")
+    encoder = av.CodecContext.create("libx264", "w")
+    encoder.width, encoder.height, encoder.pix_fmt, encoder.time_base = lens.width, height, "yuv420p", Fraction(1, RATE)
+    encoder.bit_rate = round(BITS_PER_PIXEL * lens.width * height * RATE)
+    encoder.options = {"preset": "superfast", "tune": "zerolatency", "profile": "baseline", "g": "60", "threads": "1"}
+    room, noise, packets = [Item(build_room(), np.eye(4))], np.zeros((height, lens.width, 3), np.int16), []
+    with closing(Renderer()) as renderer:
+        for index in range(LOOP_FRAMES):
+            rgb = np.zeros((height, lens.width, 3), np.uint8)
+            renderer.render(room, lens, camera_at(index), Setting()).blend_onto(rgb)
+            cv2.randn(noise, (0,) * 3, (NOISE_LEVELS,) * 3)
+            noisy = np.asarray(cv2.add(cv2.GaussianBlur(rgb, (0, 0), 0.7), noise, dtype=cv2.CV_8U), np.uint8)
+            frame = av.VideoFrame.from_ndarray(noisy, format="rgb24")
+            frame.pts = index
+            packets += [(packet.is_keyframe, bytes(packet)) for packet in encoder.encode(frame)]
+    return Loop(lens, lens_file, packets)

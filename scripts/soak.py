@@ -1,0 +1,79 @@
+"""Runs the real service on loopback while glasses, phones and viewers come and go, and shows whether anything grows.
+
+usage: .venv/bin/python scripts/soak.py [MINUTES]
+"""
+
+import random
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from benchmarks.memory import megabytes
+from benchmarks.relay import COMMAND, LOOPBACK, Program, serving
+from benchmarks.stage import Stagehand
+from benchmarks.visitors import call, glasses, phone, status_when, visiting, watcher
+
+ROUND_S = 20
+# A shim that is away is remembered for five minutes, so the figures settle only after that.
+SETTLED_SHARE = 0.3
+ALLOWED_GROWTH = {"MB": 0.05, "threads": 0.0, "file handles": 0.0}
+
+
+def usage(service: Program) -> tuple[float, int, int]:
+    family = service.family()
+    handles = sum(one.num_handles() if sys.platform == "win32" else one.num_fds() for one in family)
+    return megabytes(service), sum(one.num_threads() for one in family), handles
+
+
+def one_round(service: Program, port: int, stagehand: Stagehand, number: int) -> None:
+    """A new phone takes over in every third round. The stock app is killed, and so leaves without a word."""
+    chance = random.Random(number)
+    with ExitStack() as stack:
+        secret = f"soak-phone-{number // 3}"
+        if number and number % 3 == 0:
+            with visiting(phone(service, stagehand.loop(360), secret)):
+                (waiting,) = status_when(service, lambda status: status["waiting_phones"])["waiting_phones"]
+                call(service, f"phones/{waiting['number']}/approve", "POST")
+        stack.enter_context(visiting(phone(service, stagehand.loop(chance.choice((360, 720))), secret)))
+        stack.enter_context(visiting(watcher(service)))
+        stock = [*COMMAND, "simulate", "--stock", "--connect", f"{LOOPBACK}:{port}"]
+        stack.enter_context(closing(Program(stock, stagehand.folder)))
+        status_when(service, lambda status: status["camera"]["pose"])
+        call(service, "record/start", "POST")
+        for _ in range(2):
+            with visiting(glasses(port)):
+                time.sleep(ROUND_S / 2 - 2)
+        recorded = call(service, "record/stop", "POST")
+        assert recorded.get("frames"), recorded
+    shutil.rmtree(stagehand.folder / "recordings")
+    time.sleep(2)
+
+
+def main(minutes: float) -> int:
+    with tempfile.TemporaryDirectory(prefix="nreal-observer-") as temporary:
+        stagehand, samples = Stagehand(Path(temporary)), list[tuple[float, int, int]]()
+        stagehand.loop(360), stagehand.loop(720)
+        with serving(stagehand.folder, "--scene", str(stagehand.scene(shadow=True))) as (service, port):
+            started, pids = time.monotonic(), {one.pid for one in service.family()}
+            while (elapsed := time.monotonic() - started) < 60 * minutes:
+                one_round(service, port, stagehand, len(samples))
+                samples.append(now := usage(service))
+                print(f"{elapsed / 60:5.1f} min: {now[0]:4.0f} MB, {now[1]} threads, {now[2]} file handles", flush=True)
+            is_flat = pids == {one.pid for one in service.family()}
+            print("No process was restarted." if is_flat else "A process was restarted.")
+    settled = samples[int(SETTLED_SHARE * len(samples)) :]
+    third = max(len(settled) // 3, 1)
+    for column, (unit, allowed) in enumerate(ALLOWED_GROWTH.items()):
+        early, late = (statistics.median(row[column] for row in part) for part in (settled[:third], settled[-third:]))
+        is_flat &= late <= early * (1 + allowed)
+        print(f"{unit}: {early:.0f} early, {late:.0f} late")
+    print("Flat." if is_flat else "NOT flat.")
+    return 0 if is_flat else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(float(sys.argv[1]) if sys.argv[1:] else 20))
