@@ -1,6 +1,5 @@
 """What the relay and the studio tell the main process."""
 
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Literal
 
 from nreal_observer.bridge.outputs.live.targets import OutputStatus
 from nreal_observer.calibration.pose import Pose
+from nreal_observer.devices.recent import Recent
 from nreal_observer.devices.sharing.values import Value
 
 STATUS_EVERY_S = 0.25
@@ -229,13 +229,9 @@ class SaidOnce:
     """Keeps a fault that comes with every frame from being reported with every frame."""
 
     def __init__(self, memory: int = 1000) -> None:
-        self._memory = memory
-        self._said: OrderedDict[str, None] = OrderedDict()
+        self._said: Recent[str, None] = Recent(memory)
 
     def is_new(self, text: str) -> bool:
-        if text in self._said:
-            return False
+        is_new = text not in self._said
         self._said[text] = None
-        if len(self._said) > self._memory:
-            self._said.popitem(last=False)
-        return True
+        return is_new

@@ -1,8 +1,11 @@
 """Runs every check, installing what they need first. With arguments, it runs pytest alone and passes them on."""
 
+import compileall
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 
 from environment import ROOT, VENV, prepare, program
 
@@ -17,6 +20,10 @@ TEST_PACKAGES = (
     "mono-mcs",  # compiles the shim, and brings Mono to run it
     "pulseaudio",
 )
+# These run the real processes against the clock, and mostly wait. The other checks only compute, and run beside them
+# at the lowest priority, so that they use the idle time and do not disturb the timing.
+LIVE_TESTS = tuple(f"tests/{name}" for name in ("browser", "end_to_end", "shim", "web"))
+LOWEST_PRIORITY = 19
 
 
 def link_for_mypy() -> None:
@@ -31,15 +38,17 @@ def link_for_mypy() -> None:
             shutil.copytree(ROOT / folder, package / folder)
 
 
-def passes(name: str, *arguments: str) -> bool:
-    print(f"== {name} {' '.join(arguments)}", flush=True)
-    return subprocess.run([program(name), *arguments], cwd=ROOT, check=False).returncode == 0
+def run(check: tuple[str, ...]) -> bool:
+    print(f"== {' '.join(check)}", flush=True)
+    return subprocess.run([program(check[0]), *check[1:]], cwd=ROOT, check=False).returncode == 0
 
 
 def main() -> int:
     prepare("dev", TEST_PACKAGES)
+    for folder in FOLDERS:  # or, where Python may not cache them, each of some 400 processes compiles them anew
+        compileall.compile_dir(ROOT / folder, quiet=2)
     if sys.argv[1:]:
-        return 0 if passes("pytest", *sys.argv[1:]) else 1
+        return 0 if run(("pytest", *sys.argv[1:])) else 1
     link_for_mypy()
     checks = [
         ("ruff", "check", "."),
@@ -47,9 +56,18 @@ def main() -> int:
         ("mypy", "--package", "nreal_observer"),
         ("mypy", "--no-explicit-package-bases", "scripts"),
         ("lint-imports", "--no-logo"),
-        ("pytest",),
+        ("pytest", *(f"--ignore={folder}" for folder in LIVE_TESTS)),
     ]
-    failed = [check[0] for check in checks if not passes(*check)]
+    with tempfile.TemporaryFile() as log, tempfile.TemporaryDirectory() as scratch:
+        command = [str(program("pytest")), f"--basetemp={scratch}/live", "-p", "no:cacheprovider", *LIVE_TESTS]
+        live = subprocess.Popen(command, cwd=ROOT, stdout=log, stderr=subprocess.STDOUT)
+        if sys.platform != "win32":
+            os.nice(LOWEST_PRIORITY)
+        failed = [check[0] for check in checks if not run(check)]
+        print(f"== pytest {' '.join(LIVE_TESTS)}", flush=True)
+        failed += ["the live tests"] if live.wait() else []
+        log.seek(0)
+        shutil.copyfileobj(log, sys.stdout.buffer)
     if failed:
         print(f"Failed: {', '.join(failed)}")
     return 1 if failed else 0

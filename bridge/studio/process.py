@@ -61,7 +61,7 @@ def run(parent: Parent, settings: Settings, phone_ports: dict[int, int], before:
                 source = _source(settings, number, lens, phone_ports, earlier, own_voice)
                 stack.callback(source.close)
                 stations.append(_station(stack, settings, number, source, anchor, lens, feed, own_voice))
-                if earlier and earlier.delay_ms:
+                if earlier and earlier.delay_ms != stations[-1].profile.delay_ns / MILLISECOND:
                     stations[-1].profile.set_delay(round(earlier.delay_ms * MILLISECOND), earlier.delay_error_ms)
             previewer = stack.enter_context(closing(Previewer(parent.report)))
             programme = stack.enter_context(

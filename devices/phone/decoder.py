@@ -6,6 +6,7 @@ from av.video.reformatter import ColorRange
 from nreal_observer.devices.cameras.camera import Picture
 from nreal_observer.devices.cameras.decoding import RgbConverter
 from nreal_observer.devices.phone.packets import MAX_SIDE, Video
+from nreal_observer.devices.recent import Recent
 
 FFMPEG_CODECS = {"h264": "h264", "vp8": "vp8", "jpeg": "mjpeg"}
 MATRICES = {"bt709": 1, "bt470bg": 5, "smpte170m": 6, "bt2020-ncl": 9}  # WebCodecs' names, and their codes
@@ -23,7 +24,7 @@ class PhoneDecoder:
     def __init__(self) -> None:
         self._context: av.VideoCodecContext | None = None
         self._codec = ""
-        self._headers: dict[int, Video] = {}  # of frames inside the decoder
+        self._headers: Recent[int, Video] = Recent(17)  # of frames inside the decoder
         self._converter = RgbConverter()
 
     def decode(self, header: Video, payload: bytes) -> list[tuple[Video, av.VideoFrame]] | None:
@@ -34,7 +35,7 @@ class PhoneDecoder:
             return None
         packet = av.Packet(payload)
         packet.pts = header.seq
-        self._headers = {**dict(list(self._headers.items())[-16:]), header.seq: header}
+        self._headers[header.seq] = header
         try:
             return [(self._headers.pop(frame.pts or 0, header), frame) for frame in self._context.decode(packet)]
         except av.FFmpegError:

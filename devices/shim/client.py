@@ -1,6 +1,7 @@
 """The extension's sending side in Python, for the simulator."""
 
 import secrets
+import select
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -16,6 +17,7 @@ from nreal_observer.devices.shim.batches import encode_batch
 from nreal_observer.devices.shim.downloads import hash_of
 from nreal_observer.devices.shim.frames import Hello, ShimKind
 
+MAX_UNSENT_BYTES = 8 << 20
 KEPT_BATCHES = 3600
 RETRY_S = 0.25
 GONE_AFTER_S = 10.0  # long enough for a relay to be restarted on a busy machine
@@ -39,6 +41,7 @@ class ShimClient:
         self._start_ns = time.perf_counter_ns()
         self._is_synced = False
         self._link: SharingClient | None = None
+        self._unsent = bytearray()
         self._heard = self._tried = time.perf_counter()
         self._connect(PATIENCE_S)
         while not self._is_synced:
@@ -65,6 +68,7 @@ class ShimClient:
         """Answers the server for this long. Pings are answered at once, or the clock would be out."""
         deadline = time.perf_counter() + seconds
         while True:
+            self._flush()
             remaining = max(deadline - time.perf_counter(), 0)
             if self._link is None:
                 self._retry(remaining)
@@ -98,13 +102,21 @@ class ShimClient:
     def _drop_link(self) -> None:
         if self._link:
             self._link.close()
-        self._link, self._is_synced = None, False
+        self._link, self._is_synced, self._unsent = None, False, bytearray()
 
     def _send(self, kind: ShimKind, body: bytes) -> None:
+        if self._link:
+            self._unsent += Frame(kind, SERVER, body).encode()
+            self._flush()
+
+    def _flush(self) -> None:
+        """It never waits for a stalled link, as the samples of that time would not be taken."""
         try:
-            if self._link:
-                self._link.send(kind, SERVER, body)
+            while self._link and self._unsent and select.select([], [self._link.socket], [], 0)[1]:
+                del self._unsent[: self._link.socket.send(self._unsent)]
         except OSError:
+            self._drop_link()
+        if len(self._unsent) > MAX_UNSENT_BYTES:
             self._drop_link()
 
     def _handle(self, frame: Frame) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 from nreal_observer.bridge.demo import textures
 from nreal_observer.bridge.demo.room import FLOOR, build_room
 from nreal_observer.bridge.render import primitives
-from nreal_observer.bridge.render.gltf.writer import write_glb
+from nreal_observer.bridge.render.gltf.writer import write_gltf
 from nreal_observer.bridge.render.model import Item, Material
 from nreal_observer.bridge.render.renderer import Renderer, Setting
 from nreal_observer.calibration.lens import Lens
@@ -24,7 +24,7 @@ from nreal_observer.calibration.pose import Pose, from_degrees, looking_at
 Row = tuple[str, str, str, bool]  # the work, its figure, its baseline, and whether it meets its target
 
 RATE, LOOP_FRAMES = 30, 120
-BITS_PER_PIXEL = 0.2  # as the phone's page asks of its encoder
+BITS_PER_PIXEL_SECOND = 5.5  # as the phone's page asks of its encoder
 NOISE_LEVELS = 2.0
 GLOBE_AT, GLOBE_SIZE = (0.0, 0.5, 0.0), 0.8
 GLOBE = primitives.lathe(primitives.arc(0.5, (0, 0), -90, 90, 75), 100).made_of(
@@ -70,9 +70,9 @@ class Stagehand:
         return _film(self.folder, height)
 
     def scene(self, shadow: bool) -> Path:
-        write_glb(self.folder / "globe.glb", (GLOBE,))
+        write_gltf(self.folder / "globe.gltf", (GLOBE,))
         path = self.folder / "scene.toml"
-        lines = [f"floor = {FLOOR}", "[object.Globe]", 'model = "globe.glb"', f"scale = {GLOBE_SIZE}"]
+        lines = [f"floor = {FLOOR}", "[object.Globe]", 'model = "globe.gltf"', f"scale = {GLOBE_SIZE}"]
         path.write_text("\n".join([*lines, f"shadow = {json.dumps(shadow)}"]), encoding="utf-8")
         return path
 
@@ -85,8 +85,8 @@ def _film(folder: Path, height: int) -> Loop:
     lens_file.write_text(json.dumps(facts), encoding="utf-8")
     encoder = av.CodecContext.create("libx264", "w")
     encoder.width, encoder.height, encoder.pix_fmt, encoder.time_base = lens.width, height, "yuv420p", Fraction(1, RATE)
-    encoder.bit_rate = round(BITS_PER_PIXEL * lens.width * height * RATE)
-    encoder.options = {"preset": "superfast", "tune": "zerolatency", "profile": "baseline", "g": "60", "threads": "1"}
+    encoder.bit_rate = round(BITS_PER_PIXEL_SECOND * lens.width * height)
+    encoder.options = {"preset": "superfast", "tune": "zerolatency", "profile": "baseline", "g": "30", "threads": "1"}
     room, noise, packets = [Item(build_room(), np.eye(4))], np.zeros((height, lens.width, 3), np.int16), []
     with closing(Renderer()) as renderer:
         for index in range(LOOP_FRAMES):

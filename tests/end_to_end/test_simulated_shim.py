@@ -14,6 +14,7 @@ from nreal_observer.bridge.bus import BusClient
 from support.cable import Cable
 from support.footage import small_camera, walk
 from support.relay import call
+from support.takes import log_of
 from support.video import ffmpeg, frames_of
 from support.wire import Glasses, net_objects, rpc
 
@@ -66,9 +67,12 @@ def test_samples_from_a_gap_fill_the_take_at_their_true_times(start, write, tmp_
         service.status_when(lambda status: status["recording"]["seconds"] > seconds + 0.5)
         service.api("record/stop", "POST")
 
-    with (tmp_path / "kept/poses.csv").open() as file:
+    start("info", "kept", "--poses", "poses.csv").finish()
+    ((began_ns,),) = log_of(tmp_path / "kept", "Began")
+    with (tmp_path / "poses.csv").open() as file:
         heads = [row for row in csv.DictReader(file) if row["key"] == "head"]
     times, xs = (np.array([float(row[name]) for row in heads]) for name in ("t_ns", "x"))
+    times += began_ns
     assert json.loads((tmp_path / "kept/take.json").read_text())["format_version"] == 1
     in_gap = (cut_ns < times) & (times < mended_ns)
     assert in_gap.sum() >= 10

@@ -1,4 +1,4 @@
-"""Run in a network namespace: joins it to another by a link that loses packets. A line on its input cuts or mends it."""
+"""Run in a network namespace: joins it to another by a link that loses packets. Its input cuts and mends it."""
 
 import fcntl
 import os
