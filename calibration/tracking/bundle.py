@@ -63,6 +63,7 @@ def linearise(scene: Scene, keyframes: Sequence[Keyframe], leniency: float = 1.0
 
     misses = matches.sights.pixels - projection.pixels
     misfit = np.einsum("ni,ni->n", misses, misses) / (noise * leniency) ** 2
+    misfit[in_cloud] *= scene.cloud.strictness(matches.cloud_rows)
     weights = np.where(in_cloud, (1 + misfit / CAUCHY / 2) ** -2, HUBER / np.maximum(np.sqrt(misfit), HUBER))
     weights[in_cloud] *= shares[points]
     scale = (np.sqrt(weights) * projection.in_front / noise)[:, None, None]

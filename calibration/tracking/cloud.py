@@ -3,7 +3,7 @@
 import numpy as np
 
 from nreal_observer.calibration.lens import Floats, Lens
-from nreal_observer.calibration.tracking.sights import Flags, Ints, Sights, rows_of
+from nreal_observer.calibration.tracking.sights import Flags, Ints, Sights, middle, rows_of
 from nreal_observer.calibration.tracking.view import View, cross
 
 POINT = np.dtype(
@@ -20,6 +20,9 @@ POINT = np.dtype(
     ]
 )
 MEASURED = 0.15  # a depth known to this share of itself
+STRICTNESS = 6.0
+FOREGROUND = 1.4  # times as near as the middle point
+LONG_KNOWN = 2  # keyframes
 ENOUGH_NEIGHBOURS = 15
 
 
@@ -47,6 +50,18 @@ class Cloud:
 
     def relative_doubt(self, rows: Ints) -> Floats:
         return np.asarray(np.sqrt(self.points["covariance"][rows, 2, 2]) / self.points["nearness"][rows])
+
+    def strictness(self, rows: Ints) -> Floats:
+        """By how much to multiply a squared miss, so as to notice someone who moves slowly.
+
+        Long-known points in the foreground are spared. Stabilisation shifts them against the rest, and they are few
+        and say the most about the camera's place.
+        """
+        nearness = self.points["nearness"][rows]
+        if not len(rows):
+            return nearness
+        is_spared = (nearness > FOREGROUND * middle(nearness)) & (self.points["keyframes"][rows] > LONG_KNOWN)
+        return np.where(is_spared, 1.0, STRICTNESS)
 
     def distance(self, ids: Ints, view: View) -> float | None:
         """The middle distance of those points that have been measured."""

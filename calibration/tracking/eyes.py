@@ -7,10 +7,15 @@ import numpy as np
 
 from nreal_observer.calibration.lens import Floats, Lens
 from nreal_observer.calibration.tracking.detection import Detector
-from nreal_observer.calibration.tracking.flow import Shot, carry, feature_noise, new_features
+from nreal_observer.calibration.tracking.flow import Shot, carry, new_features
+from nreal_observer.calibration.tracking.imaging import unit_px
 from nreal_observer.calibration.tracking.marker_search import MarkerSearch
 from nreal_observer.calibration.tracking.sights import Sights, middle, rows_of, side_lengths
 
+# A feature's noise, in a 720p picture's pixels. A phone's stabilisation bends the picture, so that neighbours err
+# alike. It is therefore stated well above what is seen, or the many far features would outvote the few near ones.
+LEAST_NOISE, FIRST_NOISE, MOST_NOISE = 0.4, 0.9, 1.6
+USUAL_MISFIT = 0.06  # the median, in squared standard deviations
 ROUND = 6  # pictures, of which one is spent on the sweep and one on markers that are missing
 READABLE_CELL_PX = 1.8
 BLUR_NOISE = 0.02  # of a marker's movement since the last picture
@@ -28,6 +33,7 @@ class Eyes:
         self._next_id = 0
         self._count = 0
         self._sweeps = 0
+        self._noise = FIRST_NOISE
 
     def look(self, shot: Shot, lens: Lens, expected: Expected, everywhere: bool) -> tuple[Sights, Sights]:
         """The features and the print's corners."""
@@ -56,6 +62,12 @@ class Eyes:
     def speed_px(self) -> float:
         return float(np.hypot(*self._shift))
 
+    def learn_noise(self, misfits: Floats) -> None:
+        """From how well the features fitted the last picture. A camera at rest says nothing of how they slip."""
+        if len(misfits) > 20 and self.speed_px > 1:
+            factor = min(max(middle(misfits) / USUAL_MISFIT, 0.5), 4) ** 0.04
+            self._noise = min(max(self._noise * factor, LEAST_NOISE), MOST_NOISE)
+
     def glance(self, shot: Shot, lens: Lens, seen: Sights, expected: Expected) -> Sights:
         """The markers, for a camera that has not moved since it saw these."""
         printed = self.search.confirm(shot.gray, lens, seen.markers, seen.quads)
@@ -83,7 +95,9 @@ class Eyes:
 
     def add_features(self) -> Sights:
         assert self.reference is not None
-        new = new_features(self.reference, self.features.pixels, self.printed.quads, self._next_id)
+        pixels = new_features(self.reference, self.features.pixels, self.printed.quads)
+        noise = np.full(len(pixels), self._noise * unit_px(self.reference.gray.shape))
+        new = Sights(self._next_id + np.arange(len(pixels), dtype=np.int64), pixels, noise)
         self._next_id += len(new)
         self.features = Sights.joined(self.features, new)
         return new
@@ -94,7 +108,8 @@ class Eyes:
         count, starts = len(self.features), np.concatenate([self.features.pixels, self.printed.pixels])
         ends, alike = carry(self.reference, shot, starts, self._shift)
         moves = ends - starts
-        features = Sights(self.features.ids, ends[:count], feature_noise(shot, moves[:count]))[alike[:count]]
+        noise = self._noise * unit_px(shot.gray.shape) + BLUR_NOISE / 2 * np.hypot(*moves[:count].T)
+        features = Sights(self.features.ids, ends[:count], noise)[alike[:count]]
         if not len(self.printed):
             return features, Sights()
         # A corner that was not followed goes with its neighbours.

@@ -9,15 +9,15 @@ import numpy as np
 
 from nreal_observer.calibration.lens import Floats
 from nreal_observer.calibration.tracking.detection import Image, shrunk
-from nreal_observer.calibration.tracking.sights import Flags, Sights
+from nreal_observer.calibration.tracking.sights import Flags
 
 LONGEST_SIDE = 900
 WANTED = 150
+FEWEST = 12  # with fewer, the slow slipping of each would not average out
 CELLS = 400  # each holds one feature at most
 WINDOW = 17
 BORDER = 6
-NOISE = 0.2  # in the small picture's pixels
-BLUR_NOISE = 0.01  # and this share of a feature's movement
+MOST_GAIN = 2.0
 LIKENESS = 0.7  # the least correlation of two patches that show the same thing
 FAINTEST = 2.5e-4  # a corner's strength, above what a camera's noise makes of a blank wall
 PATCH = np.mgrid[-5:6:2, -5:6:2].reshape(2, -1).astype(np.float32)
@@ -35,7 +35,9 @@ class Shot:
     def small(self) -> Image:
         """With most of the local brightness taken out, so that a change of exposure does not move the features."""
         small = shrunk(self.gray, self.factor)
-        return np.asarray(cv2.addWeighted(small, 1, cv2.blur(small, (31, 31)), -0.8, 102), dtype=np.uint8)
+        local = cv2.blur(small, (31, 31))
+        gain = min(128 / (float(local[::16, ::16].mean()) + 1), MOST_GAIN)
+        return np.asarray(cv2.addWeighted(small, gain, local, -0.85 * gain, 109), dtype=np.uint8)
 
     @cached_property
     def thumbnail(self) -> Floats:
@@ -71,17 +73,13 @@ def carry(before: Shot, after: Shot, pixels: Floats, shift: Floats, levels: int 
     return after.from_small(ends), (np.ravel(status) > 0) & inside & alike
 
 
-def feature_noise(shot: Shot, movement: Floats) -> Floats:
-    return np.asarray(NOISE * shot.factor + BLUR_NOISE * np.hypot(*movement.T))
-
-
-def new_features(shot: Shot, present: Floats, markers: Floats, first_id: int) -> Sights:
+def new_features(shot: Shot, present: Floats, markers: Floats) -> Floats:
     """The strongest corners of the emptiest parts of the picture, so that no one thing gets most of them."""
     half = shrunk(shot.small, 2)
     side = max(round(math.sqrt(half.size / CELLS)), 4)
     rows, columns = (half.shape[0] - 8) // side, (half.shape[1] - 8) // side
     if len(present) > 0.9 * WANTED or min(rows, columns) < 2:
-        return Sights()
+        return np.zeros((0, 2))
     top, left = (half.shape[0] - rows * side) // 2, (half.shape[1] - columns * side) // 2
     strength = cv2.cornerMinEigenVal(half, 3)
     taken = np.round(shot.to_small(present) / 2).astype(int)
@@ -89,8 +87,8 @@ def new_features(shot: Shot, present: Floats, markers: Floats, first_id: int) ->
         strength[max(y - side // 2, 0) : y + side // 2 + 1, max(x - side // 2, 0) : x + side // 2 + 1] = 0
     for quad in shot.to_small(markers) / 2:  # their corners are measured better by their edges, and would drift here
         centre = quad.mean(axis=0)
-        outline = np.round(centre + 1.4 * (quad - centre)).astype(np.int32)
-        cv2.polylines(cv2.fillConvexPoly(strength, outline, 0), [outline], True, 0, 7)
+        outline = np.round(centre + 1.05 * (quad - centre)).astype(np.int32)
+        cv2.polylines(cv2.fillConvexPoly(strength, outline, 0), [outline], True, 0, 3)
     strength[strength < cv2.dilate(strength, np.ones((7, 7), np.uint8))] = 0
     cells = strength[top : top + rows * side, left : left + columns * side].reshape(rows, side, columns, side)
     cells = cells.transpose(0, 2, 1, 3).reshape(rows * columns, -1)
@@ -105,8 +103,9 @@ def new_features(shot: Shot, present: Floats, markers: Floats, first_id: int) ->
         ranks.append(crowding.get(district, 0))
         crowding[district] = ranks[-1] + 1
     chosen = corners[np.argsort(ranks[len(taken) :], kind="stable")[: WANTED - len(present)]]
-    pixels = shot.from_small(2 * chosen + 0.5)
-    return Sights(first_id + np.arange(len(pixels), dtype=np.int64), pixels, feature_noise(shot, 0 * pixels))
+    if len(present) + len(chosen) < FEWEST:
+        return np.zeros((0, 2))
+    return shot.from_small(2 * chosen + 0.5)
 
 
 def _patches(picture: Image, centres: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from nreal_observer.calibration.lens import Floats
 from nreal_observer.calibration.tracking.imaging import FOCAL, OPTICS_TERMS, Optics
 from nreal_observer.calibration.tracking.scene import Matches, Scene
-from nreal_observer.calibration.tracking.sights import Ints, Sights, middle
+from nreal_observer.calibration.tracking.sights import Flags, Ints, Sights, middle
 from nreal_observer.calibration.tracking.view import View, inverse
 
 CAUCHY = 2.0**2  # here and below, squared standard deviations
@@ -27,6 +27,7 @@ class Fit:
     optics: Optics
     matches: Matches
     misfit: Floats  # for each match
+    is_outlier: Flags
     error_px: float
     information: Floats  # of the pose, given the map
     zoom_sigmas: float  # how clearly another focal length would fit better
@@ -39,7 +40,7 @@ class Fit:
 
     @cached_property
     def outliers(self) -> Ints:
-        return self.matches.sights.ids[(self.misfit > OUTLIER) & ~self.matches.on_print]
+        return self.matches.sights.ids[self.is_outlier]
 
     @property
     def stands_on_features(self) -> bool:
@@ -61,6 +62,8 @@ def fit_frame(
     covariance = points["covariance"][matches.cloud_rows]
     trust = np.ones(count)
     trust[in_cloud] = TRUST_BY_KEYFRAMES[np.minimum(points["keyframes"][matches.cloud_rows], 3)]
+    strictness = np.ones(count)
+    strictness[in_cloud] = scene.cloud.strictness(matches.cloud_rows)
     unknowns = 7 if zoom else 6
     for _ in range(8):
         projection, by_unknowns = scene.project(matches, view.axes, view.centre, twist)
@@ -71,7 +74,7 @@ def fit_frame(
         misses = np.where(projection.in_front[:, None], matches.sights.pixels - projection.pixels, 1e3)
         raw = np.concatenate([projection.by_pose, projection.by_optics[:, :, :1], misses[:, :, None]], axis=2)
         rows = (whiten @ raw).reshape(-1, 8)
-        step, misfit, normal = _reweighted(rows, trust, matches.on_print.nonzero()[0], unknowns)
+        step, misfit, normal = _reweighted(rows, trust, strictness, matches.on_print.nonzero()[0], unknowns)
         view = view.moved(step)
         if zoom:
             scene = replace(scene, optics=scene.optics.moved(np.eye(OPTICS_TERMS)[FOCAL] * np.clip(step[6], -0.3, 0.3)))
@@ -94,6 +97,7 @@ def fit_frame(
         scene.optics,
         matches,
         misfit,
+        (misfit * strictness > OUTLIER) & in_cloud,
         float(np.sqrt(squares)),
         (normal[:6, :6] + STEADYING[:6, :6]) / max(variance, 0.1),
         float(abs(freed[6] @ normal[:7, 7]) / np.sqrt(freed[6, 6])),
@@ -112,7 +116,9 @@ def _whitening(spread: Floats, variance: Floats) -> Floats:
     return whiten
 
 
-def _reweighted(rows: Floats, trust: Floats, on_print: Ints, unknowns: int) -> tuple[Floats, Floats, Floats]:
+def _reweighted(
+    rows: Floats, trust: Floats, strictness: Floats, on_print: Ints, unknowns: int
+) -> tuple[Floats, Floats, Floats]:
     """Least squares whose tolerance shrinks with the typical miss, so that it ends on the majority.
 
     The print has a tolerance of its own. However far off, most of it keeps a steady pull, which settles whatever the
@@ -122,7 +128,8 @@ def _reweighted(rows: Floats, trust: Floats, on_print: Ints, unknowns: int) -> t
     squares = columns[7] ** 2
     misfit = squares[::2] + squares[1::2]
     for _ in range(5):
-        weights = trust / (1 + misfit / max(CAUCHY, middle(misfit))) ** 2
+        judged = misfit * strictness
+        weights = trust / (1 + judged / max(CAUCHY, middle(judged))) ** 2
         if len(on_print):
             own = misfit[on_print]
             tolerance = max(CAUCHY, middle(own))

@@ -14,6 +14,11 @@ LENS_TERMS = 5
 OPTICS_TERMS = 7
 
 
+def unit_px(size: tuple[int, ...]) -> float:
+    """A pixel of a 720p picture, in which tolerances are stated."""
+    return max(1.0, max(size) / 1280)
+
+
 @dataclass(frozen=True, eq=False)
 class Optics:
     lens: Lens
@@ -21,8 +26,7 @@ class Optics:
 
     @property
     def unit_px(self) -> float:
-        """A pixel of a 720p picture, in which tolerances are stated."""
-        return max(1.0, max(self.lens.width, self.lens.height) / 1280)
+        return unit_px((self.lens.width, self.lens.height))
 
     def moved(self, step: Floats) -> "Optics":
         lens = self.lens

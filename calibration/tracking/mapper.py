@@ -14,7 +14,7 @@ from nreal_observer.calibration.tracking.view import View
 from nreal_observer.calibration.tracking.window import Window
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 
-KEYFRAMES = 10
+KEYFRAMES = 12
 FEWEST_TO_THIN = 5
 BASELINE = 0.04  # as a share of the scene's distance
 SHARED = 0.8  # of the last keyframe's features, below which another is needed
@@ -58,6 +58,8 @@ class Mapper:
         window.add(keyframe, doubt)
         scene.cloud.add(sights[rows < 0], view, scene.optics.lens, window.distance)
         scene.cloud.points["keyframes"] += among(scene.cloud.points["id"], sights.ids)
+        if self._jobs:  # the last keyframe was never tidied after
+            window.drop_unseen_points()
         self._last_ns = t_ns
         self._jobs = deque([*[window.adjust] * (steps - 1), self._adjust_and_check_lens, self._tidy])
 

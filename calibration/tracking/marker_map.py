@@ -48,6 +48,13 @@ class MarkerMap:
         self.movable.append(Movable(marker, FOUND_ANYWHERE))
         self._index()
 
+    def loosen(self) -> int:
+        """Lets the anchor's markers be measured too. Returns how many more are movable."""
+        new = [Movable(marker, LAID_BY_HAND) for marker in sorted(self.of_anchor) if self.slot(marker) is None]
+        self.movable, self.has_loose = self.movable + new, True
+        self._index()
+        return len(new)
+
     def slot(self, marker: int) -> int | None:
         return next((slot for slot, movable in enumerate(self.movable) if movable.marker == marker), None)
 

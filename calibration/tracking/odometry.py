@@ -24,6 +24,7 @@ MEMORY_NS = 500 * MILLISECOND  # how long the last pose says anything about the 
 LONGEST_GUESS = 0.15  # seconds
 DISTRUST_NS = 3 * SECOND  # features are left out for this long when the anchor has moved against them
 FEWEST_TO_RECOVER = 20
+MOST_LAID_BY_HAND = 12
 
 
 @dataclass(frozen=True)
@@ -158,10 +159,20 @@ class Odometry:
             return None
         if agreeing <= self.jury.ever_agreed:
             fit = self._with_zoom(fit, None, t_ns)
+        self._loosen_if_rough(fit)
         self.jury.forget()
         self.jury.admit(agreeing, t_ns)
         self.is_settling = True
         return Fix(fit, believed, len(agreeing), is_fresh=True, needs_adjusting=True)
+
+    def _loosen_if_rough(self, fit: Fit) -> None:
+        """A board file's few markers may have been laid by hand as well."""
+        markers, seen = self.scene.markers, fit.matches.sights
+        if markers.has_loose or len(markers.chess_corners) or len(markers.of_anchor) > MOST_LAID_BY_HAND:
+            return
+        if len(seen.markers) > 1 and fit.error_px > 0.3 * tolerances(self.scene, seen)[0].mean():
+            self.mapper.window.loosen_markers()
+            self._note("The markers do not lie exactly as the board says, so their places are being measured.")
 
     def _with_zoom(self, fit: Fit, since: tuple[View, float] | None, t_ns: int) -> Fit:
         is_unsettled = since is not None and self.is_settling

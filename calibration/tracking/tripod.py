@@ -6,12 +6,13 @@ import numpy as np
 
 from nreal_observer.calibration.lens import Floats
 from nreal_observer.calibration.tracking.flow import Shot, carry
-from nreal_observer.calibration.tracking.sights import Sights
+from nreal_observer.calibration.tracking.sights import Sights, middle
 from nreal_observer.calibration.units import MILLISECOND
 
 STILL_NS = 400 * MILLISECOND
-STILL_PX = 0.25  # these two are of a 720p picture
-KNOCK_PX = 0.4
+STILL_PX = 0.2  # how far the points may shift all together, in a 720p picture
+KNOCK_PX = 0.3
+SCATTER_PX = 0.6  # and each by itself
 PROBES = 36
 FEWEST_PROBES = 4
 
@@ -30,8 +31,8 @@ class Spell:
         if len(after) < max(FEWEST_PROBES, len(self.start) / 2):
             return False
         # A marker's corners are noisier one by one, but the anchor must be at rest too.
-        print_rests = not of_print.any() or np.hypot(*np.median(moves[of_print], axis=0)) < 2 * STILL_PX * unit_px
-        return bool(print_rests and np.median(np.hypot(*moves.T)) < STILL_PX * unit_px)
+        print_rests = not of_print.any() or _common(moves[of_print]) < 2 * STILL_PX * unit_px
+        return print_rests and _common(moves) < STILL_PX * unit_px and middle(np.hypot(*moves.T)) < SCATTER_PX * unit_px
 
     def add(self, printed: Sights) -> None:
         rows = np.column_stack([printed.pixels, printed.noise, np.ones(len(printed))])
@@ -53,10 +54,15 @@ def stillness(reference: Shot, shot: Shot, watched: Floats, unit_px: float) -> f
     """
     watched = watched[:: max(len(watched) // PROBES, 1)]
     ends, alike = carry(reference, shot, watched, np.zeros(2), levels=1)
-    still = np.count_nonzero(alike & (np.hypot(*(ends - watched).T) < KNOCK_PX * unit_px))
-    if still >= max(FEWEST_PROBES, 0.4 * alike.sum()):
+    moves = (ends - watched)[alike] / unit_px
+    still = np.count_nonzero(np.hypot(*moves.T) < SCATTER_PX)
+    if still >= max(FEWEST_PROBES, 0.4 * len(moves)) and _common(moves[np.hypot(*moves.T) < 2 * SCATTER_PX]) < KNOCK_PX:
         return float(still / len(watched))
     # In a bare room, all there was to watch may have been the anchor.
     is_unchanged = np.mean(np.abs(shot.thumbnail - reference.thumbnail) < 4) > 0.8
     is_bare = np.ptp(watched, axis=0).prod() < 0.25 * shot.gray.size if len(watched) else True
     return 0.0 if is_bare and is_unchanged and alike.sum() - still < FEWEST_PROBES else None
+
+
+def _common(moves: Floats) -> float:
+    return float(np.hypot(middle(moves[:, 0]), middle(moves[:, 1])))

@@ -48,6 +48,9 @@ class Window:
         wanted = np.r_[:OPTICS_TERMS, size - 6 : size]
         sides = np.column_stack([vector, np.eye(size)[:, wanted]])
         solution = _solve(matrix, sides, LENS_TERMS if self.learning.is_given else 0)
+        if not np.isfinite(solution).all():
+            self._prior = Prior.empty(size)
+            return self._prior
         self.covariance, step = solution[wanted, 1:], solution[:, 0]
         if not self.learning.is_given and not self.learning.is_worth(step):
             step = _solve(matrix, vector, LENS_TERMS)
@@ -110,6 +113,10 @@ class Window:
         self._prior = self._prior.with_room(self._first_pose, MARKER_TERMS)
         self.scene.markers.add(marker, corners)
         self.scene.cloud.keep(~among(self.scene.cloud.points["id"], corner_ids([marker])))
+
+    def loosen_markers(self) -> None:
+        first_pose = self._first_pose
+        self._prior = self._prior.with_room(first_pose, MARKER_TERMS * self.scene.markers.loosen())
 
     def remove_marker(self, marker: int) -> None:
         if (slot := self.scene.markers.slot(marker)) is not None:

@@ -124,7 +124,7 @@ def turn_errors(shoot, locations):
 
 
 def hide_markers(frames, dictionary, start, seconds=3.0):
-    """Paints out each marker and its margin. The patch is soft and restless, so that it cannot be tracked instead."""
+    """Paints out each marker. The patch is restless, so that it cannot be tracked instead."""
     detector, random, quads = cv2.aruco.ArucoDetector(dictionary), np.random.default_rng(0), {}
     for t_ns, rgb in frames:
         if start <= t_ns / 1e9 < start + seconds:
@@ -132,8 +132,38 @@ def hide_markers(frames, dictionary, start, seconds=3.0):
             quads |= dict(zip(np.ravel([] if ids is None else ids), np.reshape(corners, (-1, 4, 2)), strict=True))
             mask = np.zeros(rgb.shape[:2], np.float32)
             for quad in quads.values():
-                wider = quad.mean(axis=0) + (quad - quad.mean(axis=0)) * 1.4 * random.uniform(1, 1.15, (4, 1))
+                wider = quad.mean(axis=0) + (quad - quad.mean(axis=0)) * random.uniform(1.04, 1.14, (4, 1))
                 cv2.fillConvexPoly(mask, wider.astype(np.int32), 1)
-            mask = np.minimum(2 * cv2.GaussianBlur(mask, None, 4), 1)[..., None]
+            mask = np.minimum(2 * cv2.GaussianBlur(mask, None, 1.5), 1)[..., None]
             rgb = (rgb * (1 - mask) + 150 * mask).astype(np.uint8)
         yield t_ns, rgb
+
+
+def jitter_px(misses):
+    return float(np.sqrt(misses.var(axis=0).sum()))
+
+
+def marker_path(frames, board, reading):
+    tracker = Tracker(board, reading, print, raw=True)
+    return [tracker.track(rgb, t_ns) for t_ns, rgb in frames]
+
+
+def apart_px(locations, others, point=(0, 3 * 0.07, 0)):
+    pairs = [pair for pair in zip(locations, others, strict=True) if isinstance(pair[1], Located)]
+    return np.array([min(np.linalg.norm(drawn_at([point], a) - drawn_at([point], b)), 1e4) for a, b in pairs])
+
+
+def map_error_px(frames, board, reading):
+    """The RMS miss of the corners of all but marker 0, as plain OpenCV finds them and fits a pose to the map."""
+    settings = cv2.aruco.DetectorParameters()
+    settings.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_SUBPIX
+    detector, found = cv2.aruco.ArucoDetector(board.dictionary, settings), []
+    matrix = np.array([[reading.fx, 0, reading.cx], [0, reading.fy, reading.cy], [0, 0, 1]])
+    lens = (matrix, np.array(reading.distortion))
+    for _, rgb in frames[::4]:
+        corners, ids, _ = detector.detectMarkers(rgb)
+        if ids is not None and sorted(ids := np.ravel(ids)) == sorted(board.corners):
+            points, pixels = np.concatenate([board.corners[one] for one in ids]), np.reshape(corners, (-1, 2))
+            _, rvec, tvec = cv2.solvePnP(points, pixels, *lens)
+            found.append((cv2.projectPoints(points, rvec, tvec, *lens)[0][:, 0] - pixels)[ids.repeat(4) != 0])
+    return float(np.sqrt(2 * np.mean(np.concatenate(found) ** 2)))

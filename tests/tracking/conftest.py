@@ -1,0 +1,18 @@
+import cv2
+import pytest
+
+from support.room import frames_in
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """OpenCV's threads cost more than they save on pictures this small."""
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    yield
+    cv2.setNumThreads(threads)
+
+
+@pytest.fixture(scope="session")
+def filmed(tmp_path_factory):
+    return lambda shoot: frames_in(shoot.film(tmp_path_factory.mktemp("footage") / "shoot.mp4"))
