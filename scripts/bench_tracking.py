@@ -97,7 +97,7 @@ def speed(folder):
             for _ in range(10):
                 plain.detectMarkers(gray)
             print(
-                f"{name} at {size[1]}p: {np.mean(spent[timed]):.1f} ms of CPU a frame, at worst {max(spent[timed]):.1f}; "
+                f"{name} at {size[1]}p: {np.mean(spent[timed]):.1f} ms of CPU, at worst {max(spent[timed]):.1f}; "
                 f"OpenCV's marker detection alone takes {100 * (time.process_time() - start):.1f}"
             )
 
@@ -109,13 +109,14 @@ def real(folder):
     print(f"real: markers {sorted(mapped.corners)}, {trials.map_error_px(frames, mapped, reading):.2f} px RMS")
     reference = trials.marker_path(frames, mapped, reading)
     for start in range(3, 19, 3):
-        first, hidden = max(10 * start - 50, 0), slice(10 * start, 10 * start + 30)
-        run = Run()(trials.hide_markers(frames[first : hidden.stop + 10], anchor.dictionary, start), reading, anchor)
-        paths = [path[hidden.start - first : hidden.stop - first] for path in (run.live, run.hindsight)]
+        hidden = slice(10 * start, 10 * start + 30)
+        run = Run()(trials.hide_markers(frames, anchor.dictionary, start), reading, anchor)
+        paths = [run.live[hidden], run.hindsight[hidden]]
         live, later = (np.percentile(trials.apart_px(path, reference[hidden]), 95) for path in paths)
         print(f"  markers hidden from {start} s, p95 px: live {live:.2f}, with hindsight {later:.2f}", flush=True)
-    solved = Run()(frames[:120], None, anchor).lenses[-1]
-    print(f"  focal length solved from 12 s: {solved and round(solved.fx, 1)}, published {reading.fx:.1f}")
+    solved = {index / 10: lens.fx for index, lens in enumerate(Run()(frames, None, anchor).lenses) if lens}
+    off = [f"{100 * (solved[t] / reading.fx - 1):+.1f}% at {t} s" for t in [*list(solved)[::40], max(solved)]]
+    print(f"  with no lens, against the published focal length: {', '.join(off)}")
 
 
 def main():

@@ -55,13 +55,13 @@ class Cloud:
         """By how much to multiply a squared miss, so as to notice someone who moves slowly.
 
         Long-known points in the foreground are spared. Stabilisation shifts them against the rest, and they are few
-        and say the most about the camera's place.
+        and say the most about the camera's place. So are the corners of markers that are yet to be mapped.
         """
         nearness = self.points["nearness"][rows]
         if not len(rows):
             return nearness
         is_spared = (nearness > FOREGROUND * middle(nearness)) & (self.points["keyframes"][rows] > LONG_KNOWN)
-        return np.where(is_spared, 1.0, STRICTNESS)
+        return np.where(is_spared | (self.points["id"][rows] < 0), 1.0, STRICTNESS)
 
     def distance(self, ids: Ints, view: View) -> float | None:
         """The middle distance of those points that have been measured."""

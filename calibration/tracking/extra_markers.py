@@ -15,7 +15,7 @@ from nreal_observer.calibration.tracking.solve import possible_poses
 from nreal_observer.calibration.tracking.view import View
 
 SQUARE = flat_marker((0, 0, 0), 1.0)
-DEPTH_DOUBT = 0.01
+DEPTH_DOUBT = 0.02
 FEWEST_KEYFRAMES = 4
 SIZES = (0.005, 1.5)  # metres; the largest is also a board file's
 

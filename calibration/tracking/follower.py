@@ -105,7 +105,9 @@ class Follower:
             assert odometry.view is not None
             fix = replace(fix, fit=replace(fix.fit, view=odometry.view, optics=self.scene.optics))
         located = self._located(fix, seconds)
-        if not is_keyframe and self.window.keyframes and not odometry.zoom.optics:
+        if is_keyframe and fix.needs_adjusting and not fix.is_fresh:
+            self._work(self.window.keyframes[-1], 2, at_once=False)  # before the newcomer pulls at the next picture
+        elif not is_keyframe and self.window.keyframes and not odometry.zoom.optics:
             self._work(self.window.keyframes[-1], max(min(round(seconds * JOBS_PER_SECOND), 4), 1), at_once=False)
         if self._spell and self._spell_is_keyed and self.mapper.is_idle and odometry.view:
             odometry.twist = np.zeros(6)

@@ -11,6 +11,8 @@ from nreal_observer.calibration.tracking.marker_map import MarkerMap
 from nreal_observer.calibration.tracking.sights import Flags, Ints, Sights
 from nreal_observer.calibration.tracking.view import View
 
+UNMAPPED_NOISE = 0.4  # pixels: a new marker is sharper than the poses that it is first placed from
+
 
 @dataclass(frozen=True, slots=True)
 class Matches:
@@ -33,6 +35,9 @@ class Scene:
         print_rows, cloud_rows = self.markers.rows(sights.ids), self.cloud.rows(sights.ids)
         on_print = print_rows >= 0
         kept = on_print | (cloud_rows >= 0)
+        if (is_unmapped := (cloud_rows >= 0) & (sights.ids < 0) & ~on_print).any():
+            floor = is_unmapped * UNMAPPED_NOISE * self.optics.unit_px
+            sights = Sights(sights.ids, sights.pixels, np.maximum(sights.noise, floor))
         return Matches(kept, sights[kept], on_print[kept], print_rows[on_print], cloud_rows[kept & ~on_print])
 
     def project(self, matches: Matches, axes: Floats, centres: Floats, twist: Floats) -> tuple[Projection, Floats]:

@@ -27,13 +27,13 @@ def test_a_tripod_is_held_still_through_a_passer_by_and_the_anchors_going_and_a_
 
 
 def test_walking_away_from_the_anchor_and_back(filmed):
-    shoot = trials.walk_away(size=(640, 360))
+    shoot = trials.walk_away(size=(800, 448))
     run = Run()(filmed(shoot), true_lens(shoot))
     assert {one.basis for one in run.live[100:245]} == {"features"}
     assert run.live[-1].markers == 4
     assert run.live[200].expected_cm > 2 * run.live[-1].expected_cm
     for locations in (run.live, run.hindsight):
-        assert np.percentile(errors_px(shoot, locations), 95) < 8 * 640 / 1280
+        assert np.percentile(errors_px(shoot, locations), 95) < 8 * 800 / 1280
         assert np.abs(np.diff(misses(shoot, locations, (0, 0.3, 0))[258:], axis=0)).max() < 1.5  # no jump, and no lag
     assert run.notes == []
 

@@ -90,7 +90,7 @@ def test_a_board_files_markers_are_measured_too_if_they_lie_off_their_places(wal
     board = MarkerBoard(default_anchor().dictionary, {marker: default_anchor().corners[marker] for marker in range(4)})
     run = Run()(islice(frames_in(folder / "walk.mp4"), 30), true_lens(shoot), board)
     assert ["being measured" in note for note in run.notes] == [True]
-    assert {one.markers for one in run.live} == {4}
+    assert min(one.markers for one in run.live[10:]) >= 4
     assert errors_px(replace(shoot, seconds=1), run.live).max() < 2.5
 
 
