@@ -23,6 +23,7 @@ from nreal_observer.calibration.opencv_files import parse_storage
 from nreal_observer.calibration.user_files import (
     MAX_TOML_BYTES,
     Point,
+    Switch,
     Table,
     blaming,
     convert_table,
@@ -51,6 +52,7 @@ class MarkerTable(Struct):
     size: Length | None = None
     center: Point | None = None
     corners: Annotated[tuple[Point, Point, Point, Point], Meta(description="four [x, y, z] in metres")] | None = None
+    loose: Switch = False
 
 
 class ChessboardTable(Struct):
@@ -88,6 +90,7 @@ def read_board(path: Path) -> Board:
 
 def _marker_board(tables: list[Any], dictionary: cv2.aruco.Dictionary) -> MarkerBoard:
     corners: dict[int, Floats] = {}
+    loose = set()
     for number, table in enumerate(tables, 1):
         with blaming(f"[[marker]] number {number}"):
             marker = convert_table(table, MarkerTable)
@@ -96,8 +99,10 @@ def _marker_board(tables: list[Any], dictionary: cv2.aruco.Dictionary) -> Marker
             if marker.id >= len(dictionary.bytesList):
                 raise UserError(f"the dictionary has no id {marker.id}; its last is {len(dictionary.bytesList) - 1}.")
             corners[marker.id] = _corners(marker)
+            if marker.loose:
+                loose.add(marker.id)
     _refuse_centimetres(corners)
-    return MarkerBoard(dictionary, corners)
+    return MarkerBoard(dictionary, corners, frozenset(loose))
 
 
 def _refuse_centimetres(corners: dict[int, Floats]) -> None:

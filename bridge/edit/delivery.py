@@ -65,7 +65,7 @@ class Delivery:
                 self._motion.add_camera(t_s, shot.location.anchor_from_camera, shot.location.lens)
             for placement in stage.placements_at(shot.scene_ns):
                 self._motion.add_object(
-                    t_s, (placement.headset, placement.key), placement.key, placement.pose, placement.scale
+                    t_s, placement.id, placement.key, placement.pose, placement.scale
                 )
         self._frames += 1
 

@@ -94,7 +94,7 @@ class LensCalibration(Calibration):
         if self._profile.view != self._view:
             return "The camera changed its lens meanwhile, so nothing was applied. Start again."
         if fit.is_rough:
-            return f"The views leave the focal length ±{fit.focal_uncertainty:.0%}, so it is not used. Tilt the sheet more."
+            return f"The focal length is unsure by {fit.focal_uncertainty:.0%}, so it is not used. Tilt the sheet more."
         self._profile.use_calibrated(fit.lens)
         return (
             f"The focal length is {fit.lens.fx:.0f} px, ±{fit.focal_uncertainty:.1%}, from {fit.views} views that fit "

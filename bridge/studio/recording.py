@@ -10,7 +10,7 @@ from nreal_observer.bridge.orders import StartRecording
 from nreal_observer.bridge.outputs.files import cannot_write, claim, take_beside
 from nreal_observer.bridge.outputs.recorder import Recorder
 from nreal_observer.bridge.reports import Recorded, RecordingStatus
-from nreal_observer.bridge.scene import Scene
+from nreal_observer.bridge.scene import HEAD_KEY, Scene, is_head
 from nreal_observer.bridge.scene_bundle import bundle_scene
 from nreal_observer.bridge.settings import Settings
 from nreal_observer.bridge.storage import write_whole
@@ -18,11 +18,11 @@ from nreal_observer.bridge.studio.disk import DiskWatch
 from nreal_observer.bridge.studio.feed_reader import FeedReader
 from nreal_observer.bridge.studio.station import Station
 from nreal_observer.bridge.take import folder as names
+from nreal_observer.bridge.take.board_copy import copy_board
 from nreal_observer.bridge.take.records import Began, Cut, Ended, Record
 from nreal_observer.bridge.take.writer import TakeWriter
 from nreal_observer.calibration.board import Anchor
 from nreal_observer.calibration.errors import UserError
-from nreal_observer.calibration.tracking.map_file import write_board
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Picture, Sound
 
@@ -53,6 +53,8 @@ class Recording:
         self._take: TakeWriter | None = None
         self._disk = DiskWatch(order.path.absolute().parent)
         self._last_ns: int | None = None
+        self._scene = inputs.scene  # as it stood at the start
+        self._kept_keys: set[str] | None = None
 
     @property
     def status(self) -> RecordingStatus:
@@ -99,7 +101,9 @@ class Recording:
         if self._recorder and self.covers(t_ns):
             self._recorder.hold_until(t_ns)
 
-    def watch_disk(self, now_ns: int) -> None:
+    def keep_house(self, now_ns: int) -> None:
+        if self._take:
+            self._keep_scene(self._take)
         if warning := self._disk.look(now_ns):
             self._warn(warning)
 
@@ -127,25 +131,31 @@ class Recording:
         )
         take = self._take = TakeWriter(folder, manifest, self._warn)
         self._disk = DiskWatch(self._path.absolute().parent, folder)
-        take.keep_aside("board", partial(_keep_board, self._inputs.anchor, folder / names.BOARD))
-        take.keep_aside("scene", partial(bundle_scene, self._inputs.scene, (folder / names.SCENE).parent))
+        take.keep_aside("board", partial(copy_board, self._inputs.anchor, folder / names.BOARD))
+        self._scene = self._inputs.scene
+        self._keep_scene(take)
         if logo := settings.logo:
             take.keep_aside("logo", lambda: write_whole(folder / str(manifest.logo), logo.read_bytes()))
         self._inputs.feed.keep_in(take)
         for station in stations:
             station.keep_in(take)
 
+    def _keep_scene(self, take: TakeWriter) -> None:
+        """Of the models that are found by name, only those in use: the folder may be full of others."""
+        lives = self._inputs.feed.stages[0].lives.values()
+        keys = {HEAD_KEY if is_head(life.added.key) else life.added.key for life in lives if life.added}
+        keys = keys & self._scene.picked_up | (self._kept_keys or set())
+        if keys != self._kept_keys:
+            self._kept_keys = keys
+            take.keep_aside("scene", partial(bundle_scene, self._scene, (take.folder / names.SCENE).parent, keys))
+
     def _finish_take(self, recorded: Recorded) -> None:
         take, self._take = self._take, None
         if take:
+            self._keep_scene(take)
             self._inputs.feed.keep_in(None)
             for station in self._inputs.stations:
                 station.keep_in(None)
             if self._last_ns is not None:
                 take.log(Ended(self._last_ns, recorded.repeated, recorded.skipped))
             take.close()
-
-
-def _keep_board(anchor: Anchor, path: Path) -> None:
-    path.parent.mkdir(exist_ok=True)
-    write_board(path, anchor)

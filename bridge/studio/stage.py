@@ -30,6 +30,7 @@ class Placement:
     parts: tuple["Placement", ...] | None = None  # the visible ones; None if it has none at all
     headset: str = ""
     moment: Moment | None = field(default=None, compare=False)
+    id: int = 0
 
 
 @dataclass
@@ -192,4 +193,4 @@ class Stage:
             pose = (self.anchor_from_world(sample.world, t_ns) or Pose()) @ pose
         scale, color = life.scales.in_force(own_ns) or UNIT_SCALE, life.colors.in_force(own_ns)
         seen = (pose, scale, color, sample.flags, opacity, life.added.look)
-        return Placement(life.added.key, *seen, None, sender.headset, Moment(life.cues, t_ns, own_ns))
+        return Placement(life.added.key, *seen, None, sender.headset, Moment(life.cues, t_ns, own_ns), life.added.id)

@@ -178,7 +178,7 @@ class Studio:
         for order in self._parent.orders():
             self._obey(order)
         if time.monotonic() >= self._status_due:
-            self._record(Recording.watch_disk, time.perf_counter_ns())
+            self._record(Recording.keep_house, time.perf_counter_ns())
             self._report_status()
         return not self._parent.stopping
 

@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -42,8 +43,9 @@ class TakeWriter:
         }
         self._jobs: queue.Queue[Job | None] = queue.Queue(MAX_JOBS)
         self._room_for_pictures = threading.Semaphore(MAX_PICTURES)
-        self._threads = [threading.Thread(target=self._run, name="take")]
-        self._threads[0].start()
+        self._copier = ThreadPoolExecutor(1, "take files")
+        self._thread = threading.Thread(target=self._run, name="take")
+        self._thread.start()
 
     def log(self, record: Record) -> None:
         self._do(partial(self._append, record))
@@ -70,16 +72,16 @@ class TakeWriter:
         def run() -> None:
             try:
                 write()
-            except (OSError, UserError) as error:
-                self._warn(f"The take lacks its {what}. {cannot_write(self.folder, error)}")
+            except Exception as error:  # a pool would keep it to itself
+                reason = error if isinstance(error, UserError) else cannot_write(self.folder, error)
+                self._warn(f"The take lacks its {what}. {reason}")
 
-        self._threads.append(threading.Thread(target=run, name="take files"))
-        self._threads[-1].start()
+        self._copier.submit(run)
 
     def close(self) -> None:
         self._jobs.put(None)
-        for thread in self._threads:
-            thread.join()
+        self._thread.join()
+        self._copier.shutdown()
 
     def _append(self, record: Record) -> None:
         self._log.write(framed(record))

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -12,6 +13,7 @@ from nreal_observer.bridge import feed
 from nreal_observer.bridge.scene import Scene
 from nreal_observer.bridge.studio.stage import Stage
 from nreal_observer.bridge.take import footage, records
+from nreal_observer.bridge.take.board_copy import copy_board
 from nreal_observer.bridge.take.folder import Manifest, TakeCamera
 from nreal_observer.bridge.take.journal import Journal
 from nreal_observer.bridge.take.log import LogReader, framed
@@ -19,6 +21,7 @@ from nreal_observer.bridge.take.reader import Take
 from nreal_observer.bridge.take.replay import pose_rows
 from nreal_observer.bridge.take.summary import summarise
 from nreal_observer.bridge.take.writer import TakeWriter
+from nreal_observer.calibration.board_files import read_anchor
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.history import Sample
 from nreal_observer.calibration.pose import Pose
@@ -183,3 +186,16 @@ def test_a_file_is_kept_from_the_middle_as_it_was_shown(tmp_path, name, codec, i
     assert [picture.t_ns for picture in kept] == pytest.approx([picture.t_ns for picture in pictures], abs=10)
     differences = [np.abs(a.rgb.astype(int) - b.rgb).mean() for a, b in zip(kept, pictures, strict=True)]
     assert max(differences) == 0 if is_copied else 0 < max(differences) < 4
+
+
+@pytest.mark.parametrize("name", [None, "footage/handheld/board.toml", "calibration/charuco/board.toml"])
+def test_the_anchor_reads_back_the_same(request, tmp_path, name):
+    anchor = read_anchor(name and request.getfixturevalue("shared") / "data" / name)
+    copy_board(anchor, tmp_path / "board/board.toml")
+    copy = read_anchor((tmp_path / "board").rename(tmp_path / "moved") / "board.toml")
+    assert np.array_equal(copy.dictionary.bytesList, anchor.dictionary.bytesList)
+    if hasattr(anchor, "corners"):
+        assert (list(copy.corners), copy.loose) == (list(anchor.corners), anchor.loose)
+        assert np.allclose(list(copy.corners.values()), list(anchor.corners.values()), atol=1e-6)
+    else:
+        assert replace(copy, dictionary=None) == replace(anchor, dictionary=None)
