@@ -8,6 +8,7 @@ import numpy as np
 from nreal_observer.calibration.lens import Floats, Lens
 from nreal_observer.calibration.tracking.detection import Detector
 from nreal_observer.calibration.tracking.flow import Shot, carry, new_features
+from nreal_observer.calibration.tracking.frame_fit import Fit
 from nreal_observer.calibration.tracking.imaging import unit_px
 from nreal_observer.calibration.tracking.marker_search import MarkerSearch
 from nreal_observer.calibration.tracking.sights import Sights, middle, rows_of, side_lengths
@@ -16,6 +17,7 @@ from nreal_observer.calibration.tracking.sights import Sights, middle, rows_of, 
 # alike. It is therefore stated well above what is seen, or the many far features would outvote the few near ones.
 LEAST_NOISE, FIRST_NOISE, MOST_NOISE = 0.4, 0.9, 1.6
 USUAL_MISFIT = 0.06  # the median, in squared standard deviations
+MOST_PRINT_NOISE = 0.3
 ROUND = 6  # pictures, of which one is spent on the sweep and one on markers that are missing
 READABLE_CELL_PX = 1.8
 BLUR_NOISE = 0.02  # of a marker's movement since the last picture
@@ -34,6 +36,7 @@ class Eyes:
         self._count = 0
         self._sweeps = 0
         self._noise = FIRST_NOISE
+        self._print_noise = 0.0  # from curled paper and the like, which a marker's own edges do not show
 
     def look(self, shot: Shot, lens: Lens, expected: Expected, everywhere: bool) -> tuple[Sights, Sights]:
         """The features and the print's corners."""
@@ -62,8 +65,13 @@ class Eyes:
     def speed_px(self) -> float:
         return float(np.hypot(*self._shift))
 
-    def learn_noise(self, misfits: Floats) -> None:
-        """From how well the features fitted the last picture. A camera at rest says nothing of how they slip."""
+    def learn_noise(self, fit: Fit) -> None:
+        """From how well the last picture fitted. A camera at rest says nothing of how features slip."""
+        if np.count_nonzero(fit.matches.on_print) > 4:  # one marker always fits
+            self._print_noise += 0.1 * (
+                min(fit.error_px / 2, MOST_PRINT_NOISE * fit.optics.unit_px) - self._print_noise
+            )
+        misfits = fit.misfit[~fit.matches.on_print]
         if len(misfits) > 20 and self.speed_px > 1:
             factor = min(max(middle(misfits) / USUAL_MISFIT, 0.5), 4) ** 0.04
             self._noise = min(max(self._noise * factor, LEAST_NOISE), MOST_NOISE)
@@ -118,7 +126,7 @@ class Eyes:
         quads = self.printed.quads + np.where(followed, corner_moves, usual)
         printed = self.search.confirm(shot.gray, lens, self.printed.markers, quads)
         blur = BLUR_NOISE * float(np.hypot(*usual.T).mean())
-        return features, Sights(printed.ids, printed.pixels, np.hypot(printed.noise, blur))
+        return features, Sights(printed.ids, printed.pixels, np.hypot(printed.noise, np.hypot(blur, self._print_noise)))
 
     def _look_for(self, shot: Shot, lens: Lens, printed: Sights, missing: dict[int, Floats]) -> Sights:
         quads = np.array(list(missing.values())).reshape(-1, 4, 2)

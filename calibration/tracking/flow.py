@@ -29,7 +29,7 @@ class Shot:
 
     @cached_property
     def factor(self) -> int:
-        return math.ceil(max(self.gray.shape) / LONGEST_SIDE)
+        return math.ceil(int(max(self.gray.shape)) / LONGEST_SIDE)
 
     @cached_property
     def small(self) -> Image:
@@ -68,7 +68,7 @@ def carry(before: Shot, after: Shot, pixels: Floats, shift: Floats, levels: int 
     )
     ends = np.asarray(found, dtype=np.float64).reshape(-1, 2)
     inside = ((ends > BORDER) & (ends < np.array(after.small.shape[::-1]) - 1 - BORDER)).all(axis=1)
-    old, new = _patches(before.small, starts), _patches(after.small, ends)
+    old, new = _patches(before.small, before.to_small(pixels)), _patches(after.small, ends)
     alike = np.einsum("ni,ni->n", old, new) > LIKENESS
     return after.from_small(ends), (np.ravel(status) > 0) & inside & alike
 
@@ -88,10 +88,11 @@ def new_features(shot: Shot, present: Floats, markers: Floats) -> Floats:
     for quad in shot.to_small(markers) / 2:  # their corners are measured better by their edges, and would drift here
         centre = quad.mean(axis=0)
         outline = np.round(centre + 1.05 * (quad - centre)).astype(np.int32)
-        cv2.polylines(cv2.fillConvexPoly(strength, outline, 0), [outline], True, 0, 3)
+        cv2.fillConvexPoly(strength, outline, 0)
+        cv2.polylines(strength, [outline], True, 0, 3)
     strength[strength < cv2.dilate(strength, np.ones((7, 7), np.uint8))] = 0
-    cells = strength[top : top + rows * side, left : left + columns * side].reshape(rows, side, columns, side)
-    cells = cells.transpose(0, 2, 1, 3).reshape(rows * columns, -1)
+    grid = strength[top : top + rows * side, left : left + columns * side].reshape(rows, side, columns, side)
+    cells = grid.transpose(0, 2, 1, 3).reshape(rows * columns, -1)
     best, places = cells.max(axis=1), cells.argmax(axis=1)
     order = np.argsort(-best, kind="stable")[: np.count_nonzero(best > FAINTEST)]
     corners = np.column_stack([order % columns, order // columns]) * side + (left, top)

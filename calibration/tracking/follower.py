@@ -93,7 +93,7 @@ class Follower:
         self._lost_count = 0
         self._found_ns = t_ns if was_lost else self._found_ns
         self.eyes.keep(shot, fix.sights.features, printed)
-        self.eyes.learn_noise(fix.fit.misfit[~fix.fit.matches.on_print])
+        self.eyes.learn_noise(fix.fit)
         if fix.is_fresh or was_lost:
             self._steadier.restart(keep_hidden=fix.instead_of is not None)
         if fix.instead_of:

@@ -12,6 +12,7 @@ from nreal_observer.calibration.tracking.view import cross
 FOCAL, K1, K2, CENTRE_X, CENTRE_Y = range(5)
 LENS_TERMS = 5
 OPTICS_TERMS = 7
+FASTEST_TURN = 3.0  # radians a second. Sharp pictures that far apart are stills, with no motion during their readout
 
 
 def unit_px(size: tuple[int, ...]) -> float:
@@ -31,7 +32,8 @@ class Optics:
     def moved(self, step: Floats) -> "Optics":
         lens = self.lens
         if step[:LENS_TERMS].any():
-            zoom, k1, k2, x, y = float(np.exp(step[FOCAL])), *step[1:LENS_TERMS].tolist()
+            zoom = float(np.exp(step[FOCAL]))
+            k1, k2, x, y = map(float, step[K1:LENS_TERMS])
             old = lens.distortion or (0.0,) * 4
             distortion = (old[0] + k1, old[1] + k2, *old[2:]) if k1 or k2 else lens.distortion
             lens = replace(
@@ -78,6 +80,7 @@ def image_of(optics: Optics, axes: Floats, towards: Floats, nearness: Floats, tw
     by_pose = np.concatenate([cross(by_point, towards[:, None]), by_point * -nearness[:, None, None]], axis=2)
 
     offsets = bent * focal
+    twist = twist * (np.abs(twist[..., :3]).max(axis=-1, keepdims=True) < FASTEST_TURN)
     speed = np.einsum("nij,j->ni" if twist.ndim == 1 else "nij,nj->ni", by_pose, twist)
     lateness = offsets / (lens.width, lens.height)
     by_optics = np.zeros((count, 2, OPTICS_TERMS))
@@ -117,4 +120,4 @@ def _bent(lens: Lens, rays: Floats, squared: Floats, gain: Floats) -> Floats:
     if lens.model == "fisheye" or not any(lens.distortion[2:4]):
         return rays * gain[:, None]
     tangential = np.array([lens.distortion[3], lens.distortion[2]])
-    return rays * (gain + 2 * rays @ tangential)[:, None] + squared[:, None] * tangential
+    return np.asarray(rays * (gain + 2 * rays @ tangential)[:, None] + squared[:, None] * tangential)

@@ -45,7 +45,7 @@ class Mapper:
     def add(self, keyframe: Keyframe, t_ns: int, steps: int = 2, doubt: Floats | None = None) -> None:
         window, scene, keyframes = self.window, self.window.scene, self.window.keyframes
         # Standing still must not push out the keyframes that give depth.
-        if len(keyframes) >= FEWEST_TO_THIN and self._is_redundant(*keyframes[-2:], keyframe):
+        if len(keyframes) >= FEWEST_TO_THIN and self._is_redundant(keyframes[-2], keyframes[-1], keyframe):
             window.discard(len(keyframes) - 1)
         if len(keyframes) > KEYFRAMES:
             window.retire_oldest()

@@ -69,7 +69,7 @@ class Steadier:
         if not self.hidden.any():
             return view
         angle = float(np.linalg.norm(self.hidden[:3]))
-        size = angle + float(np.linalg.norm(self.hidden[3:]) / max(np.linalg.norm(view.centre), 0.1))
+        size = angle + math.hypot(*self.hidden[3:]) / max(math.hypot(*view.centre), 0.1)
         share = max(1 - math.exp(-seconds / BLEND_SECONDS), SLOWEST_BLEND * seconds / size)
         self.hidden = self.hidden * (1 - min(share, FASTEST_BLEND * seconds / max(angle, 1e-9), 1))
         return self._shown(view)
@@ -83,7 +83,7 @@ class Steadier:
 def _motion(seconds: float) -> tuple[Floats, Floats]:
     """How pose and twist carry over, and the covariance of what acceleration adds."""
     spread = [[seconds**3 / 3, seconds**2 / 2], [seconds**2 / 2, seconds]]
-    return np.eye(12) + seconds * np.eye(12, k=6), np.kron(spread, np.diag(AGITATION))
+    return np.eye(12) + seconds * np.eye(12, k=6), np.kron(spread, np.diag(AGITATION)).astype(np.float64)
 
 
 def _turned(view: View, vector: Floats) -> View:

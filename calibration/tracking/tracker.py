@@ -23,7 +23,10 @@ from nreal_observer.calibration.units import SECOND
 
 __all__ = ["Located", "Location", "NotLocated", "Tracker"]
 
-SOLVING = "No lens is known for this camera, so it is solved from the pictures. Walk a few steps round the anchor."
+SOLVING = (
+    "No lens is known for this camera, so a typical lens is assumed while it is solved from the pictures. "
+    "Walk a few steps round the anchor."
+)
 
 
 class Tracker:
@@ -44,6 +47,7 @@ class Tracker:
         self._raw = raw
         self._single = SingleFrame([Detector(layout) for layout in possible_prints(anchor)], note)
         self._lens: Lens | None = None
+        self._learning: LensLearning
         self._fader = Fader()
         self._sightings: Counter[int] = Counter()
         self._last_ns: int | None = None

@@ -29,7 +29,7 @@ def turn(vector: Floats) -> Floats:
 def rotation_vector(matrix: Floats) -> Floats:
     sines = (matrix - matrix.T)[_AFTER, _NEXT] / 2
     if sines @ sines < 1e-8 and matrix.trace() > 0:  # OpenCV rounds so small a turn to nothing
-        return sines
+        return np.asarray(sines)
     return np.asarray(cv2.Rodrigues(matrix)[0], dtype=np.float64).ravel()
 
 

@@ -8,6 +8,8 @@ import pytest
 
 from nreal_observer.calibration.board_files import read_anchor
 from nreal_observer.calibration.lens_files import read_lens
+from nreal_observer.calibration.tracking import follower, odometry
+from nreal_observer.calibration.tracking.solve import possible_poses
 from support import trials
 from support.room import frames_in
 from support.trials import Run, errors_px, misses, true_lens
@@ -38,9 +40,28 @@ def test_walking_away_from_the_anchor_and_back(filmed):
     assert run.notes == []
 
 
-def test_one_marker_at_three_metres_in_a_bare_room_keeps_its_tilt(filmed):
+@pytest.fixture(scope="module")
+def bare(filmed):
     shoot = replace(trials.lone_marker(contrast=0), seconds=2.2)
-    run = Run()(filmed(shoot), true_lens(shoot), trials.ONE_MARKER)
+    return shoot, list(filmed(shoot))
+
+
+def test_a_wrong_first_tilt_is_put_right_without_a_jump_and_hindsight_never_shows_it(bare, monkeypatch):
+    shoot, frames = bare
+    monkeypatch.setattr(odometry, "likeliest", lambda marker, lens, noise: possible_poses([marker], lens)[-1][1])
+    monkeypatch.setattr(follower, "WEIGHING_NS", 0)
+    run = Run()(frames[:30], true_lens(shoot), trials.ONE_MARKER)
+    live, later = (trials.turn_errors(replace(shoot, seconds=1), path) for path in (run.live, run.hindsight))
+    assert np.degrees(live[0].magnitude()) > 20
+    assert live[-1].magnitude() < live[0].magnitude() - np.radians(15)
+    assert np.degrees((live[1:] * live[:-1].inv()).magnitude().max()) < 5
+    assert len(later) == 30
+    assert np.degrees(later.magnitude().max()) < 2
+
+
+def test_one_marker_at_three_metres_in_a_bare_room_keeps_its_tilt(bare):
+    shoot, frames = bare
+    run = Run()(frames, true_lens(shoot), trials.ONE_MARKER)
     for locations in (run.live, run.hindsight):
         turns = trials.turn_errors(shoot, locations)
         assert len(turns) >= 60
