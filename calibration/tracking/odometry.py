@@ -160,6 +160,10 @@ class Odometry:
         if agreeing <= self.jury.ever_agreed:
             fit = self._with_zoom(fit, None, t_ns)
         self._loosen_if_rough(fit)
+        if len(agreeing) > 1 and not scene.markers.has_loose and not self.zoom.optics:
+            # A curled sheet misses everywhere, and no part of it is more right than another.
+            believed = replace(believed, noise=np.hypot(believed.noise, 2 * fit.error_px))
+            fit = fit_frame(scene, believed[scene.markers.rows(believed.ids) >= 0], fit.view, still) or fit
         self.jury.forget()
         self.jury.admit(agreeing, t_ns)
         self.is_settling = True
