@@ -9,7 +9,7 @@ from multiprocessing.connection import wait
 from nreal_observer.bridge import orders
 from nreal_observer.bridge.processes import STOP, Child
 from nreal_observer.bridge.recovery import RELAY, STUDIO, Recovery
-from nreal_observer.bridge.reports import Failed, Finished, Notice, RelayReady, Report
+from nreal_observer.bridge.reports import Failed, Finished, Notice, RelayReady, RelayStatus, Report, StudioStatus
 from nreal_observer.bridge.scene_watcher import SceneWatcher
 from nreal_observer.bridge.settings import Settings
 from nreal_observer.calibration.errors import UserError
@@ -32,7 +32,7 @@ class Service:
         self._on_report = on_report
         self._watcher = watcher
         self._children: dict[str, Child] = {}
-        self._silent_s: dict[str, float] = {}
+        self._silent_s: dict[str, float] = {}  # from its first status, as it may first have to download a model
         self._watched_at = time.monotonic()
         self._stopping = False
         self._failure: str | None = None
@@ -80,7 +80,8 @@ class Service:
             child = Child(name, module, recovery.settings, recovery.generation)
         else:
             child = Child(name, module, recovery.studio_settings(), self._phone_ports, recovery.studio)
-        self._children[name], self._silent_s[name] = child, 0.0
+        self._children[name] = child
+        self._silent_s.pop(name, None)
         for order in recovery.standing_orders(name):
             child.order(order)
 
@@ -91,10 +92,10 @@ class Service:
         if self._watcher and (scene := self._watcher.poll()):
             self.order(orders.SetScene(scene))
             self._on_report(Notice("The scene has changed, and is applied.", is_warning=False))
-        for name, child in list(self._children.items()):
+        for name in self._children.keys() & self._silent_s.keys():
             self._silent_s[name] += WATCH_EVERY_S  # counted, so that a laptop's sleep is not taken for a hang
             if self._silent_s[name] > HUNG_AFTER_S:
-                self._collect(child)
+                self._collect(self._children[name])
 
     def _read_reports(self) -> None:
         ready = wait([child.pipe for child in self._children.values()], timeout=0.1)
@@ -104,7 +105,8 @@ class Service:
             except (EOFError, OSError):
                 self._collect(child)
             else:
-                self._silent_s[child.name] = 0.0
+                if isinstance(report, RelayStatus | StudioStatus):
+                    self._silent_s[child.name] = 0.0
                 self._handle(report)
 
     def _handle(self, report: Report) -> None:

@@ -1,6 +1,6 @@
 """Prints each speed and memory figure beside its baseline from the same run. It needs a quiet machine.
 
-usage: .venv/bin/python scripts/bench.py [throughput] [live] [relay] [start] [memory] [--seconds 60]
+usage: .venv/bin/python scripts/bench.py [throughput] [live] [relay] [start] [memory] [--seconds 60] [--keep DIR]
 """
 
 import argparse
@@ -17,11 +17,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help="by default, all")
     parser.add_argument("--seconds", type=float, default=60, help="the length of each live run")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the generated footage here, for the next run")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {', '.join(unknown)}")
     with tempfile.TemporaryDirectory(prefix="nreal-observer-") as temporary:
-        stagehand = Stagehand(Path(temporary))
+        stagehand = Stagehand(Path(temporary), arguments.keep)
         parts = {
             "throughput": throughput.rows(stagehand),
             "live": live.rows(stagehand, arguments.seconds),

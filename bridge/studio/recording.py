@@ -61,6 +61,10 @@ class Recording:
         seconds = self._recorder.seconds if self._recorder else 0.0
         return RecordingStatus(self._path, seconds, self.until_ns is not None, self._disk.minutes_left)
 
+    @property
+    def is_open(self) -> bool:
+        return self._recorder is not None
+
     def covers(self, t_ns: int) -> bool:
         return self.from_ns <= t_ns and (self.until_ns is None or t_ns < self.until_ns)
 

@@ -78,6 +78,14 @@ class Station:
             self._warn(f"The camera {self.source.name} was lost ({lost_because}). Trying again.")
         self._was_lost = lost_because is not None
 
+    def settled_ns(self, now_ns: int, lateness_ns: int | None = None) -> int:
+        """No picture from before this time is still to come, if none is later than given or than the source can be."""
+        if self.has_ended:
+            return now_ns
+        if self.source.is_live:
+            return max(self.reached_ns or 0, now_ns - (lateness_ns or self.source.max_lateness_ns))
+        return self.reached_ns or 0
+
     def forget_before(self, t_ns: int) -> None:
         if t_ns - self._forgotten_ns > FORGET_EVERY_NS:
             self._forgotten_ns = t_ns

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from nreal_observer.bridge import orders
 from nreal_observer.bridge.processes import Parent
-from nreal_observer.bridge.reports import STATUS_EVERY_S, Notice, RecordingFailed, StudioReady, StudioStatus
+from nreal_observer.bridge.reports import STATUS_EVERY_S, Notice, Recorded, RecordingFailed, StudioReady, StudioStatus
 from nreal_observer.bridge.studio.director import Director
 from nreal_observer.bridge.studio.recording import Inputs, Recording
 from nreal_observer.bridge.studio.schedule import Schedule
@@ -18,6 +18,7 @@ IDLE_NS, TURN_NS = 20 * MILLISECOND, 2 * MILLISECOND  # the wait for one camera,
 # How long the end of a recording waits for a camera that has gone quiet, whose last pictures may yet come.
 END_PATIENCE_NS, EXIT_PATIENCE_NS = 10 * SECOND, 5 * SECOND
 MAX_EXIT_NS = 15 * SECOND
+USUAL_LATENESS_NS = 5 * SECOND
 
 Value = TypeVar("Value")
 
@@ -56,6 +57,14 @@ class Studio:
             while self._parent.stopping and self._recording and time.perf_counter_ns() < deadline_ns:
                 self._keep_house()
                 self._step(EXIT_PATIENCE_NS)
+        except UserError:
+            raise
+        except Exception:
+            # Closed with no status, so that the last one still shows a recording for the next studio to go on with.
+            if recording := self._recording:
+                self._recording = None
+                self._parent.report(recording.finish())
+            raise
         finally:
             self._finish_recording()
 
@@ -112,13 +121,17 @@ class Studio:
     def _pass_time(self) -> None:
         """Does what is due whether or not pictures come."""
         now_ns = time.perf_counter_ns()
-        settled = {station.number: _settled_ns(station, now_ns) for station in self._stations}
+        recording, leader = self._recording, self._director.leader
         for station in self._stations:
-            station.forget_before(settled[station.number])
-        leader = self._director.leader
-        self._feed.settle_before(settled[leader.number])
-        if leader.source.is_live and settled[leader.number] != leader.reached_ns:
-            self._record(Recording.hold_until, settled[leader.number])
+            # Pictures from a gap come late only for a recording, and only from a camera that has given some.
+            is_awaited = recording is not None and station.reached_ns is not None
+            station.forget_before(station.settled_ns(now_ns, None if is_awaited else USUAL_LATENESS_NS))
+        settled_ns = leader.settled_ns(now_ns, USUAL_LATENESS_NS)
+        self._feed.settle_before(
+            min(settled_ns, recording.from_ns) if recording and not recording.is_open else settled_ns
+        )
+        if (settled_ns := leader.settled_ns(now_ns)) != leader.reached_ns and leader.source.is_live:
+            self._record(Recording.hold_until, settled_ns)
         if self._settings.phones and not self._settings.record:
             self._schedule.begins_at(now_ns)  # with nothing to record, --duration does not wait for a phone
 
@@ -188,6 +201,9 @@ class Studio:
                 return self._director.previewer.want(name)
             case orders.StartRecording():
                 self._start_recording(order, time.perf_counter_ns() if self._is_live else 0)
+            case orders.StopRecording() if self._first_order and not self._recording:  # while it was restarting
+                self._parent.report(Recorded(self._first_order.path))
+                self._first_order = None
             case orders.StopRecording():
                 self._stop_recording()
             case orders.SetProgramme(camera, inset):
@@ -219,12 +235,3 @@ class Studio:
             began_ns=self._schedule.began_ns,
         )
         self._parent.report(self._director.describe(status))
-
-
-def _settled_ns(station: Station, now_ns: int) -> int:
-    """No picture of this camera's from before this time is still to come."""
-    if station.has_ended:
-        return now_ns
-    if station.source.is_live:
-        return max(station.reached_ns or 0, now_ns - station.source.max_lateness_ns)
-    return station.reached_ns or 0

@@ -5,11 +5,11 @@ import math
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache
 from pathlib import Path
 
 import av
 import cv2
+import msgspec
 import numpy as np
 
 from nreal_observer.bridge.demo import textures
@@ -18,6 +18,7 @@ from nreal_observer.bridge.render import primitives
 from nreal_observer.bridge.render.gltf.writer import write_gltf
 from nreal_observer.bridge.render.model import Item, Material
 from nreal_observer.bridge.render.renderer import Renderer, Setting
+from nreal_observer.bridge.storage import write_whole
 from nreal_observer.calibration.lens import Lens
 from nreal_observer.calibration.pose import Pose, from_degrees, looking_at
 
@@ -65,9 +66,16 @@ class Loop:
 @dataclass(frozen=True)
 class Stagehand:
     folder: Path
+    store: Path | None = None  # for footage, which takes long to make
 
     def loop(self, height: int) -> Loop:
-        return _film(self.folder, height)
+        lens, lens_file = Lens.typical(height * 16 // 9, height), self.folder / f"lens-{height}.json"
+        facts = {"image_width": lens.width, "image_height": height, "camera_matrix": lens.matrix.tolist()}
+        lens_file.write_text(json.dumps(facts), encoding="utf-8")
+        kept = (self.store or self.folder) / f"footage-{height}.msgpack"
+        if not kept.exists():
+            write_whole(kept, msgspec.msgpack.encode(_film(lens)))
+        return Loop(lens, lens_file, msgspec.msgpack.decode(kept.read_bytes(), type=list[tuple[bool, bytes]]))
 
     def scene(self, shadow: bool) -> Path:
         write_gltf(self.folder / "globe.gltf", (GLOBE,))
@@ -77,12 +85,8 @@ class Stagehand:
         return path
 
 
-@cache
-def _film(folder: Path, height: int) -> Loop:
-    lens = Lens.typical(height * 16 // 9, height)
-    lens_file = folder / f"lens-{height}.json"
-    facts = {"image_width": lens.width, "image_height": height, "camera_matrix": lens.matrix.tolist()}
-    lens_file.write_text(json.dumps(facts), encoding="utf-8")
+def _film(lens: Lens) -> list[tuple[bool, bytes]]:
+    height = lens.height
     encoder = av.CodecContext.create("libx264", "w")
     encoder.width, encoder.height, encoder.pix_fmt, encoder.time_base = lens.width, height, "yuv420p", Fraction(1, RATE)
     encoder.bit_rate = round(BITS_PER_PIXEL_SECOND * lens.width * height)
@@ -97,4 +101,4 @@ def _film(folder: Path, height: int) -> Loop:
             frame = av.VideoFrame.from_ndarray(noisy, format="rgb24")
             frame.pts = index
             packets += [(packet.is_keyframe, bytes(packet)) for packet in encoder.encode(frame)]
-    return Loop(lens, lens_file, packets)
+    return packets

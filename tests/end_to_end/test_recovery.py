@@ -76,6 +76,25 @@ def capture_times_so_far(folder):
     return max(capture_times(folder / "out-2.take"))
 
 
+def test_a_fault_in_the_studios_own_code_also_goes_on_in_a_new_file(start, write, still, tmp_path):
+    fault = """
+import os
+from nreal_observer.bridge.studio.governor import Governor
+def hear(*_):
+    if os.path.exists("break"):
+        os.remove("break")
+        raise ZeroDivisionError
+Governor.hear = hear
+"""
+    write("sitecustomize.py", fault)
+    service = start("serve", *still, "--record", "out.mp4", env={"PYTHONPATH": str(tmp_path)})
+    record_more(service, 0.2)
+    write("break", "")
+    record_more(service, 0.2, "out-2.mp4")
+    frames = int(service.expect(r"Recorded out.mp4: (\d+)")[1])
+    assert frames == len(frames_of(tmp_path / "out.mp4")) > 5
+
+
 def test_a_studio_that_keeps_crashing_ends_the_service(start):
     service, killed = start("serve", "--camera", "none"), set()
     port = service.sharing_port

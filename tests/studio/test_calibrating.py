@@ -3,11 +3,18 @@
 import pytest
 
 from nreal_observer.bridge import feed
+from nreal_observer.bridge.nudges import Nudge
+from nreal_observer.bridge.orders import SetAlignment, SetNudges
+from nreal_observer.bridge.reports import CameraStatus, MeasuredAlignment, StudioStatus
+from nreal_observer.bridge.settings import Settings
 from nreal_observer.bridge.studio.calibrating import DelayCalibration, LensCalibration
 from nreal_observer.bridge.studio.camera_profile import CameraProfile
 from nreal_observer.bridge.studio.stage import Stage
+from nreal_observer.bridge.web.control import Control
+from nreal_observer.bridge.web.library import Library
 from nreal_observer.calibration.history import Sample
 from nreal_observer.calibration.lens import Lens, LensReading
+from nreal_observer.calibration.pose import Pose
 from nreal_observer.calibration.tracking.tracker import NotLocated
 from nreal_observer.devices.cameras.camera import Picture
 from support.footage import small_camera
@@ -104,3 +111,14 @@ def test_a_damaged_file_of_delays_is_named_and_kept(new_run, tmp_path):
     profile.set_delay(10**8, 1.0)
     assert "delays.json cannot be used" in said[0]
     assert (tmp_path / "delays.json").read_text() == "{ precious"
+
+
+def test_a_measured_alignment_is_used_unasked_only_by_a_headset_that_had_none(tmp_path):
+    settings = Settings("0", nudges={"glasses": Nudge(x=1)})
+    control, sent, pose = Control(settings, Library(tmp_path), tmp_path / "nudges.json"), [], Pose((1, 2, 3))
+    control.order = sent.append
+    for error_cm, expected in ((3.0, []), (None, [SetNudges({}), SetAlignment(4, pose)])):
+        camera = CameraStatus(alignment=MeasuredAlignment("glasses", 4, pose, error_cm))
+        for _ in range(2):
+            control.take(StudioStatus((camera,)))
+        assert sent == expected
