@@ -54,7 +54,7 @@ def main() -> None:
             cpu, miss = time.process_time() - start, abs(fit.lens.fx / camera.matrix[0, 0] - 1)
             results.append((miss, miss / fit.focal_uncertainty, made.misplacement_px(camera, fit.lens), cpu))
             models.add(fit.lens.model)
-        focal, deviations, misplaced, cpu = np.max(results or [[np.nan] * 4], axis=0)
+        focal, deviations, misplaced, cpu = np.max(results or [(np.nan, np.nan, np.nan, np.nan)], axis=0)
         print(
             f"{name:32} {focal:7.2%} {deviations:11.1f} {misplaced:7.1f} px {cpu:5.1f} s  {', '.join(sorted(models))}"
         )

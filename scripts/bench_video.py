@@ -9,6 +9,7 @@ import tempfile
 import time
 import tracemalloc
 from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from fractions import Fraction
 from itertools import islice
@@ -32,18 +33,18 @@ SIZE, RATE, FRAMES = (1920, 1080), Fraction(30), 30
 
 
 @contextmanager
-def timed(name, frames=FRAMES):
+def timed(name: str, frames: int = FRAMES) -> Iterator[None]:
     start = time.process_time()
     yield
     print(f"{name:<36}{(time.process_time() - start) / frames * 1000:7.1f} ms")
 
 
-def quality(name, size, decoded, pictures):
+def quality(name: str, size: int, decoded: Iterable[np.ndarray], pictures: list[Picture]) -> None:
     psnr = np.mean([cv2.PSNR(rgb, picture.rgb) for rgb, picture in zip(decoded, pictures, strict=True)])
     print(f"{name:<36}{size * 8e-6 * RATE / FRAMES:7.1f} Mbit/s, {psnr:.1f} dB in RGB")
 
 
-def write(folder, pictures):
+def write(folder: Path, pictures: list[Picture]) -> None:
     with timed("RGB to YUV"):
         for picture in pictures:
             to_yuv(picture.rgb, SIZE)
@@ -75,7 +76,7 @@ def write(folder, pictures):
                 layers.write(picture.rgb, content, None)
 
 
-def read(folder):
+def read(folder: Path) -> None:
     hevc = ["-c:v", "libx265", "-preset", "ultrafast", "-x265-params", "log-level=none", "-pix_fmt", "yuv420p10le"]
     hlg = ["-color_trc", "arib-std-b67", "-color_primaries", "bt2020", "-colorspace", "bt2020nc"]
     subprocess.run(["ffmpeg", "-v", "error", "-i", folder / "best.mp4", *hevc, *hlg, folder / "hlg.mp4"], check=True)
@@ -86,7 +87,7 @@ def read(folder):
             deque(container.decode(video=0), maxlen=0)
 
 
-def finish_an_hour(folder):
+def finish_an_hour(folder: Path) -> None:
     """Small pictures, as finishing depends on the number of frames and not on their size."""
     noise = np.random.default_rng(1).integers(0, 256, (2, 48, 64, 3), np.uint8)
     writer = Mp4Writer(folder / "hour.mp4", RATE, Picture(noise[0], 0), has_sound=True)
@@ -103,7 +104,7 @@ def finish_an_hour(folder):
     print(f"finishing an hour ({megabytes:.0f} MB): {seconds:.2f} s by the clock; {kind} is first, {size / 1e6:.1f} MB")
 
 
-def sync_an_hour():
+def sync_an_hour() -> None:
     random, rate = np.random.default_rng(1), 16_000
     loudness = (random.random(3700 * 8) ** 4).astype(np.float32)
     sound = (random.standard_normal((len(loudness), rate // 8), np.float32) * 3000 * loudness[:, None]).astype(np.int16)
@@ -116,10 +117,10 @@ def sync_an_hour():
     )
 
 
-def main(clip):
+def main(clip: Path) -> None:
     cv2.setNumThreads(1)
     with closing(VideoFile(clip)) as file, tempfile.TemporaryDirectory() as folder:
-        frames = (cv2.resize(picture.rgb, SIZE) for picture in islice(file.pictures(), FRAMES))
+        frames = (np.asarray(cv2.resize(picture.rgb, SIZE), np.uint8) for picture in islice(file.pictures(), FRAMES))
         write(Path(folder), [Picture(rgb, number * 10**9 // 30) for number, rgb in enumerate(frames)])
         read(Path(folder))
         finish_an_hour(Path(folder))

@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from benchmarks.memory import megabytes
-from benchmarks.relay import COMMAND, LOOPBACK, Program, serving
+from benchmarks.programs import COMMAND, LOOPBACK, Program, serving
 from benchmarks.stage import Stagehand
 from benchmarks.visitors import call, glasses, phone, status_when, visiting, watcher
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from benchmarks.relay import COMMAND, Program, cpu_seconds, serving
+from benchmarks.programs import COMMAND, Program, cpu_seconds, serving
 from benchmarks.stage import RATE, Row, Stagehand
 from benchmarks.visitors import call, glasses, phone, status_when, visiting, watcher
 

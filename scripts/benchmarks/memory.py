@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil  # type: ignore[import-untyped, unused-ignore]
 
 from benchmarks.live import shoot, take_of
-from benchmarks.relay import COMMAND, Program
+from benchmarks.programs import COMMAND, Program
 from benchmarks.stage import Row, Stagehand
 from benchmarks.visitors import call
 

@@ -1,30 +1,25 @@
 """The relay's speed, with the real service on loopback.
 
-    .venv/bin/python scripts/benchmarks/relay.py
-
 The delay of one frame is wall time, and needs a quiet machine. The rest is CPU time.
 """
 
 import math
-import os
 import random
-import re
 import socket
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import av
 import msgspec
-import psutil  # type: ignore[import-untyped, unused-ignore]
 import zmq
 
+from benchmarks.programs import COMMAND, LOOPBACK, PATIENCE_S, Program, cpu_seconds, serving
 from nreal_observer.bridge.demo import footage
 from nreal_observer.calibration.pose import Pose, from_degrees
 from nreal_observer.devices.sharing.client import SharingClient
@@ -34,11 +29,8 @@ from nreal_observer.devices.shim import batches, frames
 from nreal_observer.devices.shim.client import encode_sighting
 from nreal_observer.devices.shim.frames import Hello, ShimKind
 
-COMMAND = [sys.executable, "-c", "from nreal_observer.bridge.cli.main import main; main()"]
-LOOPBACK = "127.0.0.1"
 HEADSETS, OBJECTS, RATE_HZ, SECONDS = 4, 50, 60, 5
 PROBES = 300
-PATIENCE_S = 120
 
 ECHO = """
 import asyncio
@@ -54,41 +46,6 @@ async def main():
 
 asyncio.run(main())
 """
-
-
-class Program:
-    def __init__(self, command: list[str], folder: Path) -> None:
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as log:
-            self._log = Path(log.name)
-            environment = os.environ | {"NREAL_OBSERVER_HOME": str(folder), "PYTHONIOENCODING": "utf-8"}
-            self.process = psutil.Popen(command, cwd=folder, env=environment, stdout=log, stderr=subprocess.STDOUT)
-
-    def printed(self, pattern: str) -> str:
-        deadline = time.monotonic() + PATIENCE_S
-        while not (found := re.search(pattern, output := self._log.read_text("utf-8", "replace"))):
-            if self.process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"{pattern!r} was never printed:\n{output}")
-            time.sleep(0.05)
-        return found[found.lastindex or 0]
-
-    def family(self) -> list[psutil.Process]:
-        return [self.process, *self.process.children(recursive=True)]
-
-    def close(self) -> None:
-        family = self.family() if self.process.poll() is None else []
-        for process in family:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-        psutil.wait_procs(family, timeout=2)
-
-
-@contextmanager
-def serving(folder: Path, *arguments: str) -> Iterator[tuple[Program, int]]:
-    """The service and its Sharing port."""
-    ports = [word for name in ("sharing", "discovery", "bus", "web", "local") for word in (f"--{name}-port", "0")]
-    with closing(Program([*COMMAND, "serve", "--bind", LOOPBACK, *ports, *arguments], folder)) as service:
-        service.printed("Ready")
-        yield service, int(service.printed(r"Sharing is on [\d.]+:(\d+)"))
 
 
 def looped_footage(folder: Path, seconds: int) -> Path:
@@ -193,10 +150,6 @@ class Load:
     service_cores: float
 
 
-def cpu_seconds(processes: list[psutil.Process]) -> float:
-    return float(sum(sum(process.cpu_times()[:2]) for process in processes))
-
-
 def load_of(folder: Path, objects: int, seconds: float = SECONDS) -> Load:
     with ExitStack() as stack:
         service, port = stack.enter_context(serving(folder, "--camera", "none"))
@@ -263,12 +216,3 @@ def rows() -> Iterator[tuple[str, str, str, bool]]:
             f"the relay's {usual.relay_cores:.2f} of a core",
             tenfold.published == tenfold.sent and tenfold.relay_cores <= 10 * usual.relay_cores,
         )
-
-
-def main() -> None:
-    for work, figure, baseline, is_met in rows():
-        print(f"{work}: {figure}, against {baseline}. {'Met' if is_met else 'MISSED'}.", flush=True)
-
-
-if __name__ == "__main__":
-    main()

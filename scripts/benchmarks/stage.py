@@ -96,7 +96,7 @@ def _film(lens: Lens) -> list[tuple[bool, bytes]]:
         for index in range(LOOP_FRAMES):
             rgb = np.zeros((height, lens.width, 3), np.uint8)
             renderer.render(room, lens, camera_at(index), Setting()).blend_onto(rgb)
-            cv2.randn(noise, (0,) * 3, (NOISE_LEVELS,) * 3)
+            cv2.randn(noise, np.zeros(3), np.full(3, NOISE_LEVELS))
             noisy = np.asarray(cv2.add(cv2.GaussianBlur(rgb, (0, 0), 0.7), noise, dtype=cv2.CV_8U), np.uint8)
             frame = av.VideoFrame.from_ndarray(noisy, format="rgb24")
             frame.pts = index

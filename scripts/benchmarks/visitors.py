@@ -13,7 +13,7 @@ from uuid import uuid4
 
 import aiohttp
 
-from benchmarks.relay import LOOPBACK, Program
+from benchmarks.programs import LOOPBACK, Program
 from benchmarks.stage import LOOP_FRAMES, RATE, Loop, globe_at
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.pose import Pose
