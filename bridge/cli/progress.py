@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -13,6 +14,21 @@ from rich.progress import Progress
 Show = Callable[[str, float], None]
 
 DASHBOARD_NICENESS = 10
+
+
+@contextmanager
+def interrupted_by_signals() -> Iterator[None]:
+    """`kill`, or a terminal that is closed, ends the job as Ctrl-C does, so that it clears its drafts away."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [number for number in numbers if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager

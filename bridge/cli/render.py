@@ -8,7 +8,7 @@ from rich.console import Console
 
 from nreal_observer.bridge.cli import render_values as values
 from nreal_observer.bridge.cli.options import CORNERS, FILE, force_option
-from nreal_observer.bridge.cli.progress import progress_bar, progress_lines
+from nreal_observer.bridge.cli.progress import interrupted_by_signals, progress_bar, progress_lines
 from nreal_observer.bridge.edit.options import RenderOptions
 from nreal_observer.bridge.outputs.files import cannot_write, check_output
 from nreal_observer.bridge.reports import SaidOnce
@@ -75,7 +75,7 @@ def render(take: Path, force: bool, no_logo: bool, for_dashboard: bool, **given:
         if said.is_new(text):
             console.print(f"Warning: {text}", style="yellow")
 
-    with progress_lines() if for_dashboard else progress_bar(console) as progress:
+    with interrupted_by_signals(), progress_lines() if for_dashboard else progress_bar(console) as progress:
         opened = Take(folder)
         if opened.damaged_records:
             warn(f"The take's log is damaged in {opened.damaged_records} places, which are passed over.")

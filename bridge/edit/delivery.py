@@ -13,7 +13,7 @@ from nreal_observer.bridge.edit.angle import Shot
 from nreal_observer.bridge.edit.canvas import Canvas
 from nreal_observer.bridge.edit.options import RenderOptions
 from nreal_observer.bridge.outputs.files import cannot_write
-from nreal_observer.bridge.outputs.layers import LayerWriter
+from nreal_observer.bridge.outputs.layers import LayerWriter, move_layers
 from nreal_observer.bridge.outputs.motion_gltf import MotionExport
 from nreal_observer.bridge.outputs.recorder import Recorder
 from nreal_observer.bridge.render.layer import Rectangle
@@ -64,9 +64,7 @@ class Delivery:
             if isinstance(shot.location, Located):
                 self._motion.add_camera(t_s, shot.location.anchor_from_camera, shot.location.lens)
             for placement in stage.placements_at(shot.scene_ns):
-                self._motion.add_object(
-                    t_s, placement.id, placement.key, placement.pose, placement.scale
-                )
+                self._motion.add_object(t_s, placement.id, placement.key, placement.pose, placement.scale)
         self._frames += 1
 
     def finish(self) -> None:
@@ -103,13 +101,12 @@ def _recording(draft: Path, path: Path, rate: Fraction, has_sound: bool) -> Iter
 def _drafted(path: Path) -> Iterator[Path]:
     """A file or a folder to write in. An earlier one of that name is lost only once this one is complete."""
     path = path.resolve()
-    draft = path.with_name(f".{path.stem[:100]}.{os.getpid()}{path.suffix}")
+    name = f".{path.stem[:40]}.{os.getpid()}{path.suffix[:10]}"
+    draft = (path if path.is_dir() else path.parent) / name  # a folder that is there may be a disk of its own
     try:
         yield draft
         if draft.is_dir() and path.is_dir():
-            for made in draft.iterdir():
-                _remove(path / made.name)
-                made.replace(path / made.name)
+            move_layers(draft, path)
         else:
             draft.replace(path)
     except OSError as error:

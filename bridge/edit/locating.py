@@ -1,9 +1,8 @@
-"""Locates every picture of a reel with hindsight. Where that fails, what the live tracker knew stands in."""
+"""Locates every picture of a reel with hindsight."""
 
-import math
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import cv2
@@ -17,9 +16,9 @@ from nreal_observer.calibration.lens import LensReading
 from nreal_observer.calibration.tracking.hindsight import locate_with_hindsight
 from nreal_observer.calibration.tracking.solve import Located
 from nreal_observer.calibration.tracking.tracker import Location, NotLocated
-from nreal_observer.calibration.units import MILLISECOND, SECOND
+from nreal_observer.calibration.units import MILLISECOND
 
-SAME_PICTURE_NS, STILL_FOR_NS = MILLISECOND, SECOND
+SAME_PICTURE_NS = MILLISECOND
 GLIMPSES, GLIMPSE_SIDE = 32, 640
 NO_PICTURE = NotLocated("there is no picture")
 
@@ -27,16 +26,26 @@ NO_PICTURE = NotLocated("there is no picture")
 @dataclass
 class CameraPath:
     times_ns: list[int] = field(default_factory=list)
-    locations: list[Location] = field(default_factory=list)
+    parts: list[Sequence[Location]] = field(default_factory=list)  # left packed, as a take may be hours long
+    mended: dict[int, Located] = field(default_factory=dict)  # by index
     glimpses: dict[int, Image] = field(default_factory=dict)  # small pictures from all through it, by time
 
     def at(self, t_ns: int) -> Location:
         """Of the picture that is showing then."""
         at = max(bisect_right(self.times_ns, t_ns + SAME_PICTURE_NS) - 1, 0)
-        return self.locations[at] if self.locations else NO_PICTURE
+        return self.location(at)
+
+    def location(self, index: int) -> Location:
+        if index in self.mended:
+            return self.mended[index]
+        for part in self.parts:
+            if 0 <= index < len(part):
+                return part[index]
+            index -= len(part)
+        return NO_PICTURE
 
     def located(self) -> Iterator[tuple[int, Located]]:
-        pairs = zip(self.times_ns, self.locations, strict=True)
+        pairs = ((t_ns, self.location(index)) for index, t_ns in enumerate(self.times_ns))
         return ((t_ns, location) for t_ns, location in pairs if isinstance(location, Located))
 
 
@@ -64,10 +73,21 @@ def locate_reel(
                 on_picture(picture.t_ns)
                 yield picture.t_ns, picture.rgb
 
-        path.locations += locate_with_hindsight(frames, anchor, given or kept, warn, lens_must_fit=given is not None)
+        path.parts.append(locate_with_hindsight(frames, anchor, given or kept, warn, lens_must_fit=given is not None))
         path.times_ns += times_ns
-    _fill_from_live(path, reel, lenses)
+    _appear_at_once(path)
     return path
+
+
+def _appear_at_once(path: CameraPath) -> None:
+    """As it does live, content fades in only when it comes back."""
+    first = next((at for at in range(len(path.times_ns)) if isinstance(path.location(at), Located)), 0)
+    before = 0.0
+    for at in range(first, len(path.times_ns)):
+        found = path.location(at)
+        if not isinstance(found, Located) or not before < found.opacity < 1:
+            return
+        path.mended[at], before = replace(found, opacity=1.0), found.opacity
 
 
 def _views(lenses: list[LensUsed], from_ns: int, until_ns: int) -> Iterator[tuple[int, int, LensReading | None]]:
@@ -79,25 +99,6 @@ def _views(lenses: list[LensUsed], from_ns: int, until_ns: int) -> Iterator[tupl
         if max(start_ns, from_ns) < min(next_ns, until_ns + 1):
             reading = LensReading.of(known[-1].lens, "the take's lens") if known else None
             yield max(start_ns, from_ns), min(next_ns - 1, until_ns), reading
-
-
-def _fill_from_live(path: CameraPath, reel: Reel, lenses: list[LensUsed]) -> None:
-    """The live tracker may have seen the anchor before the take began, as for a tripod whose anchor was taken away."""
-    if not lenses or all(isinstance(one, Located) and one.basis != "fading" for one in path.locations):
-        return
-    for live in reel.tracked():
-        pose = live.anchor_from_camera
-        if pose is None or live.note == "fading" or not math.isfinite(sum(pose.position) + sum(pose.rotation)):
-            continue
-        lens = lenses[max(bisect_right(lenses, live.t_ns, key=lambda used: used.t_ns) - 1, 0)].lens
-        is_still = live.note == "tripod"
-        stand_in = Located(pose, lens, 0.0, 0, min(max(live.opacity, 0), 1), "tripod" if is_still else "features")
-        first = bisect_left(path.times_ns, live.t_ns - SAME_PICTURE_NS)
-        last = bisect_right(path.times_ns, live.t_ns + (STILL_FOR_NS if is_still else SAME_PICTURE_NS))
-        for index in range(first, last):
-            found = path.locations[index]
-            if not isinstance(found, Located) or found.basis == "fading":
-                path.locations[index] = stand_in
 
 
 def _small(rgb: Image) -> Image:

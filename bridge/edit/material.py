@@ -1,11 +1,13 @@
 """Gathers what a render is made from: the footage, located, and the beats of the video to be."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
 
 from nreal_observer.bridge.edit.canvas import Size
+from nreal_observer.bridge.edit.live_poses import fill_from_live
 from nreal_observer.bridge.edit.locating import CameraPath, locate_reel
 from nreal_observer.bridge.edit.options import RenderOptions, chosen
 from nreal_observer.bridge.edit.reels import ClipReel, Reel, TakeReel
@@ -16,8 +18,11 @@ from nreal_observer.bridge.take.records import WEARER
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.lens_files import read_lens
 from nreal_observer.calibration.units import MILLISECOND, SECOND
+from nreal_observer.devices.cameras.camera import plausible_rate
+from nreal_observer.devices.cameras.tracks import running_rate
 from nreal_observer.devices.cameras.video_file import VideoFile
 
+TORN_NS = 700 * MILLISECOND  # the most of its end that a killed video lacks
 CLIP = -1  # its number among the cameras
 MARGIN_NS = 5 * SECOND  # tracked before and after a part of a take, for what the tracker learns there
 
@@ -37,10 +42,11 @@ class Material:
         self._anchor = anchor_for(take, options)
         self._lenses = {camera: read_lens(spec) for camera, spec in options.lenses.items()}
         self._check_cameras()
-        own = {number: self._reel_of(number) for number in take.cameras}
+        self._opening = take.cut_at(take.start_ns + MILLISECOND).camera or 1
+        own = self._own = self._own_reels()
         self.reels: dict[int, Reel] = dict(own)
         self.paths: dict[int, CameraPath] = {}
-        self.rate, span = take.manifest.frame_rate, (take.start_ns, take.end_ns)
+        self.rate, span = self._rate(), (take.start_ns, take.end_ns)
         if options.clip:
             self.rate, span = self._add_clip(VideoFile(options.clip), list(own.values()))
         self.beats_ns = self._beats(*span)
@@ -66,6 +72,16 @@ class Material:
         span = (max(span[0], self.take.start_ns - SECOND), min(span[1], self.take.end_ns + SECOND))
         for camera in used:
             self.paths[camera] = self._locate(camera, self.reels[camera], span)
+        if self.take.ended is None:
+            self._drop_torn_end()
+
+    def _drop_torn_end(self) -> None:
+        """A kill leaves the log a little ahead of the video. The render ends there, rather than freeze."""
+        camera = self.cut_at(self.beats_ns[-1])[0]
+        if camera in self._own and (read_ns := self.paths[camera].times_ns):
+            last_ns = [t_ns for t_ns in self._own[camera].frame_times() if t_ns > self.take.end_ns - TORN_NS]
+            torn_ns = min(set(last_ns) - set(read_ns[-2 * len(last_ns) :]), default=math.inf)
+            self.beats_ns = [t_ns for t_ns in self.beats_ns if t_ns < torn_ns - self.beat_ns / 2] or self.beats_ns
 
     def _check_cameras(self) -> None:
         options, count = self._options, len(self.take.cameras)
@@ -76,10 +92,22 @@ class Material:
         if not count:
             raise UserError(f"{self.take.folder}: its manifest lists no camera, so it is damaged. Restore a copy.")
 
-    def _reel_of(self, number: int) -> TakeReel:
-        camera, delay_ms = self.take.cameras[number], chosen(self._options.delays_ms, number)
-        delay_ns = camera.delay_ns if delay_ms is None else round(delay_ms * MILLISECOND)
-        return TakeReel(self.take, camera, delay_ns, self._listener.warn)
+    def _own_reels(self) -> dict[int, TakeReel]:
+        """The opening camera keeps its place on the timeline, and corrected delays move the others against it."""
+        cameras, delays_ns = self.take.cameras, {}
+        for number, camera in cameras.items():
+            delay_ms = chosen(self._options.delays_ms, number)
+            delays_ns[number] = camera.delay_ns if delay_ms is None else round(delay_ms * MILLISECOND)
+        offset_ns, warn = cameras[self._opening].shift_ns - delays_ns[self._opening], self._listener.warn
+        return {n: TakeReel(self.take, camera, delays_ns[n], offset_ns, warn) for n, camera in cameras.items()}
+
+    def _rate(self) -> Fraction:
+        """The video's is that of the camera that opened it. Another, chosen alone, keeps its own."""
+        rate, camera = self.take.manifest.frame_rate, self._options.camera
+        if not camera or camera == self._opening:
+            return rate
+        own = running_rate([t_ns / SECOND for t_ns in self.take.cameras[camera].frame_times()])
+        return plausible_rate(own, rate) if own and abs(own / rate - 1) > 0.1 else rate
 
     def _locate(self, camera: int, reel: Reel, span: tuple[int, int]) -> CameraPath:
         step = "Tracking the clip" if camera == CLIP else f"Tracking camera {camera}"
@@ -87,7 +115,10 @@ class Material:
         def on_picture(t_ns: int) -> None:
             self._listener.progress(step, (t_ns - span[0]) / max(span[1] - span[0], 1))
 
-        return locate_reel(reel, span, self._anchor, chosen(self._lenses, camera), self._listener.warn, on_picture)
+        path = locate_reel(reel, span, self._anchor, chosen(self._lenses, camera), self._listener.warn, on_picture)
+        if not (self._options.board and next(path.located(), None)):  # the live poses are of the other anchor
+            fill_from_live(path, reel)
+        return path
 
     def _add_clip(self, file: VideoFile, reels: list[TakeReel]) -> tuple[Fraction, tuple[int, int]]:
         take, how, clip = self.take, self._options.sync, ClipReel(file)

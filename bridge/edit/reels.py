@@ -34,6 +34,7 @@ class TakeReel:
     take: Take
     camera: CameraIndex
     delay_ns: int
+    scene_offset_ns: int
     warn: Callable[[str], None]
 
     @property
@@ -41,22 +42,29 @@ class TakeReel:
         return self.camera.has_sound
 
     @property
-    def scene_offset_ns(self) -> int:
-        return self.camera.shift_ns - self.delay_ns
+    def shift_ns(self) -> int:
+        return self.delay_ns + self.scene_offset_ns
+
+    def frame_times(self) -> list[int]:
+        return [t_ns + self.camera.shift_ns - self.shift_ns for t_ns in self.camera.frame_times()]
 
     def pictures(self, from_ns: int, until_ns: int) -> Iterator[Picture]:
-        shift_ns = self.camera.shift_ns
+        shift_ns = self.shift_ns
         for picture in footage.pictures(self.camera, from_ns + shift_ns, until_ns + shift_ns, self.warn):
             yield replace(picture, t_ns=picture.t_ns - shift_ns)
 
     def sounds(self) -> Iterator[Sound]:
-        return (replace(sound, t_ns=sound.t_ns - self.camera.shift_ns) for sound in footage.sounds(self.camera))
+        camera = self.camera
+        for sound in footage.sounds(camera):
+            # A microphone's sound was put back by the delay that was believed then.
+            later_ns = self.delay_ns - camera.delay_at(sound.t_ns) if camera.has_microphone else 0
+            yield replace(sound, t_ns=sound.t_ns + later_ns - self.shift_ns)
 
     def lenses(self) -> list[LensUsed]:
-        return [used.earlier_by(self.camera.shift_ns) for used in self.camera.lenses]
+        return [used.earlier_by(self.shift_ns) for used in self.camera.lenses]
 
     def tracked(self) -> Iterator[Tracked]:
-        return (one.earlier_by(self.camera.shift_ns) for one in self.take.tracked(self.camera.number))
+        return (one.earlier_by(self.shift_ns) for one in self.take.tracked(self.camera.number))
 
 
 @dataclass(frozen=True)

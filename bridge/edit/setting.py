@@ -26,10 +26,11 @@ def scene_for(take: Take, options: RenderOptions, warn: Warn) -> Scene:
     else:
         warn("The take lacks its scene, as it was cut short. Give --scene to draw the models.")
         scene = read_scene(None, options.models)
-    if options.matte is None:
+    method = options.matte or (None if take.has_matte else "off")
+    if method is None:
         return scene
-    color = scene.matte.color if options.matte == "chroma" else None
-    return replace(scene, matte=structs.replace(scene.matte, method=options.matte, model=None, color=color))
+    color = scene.matte.color if method == "chroma" else None
+    return replace(scene, matte=structs.replace(scene.matte, method=method, model=None, color=color))
 
 
 def anchor_for(take: Take, options: RenderOptions) -> Anchor:

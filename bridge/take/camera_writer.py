@@ -1,6 +1,7 @@
 """Keeps one camera's clean video in a take: its own bitstream where it has one, and otherwise encoded here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 
@@ -45,7 +46,8 @@ class CameraWriter:
             segment = Segment(header.t_ns, self._camera, "", header.rotation, header.matrix, header.full_range)
             self._open(segment, kind, _bare_stream(FFMPEG_CODECS[header.codec], header.width, header.height))
         self._last_seq = header.seq
-        self._write(payload, header.key, header.t_ns, number=header.frame)
+        with self._ending_file_if_refused():
+            self._write(payload, header.key, header.t_ns, number=header.frame)
 
     def add_picture(self, picture: Picture, rate: Fraction) -> None:
         height, width, _ = picture.rgb.shape
@@ -69,7 +71,8 @@ class CameraWriter:
 
     def add_sound(self, sound: Sound) -> None:
         if self._file:
-            self._file.write_sound(sound)
+            with self._ending_file_if_refused():
+                self._file.write_sound(sound)
 
     def close(self) -> None:
         file, copied = self._file, self._copied
@@ -77,7 +80,16 @@ class CameraWriter:
         if copied:
             copied.close()
         if file:
-            file.close()
+            with suppress(ValueError):
+                file.close()
+
+    @contextmanager
+    def _ending_file_if_refused(self) -> Iterator[None]:
+        """FFmpeg may refuse a damaged frame, some packets later. That costs the take only until the next key frame."""
+        try:
+            yield
+        except ValueError:
+            self.close()
 
     def _copy(self, path: Path, first_ns: int, picture: Picture) -> None:
         if self._copied is None:

@@ -1,5 +1,6 @@
 """A take's folder: the names in it, and its manifest."""
 
+import re
 import shutil
 from collections.abc import Iterable
 from fractions import Fraction
@@ -15,7 +16,7 @@ from nreal_observer.calibration.user_files import blaming, decode_text, read_byt
 
 FORMAT_VERSION = 1
 MANIFEST, LOG, SCENE, BOARD = "take.json", "log.msgpack", "scene/scene.toml", "board/board.toml"
-OUR_NAMES = (MANIFEST, LOG, "scene", "board", "logo.*", "camera-*")
+OUR_NAMES = re.compile(r"log\.msgpack|scene|board|camera-\d+-(\d+\.mkv|background|lens\.yaml|map\.toml)")
 
 Positive = Annotated[int, Meta(gt=0, lt=1 << 31)]
 
@@ -23,6 +24,11 @@ Positive = Annotated[int, Meta(gt=0, lt=1 << 31)]
 class TakeCamera(Struct, frozen=True):
     name: str
     has_sound: bool = False
+    has_microphone: bool = False  # its sound is the laptop's, which the camera's delay does not hold up
+
+    def __post_init__(self) -> None:
+        # A file's name may hold bytes that are no text, which JSON cannot.
+        msgspec.structs.force_setattr(self, "name", self.name.encode(errors="replace").decode())
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -61,13 +67,21 @@ def map_name(camera: int) -> str:
 
 def start_folder(folder: Path, manifest: Manifest) -> None:
     """If a take is there, --force has allowed replacing it. Files that the user put beside it stay."""
-    if (folder / MANIFEST).exists():
-        for earlier in [path for pattern in OUR_NAMES for path in folder.glob(pattern)]:
+    if (folder / MANIFEST).exists():  # which is replaced last, so that a kill leaves what is still known for a take
+        logo = _logo_in(folder)
+        for earlier in [path for path in folder.iterdir() if OUR_NAMES.fullmatch(path.name) or path.name == logo]:
             if earlier.is_dir() and not earlier.is_symlink():
                 shutil.rmtree(earlier)
             else:
                 earlier.unlink()
     write_whole(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+
+
+def _logo_in(folder: Path) -> str | None:
+    try:
+        return read_manifest(folder).logo
+    except UserError:
+        return None
 
 
 def find_take(path: Path) -> Path:

@@ -58,7 +58,7 @@ def _pictures_of(index: SegmentIndex, from_ns: int, until_ns: int) -> Iterator[P
             raise OSError("it has no video")
         if from_ns - segment.t_ns > SEEK_PAST_NS:
             container.seek((from_ns - segment.t_ns - SECOND) * av.time_base // SECOND)
-        decoder = Decoder(container, track)
+        decoder = Decoder(container, track, is_faithful=True)
         for frame in decoder.frames():
             shown_ms = round((frame.time or 0) * 1000)
             at = min(int(np.searchsorted(pts_ms, shown_ms)), len(pts_ms) - 1)

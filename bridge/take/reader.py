@@ -32,8 +32,9 @@ class CameraIndex:
     number: int
     name: str
     has_sound: bool
+    has_microphone: bool
     segments: list[SegmentIndex] = field(default_factory=list)
-    delays_ns: list[int] = field(default_factory=list)
+    delays: list[records.Delay] = field(default_factory=list)
     lenses: list[records.LensUsed] = field(default_factory=list)
     lost_on_phone: int = 0
     last_number: int | None = None
@@ -41,12 +42,17 @@ class CameraIndex:
     @property
     def shift_ns(self) -> int:
         """Its stamps less this are on the timeline."""
-        return self.delays_ns[0] if self.delays_ns else 0
+        return self.delays[0].delay_ns if self.delays else 0
 
     @property
     def delay_ns(self) -> int:
         """The last that was set, which is taken to be the best."""
-        return self.delays_ns[-1] if self.delays_ns else 0
+        return self.delays[-1].delay_ns if self.delays else 0
+
+    def delay_at(self, t_ns: int) -> int:
+        """The one that was in use live."""
+        at = bisect_right(self.delays, t_ns, key=lambda delay: delay.t_ns)
+        return self.delays[max(at - 1, 0)].delay_ns if self.delays else 0
 
     def frame_times(self) -> list[int]:
         return sorted(t_ns - self.shift_ns for index in self.segments for t_ns in index.times_ns)
@@ -59,11 +65,12 @@ class Take:
         self.folder = names.find_take(path)
         self.manifest = names.read_manifest(self.folder)
         self.cameras = {
-            number: CameraIndex(number, camera.name, camera.has_sound)
+            number: CameraIndex(number, camera.name, camera.has_sound, camera.has_microphone)
             for number, camera in enumerate(self.manifest.cameras, 1)
         }
         self.cuts: list[records.Cut] = []
         self.ended: records.Ended | None = None
+        self.has_matte = True  # as the switch last stood
         self.alignments: dict[int, Pose | None] = {}  # each world's last
         self.headsets: dict[int, str] = {}  # by world
         self.lateness_ns = 0  # of the sample that came latest, against the newest of its sender
@@ -111,6 +118,8 @@ class Take:
                 self._began_ns = record.t_ns
             case records.Ended():
                 self.ended = record
+            case records.MatteSwitched():
+                self.has_matte = record.is_on
             case records.Cut() if record.camera in (records.WEARER, *self.cameras):
                 self.cuts.append(record)
             case records.CameraEntry() if record.camera in self.cameras:
@@ -137,7 +146,7 @@ class Take:
             case records.Segment():
                 camera.segments.append(SegmentIndex(record, names.inside(self.folder, record.file)))
             case records.Delay() if abs(record.delay_ns) < MAX_SPAN_NS:
-                camera.delays_ns.append(record.delay_ns)
+                camera.delays.append(record)
             case records.LensUsed() if _is_sound(record):
                 camera.lenses.append(record)
 

@@ -30,6 +30,12 @@ class Cut(Entry, frozen=True):
     inset: bool = False  # of the wearer's view
 
 
+class MatteSwitched(Entry, frozen=True):
+    """The dashboard's "People in front"."""
+
+    is_on: bool
+
+
 class CameraEntry(Entry, frozen=True):
     """Its `t_ns` is on the camera's own stamps."""
 
@@ -74,7 +80,7 @@ class Tracked(CameraEntry, frozen=True):
     opacity: float = 1.0
 
 
-Record = FeedEntry | Began | Ended | Cut | Delay | Segment | Frame | LensUsed | Tracked
+Record = FeedEntry | Began | Ended | Cut | MatteSwitched | Delay | Segment | Frame | LensUsed | Tracked
 
 encode_record = msgspec.msgpack.Encoder().encode
 _decoder: msgspec.msgpack.Decoder[Record] = msgspec.msgpack.Decoder(Record)

@@ -40,11 +40,12 @@ def stamp_of(frame: av.VideoFrame | av.AudioFrame, ticks: int | None) -> int | N
 
 
 class RgbConverter:
-    def __init__(self) -> None:
+    def __init__(self, is_faithful: bool = False) -> None:
         self._reformatter = VideoReformatter()
+        self._rgb_of = faithful_rgb_of if is_faithful else rgb_of
 
     def convert(self, frame: av.VideoFrame, anticlockwise_degrees: float) -> NDArray[np.uint8]:
-        rgb = rgb_of(frame, self._reformatter)
+        rgb = self._rgb_of(frame, self._reformatter)
         turn = ROTATIONS.get(round(anticlockwise_degrees / 90) % 4)
         return rgb if turn is None else np.asarray(cv2.rotate(rgb, turn), dtype=np.uint8)
 
@@ -72,13 +73,15 @@ class SoundDecoder:
 
 
 class Decoder:
-    def __init__(self, container: InputContainer, track: av.VideoStream, may_lag: bool = False) -> None:
+    def __init__(
+        self, container: InputContainer, track: av.VideoStream, may_lag: bool = False, is_faithful: bool = False
+    ) -> None:
         """`may_lag` lets heavy video be decoded on several threads, which holds a few frames back."""
         self.packets = 0
         self.damaged_packets = 0
         self._container = container
         self._track = track
-        self._converter = RgbConverter()
+        self._converter = RgbConverter(is_faithful)
         codec = track.codec_context
         codec.options = {"max_pixels": str(MAX_PIXELS * 9 // 8)}  # should the size change; FFmpeg counts its padding
         codec.thread_count = min(os.cpu_count() or 1, MAX_THREADS)

@@ -42,17 +42,22 @@ def is_steady(track: av.VideoStream) -> bool:
     return all(rate and abs(frame_rate(track) / rate - 1) < 0.02 for rate in rates)
 
 
-def typical_rate(track: av.VideoStream, seconds: Sequence[float]) -> Fraction:
+def running_rate(seconds: Sequence[float]) -> int | None:
     """From the times of some frames: the rate at which the camera ran when nothing slowed it down."""
     steps = np.diff(np.unique(seconds))
     if len(steps) < 2:
-        return frame_rate(track)
+        return None
     short = np.quantile(steps, 0.25, method="lower")
     rate = max(1 / steps[(steps > 0.6 * short) & (steps < 1.6 * short)].mean(), 1 / steps.mean())
     usual = min(USUAL_RATES, key=lambda usual: abs(usual / rate - 1))
-    if abs(frame_rate(track) / usual - 0.999) < 1e-4:  # 29.97 and its kin
+    return usual if abs(usual / rate - 1) < 0.08 else round(rate)
+
+
+def typical_rate(track: av.VideoStream, seconds: Sequence[float]) -> Fraction:
+    rate = running_rate(seconds)
+    if rate and abs(frame_rate(track) / rate - 0.999) < 1e-4:  # 29.97 and its kin
         return frame_rate(track)
-    return plausible_rate(usual if abs(usual / rate - 1) < 0.08 else round(rate), frame_rate(track))
+    return plausible_rate(rate, frame_rate(track))
 
 
 def video_track(container: InputContainer) -> av.VideoStream | None:

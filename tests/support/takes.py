@@ -10,6 +10,7 @@ from fractions import Fraction
 
 import msgpack
 import numpy as np
+from msgspec import structs
 
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.scene import read_scene
@@ -105,10 +106,11 @@ def samples(seconds, key="Ball", motion=swing, arrival=lambda t: t + 0.005, send
     return sorted(entries, key=lambda entry: entry.t_ns)
 
 
-def make_take(folder, reels, entries, scene=BALL_SCENE, sounds=(), floor=None, finished=True):
-    """Each reel is a camera's views at 30 fps, with None for a frame that never came."""
+def make_take(folder, reels, entries, scene=BALL_SCENE, sounds=(), floor=None, finished=True, **first):
+    """Each reel is a camera's views at 30 fps, with None for a frame that never came. `first` describes camera 1."""
     camera, floor = small_camera(), floor_picture() if floor is None else floor
     cameras = [TakeCamera(f"camera {number}", bool(sounds) and number == 1) for number in range(1, len(reels) + 1)]
+    cameras[0] = structs.replace(cameras[0], **first)
     manifest = Manifest(recorded="2026-01-02T03:04:05+00:00", rate=(30, 1), size=camera.size, cameras=cameras)
     warnings, sounds = [], list(sounds)
     writer = TakeWriter(folder, manifest, warnings.append)

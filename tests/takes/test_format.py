@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 from fractions import Fraction
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -14,7 +15,7 @@ from nreal_observer.bridge.scene import Scene
 from nreal_observer.bridge.studio.stage import Stage
 from nreal_observer.bridge.take import footage, records
 from nreal_observer.bridge.take.board_copy import copy_board
-from nreal_observer.bridge.take.folder import Manifest, TakeCamera
+from nreal_observer.bridge.take.folder import Manifest, TakeCamera, start_folder
 from nreal_observer.bridge.take.journal import Journal
 from nreal_observer.bridge.take.log import LogReader, framed
 from nreal_observer.bridge.take.reader import Take
@@ -25,7 +26,9 @@ from nreal_observer.calibration.board_files import read_anchor
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.history import Sample
 from nreal_observer.calibration.pose import Pose
+from nreal_observer.devices.cameras.camera import Picture, Sound
 from nreal_observer.devices.cameras.video_file import VideoFile
+from nreal_observer.devices.phone.packets import Video
 from support.footage import walk
 from support.takes import START_NS, log_of, make_take, misses, samples, swing
 from support.video import ffmpeg, frames_of
@@ -64,7 +67,9 @@ def test_a_damaged_log_and_a_torn_video_still_render(run, take, tmp_path):
     video = (copy / "camera-1-1.mkv").read_bytes()
     (copy / "camera-1-1.mkv").write_bytes(video[: len(video) * 3 // 4])
     assert "damaged in 1 places" in run("render", copy, "--out", "out.mp4")
-    assert misses(frames_of(tmp_path / "out.mp4")[:8], [swing(index / 30) for index in range(8)], walk(15)).max() < 0.7
+    frames = frames_of(tmp_path / "out.mp4")
+    assert 8 <= len(frames) < 15  # it ends with the video, and does not freeze
+    assert misses(frames, [swing(index / 30) for index in range(15)], walk(15)).max() < 0.7
 
 
 @pytest.mark.parametrize(
@@ -184,8 +189,47 @@ def test_a_file_is_kept_from_the_middle_as_it_was_shown(tmp_path, name, codec, i
     camera = Take(tmp_path / "a.take").cameras[1]
     kept = list(footage.pictures(camera, pictures[0].t_ns - 10**6, pictures[-1].t_ns + 10**6, pytest.fail))
     assert [picture.t_ns for picture in kept] == pytest.approx([picture.t_ns for picture in pictures], abs=10)
-    differences = [np.abs(a.rgb.astype(int) - b.rgb).mean() for a, b in zip(kept, pictures, strict=True)]
-    assert max(differences) == 0 if is_copied else 0 < max(differences) < 4
+    pairs = zip(kept, pictures, strict=True)  # in grey, as hard edges of colour come back smoother
+    differences = [np.abs((a.rgb.astype(int) - b.rgb) @ (0.21, 0.72, 0.07)).mean() for a, b in pairs]
+    assert max(differences) == 0 if is_copied else 0 < max(differences) < 2
+
+
+def manifest_of(camera, **more):
+    return Manifest(recorded="", rate=(30, 1), size=(64, 48), cameras=[camera], **more)
+
+
+def kept_pictures(take):
+    return list(footage.pictures(Take(take).cameras[1], 0, 100 * SECOND, lambda _: None))
+
+
+def test_pictures_that_were_encoded_for_the_take_come_back_no_darker(tmp_path):
+    rgb = cv2.resize(np.random.default_rng(0).integers(40, 220, (3, 4, 3), np.uint8), (64, 48))
+    writer = TakeWriter(tmp_path, manifest_of(TakeCamera("bytes that are no text: \udce9.avi")), pytest.fail)
+    writer.add_picture(1, Picture(rgb, SECOND), Fraction(30))
+    writer.close()
+    assert kept_pictures(tmp_path)[0].rgb.mean() == pytest.approx(rgb.mean(), abs=0.4)
+
+
+@pytest.mark.parametrize("has_sound", [False, True])
+def test_frames_from_the_phone_that_are_nonsense_do_not_end_the_take(tmp_path, has_sound):
+    jpeg = cv2.imencode(".jpg", np.zeros((48, 64, 3), np.uint8))[1].tobytes()
+    writer = TakeWriter(tmp_path, manifest_of(TakeCamera("phone", has_sound)), pytest.fail)
+    frames = [("jpeg", jpeg), *[("h264", b"nonsense" * 9)] * 8, ("h264", b"\0\0\0\1\x67\x42no"), ("jpeg", jpeg)]
+    for seq, (codec, payload) in enumerate(frames, 1):
+        writer.add_phone_frame(1, Video(seq, seq * 40.0, seq, codec, True, 64, 48), payload)
+        writer.add_sound(1, Sound(np.zeros(1920, np.int16), 48_000, seq * 40 * 10**6))
+    writer.close()
+    assert [picture.t_ns // 10**6 for picture in kept_pictures(tmp_path)] == [40, 440]
+
+
+def test_replacing_a_take_leaves_what_the_user_put_in_it(tmp_path):
+    start_folder(tmp_path, manifest_of(TakeCamera("phone"), logo="logo.png"))
+    users = {"camera-original.mov", "camera-1-notes.txt", "logo.psd"}
+    for name in (*users, "logo.png", "log.msgpack", "camera-2-11.mkv", "camera-1-lens.yaml", "camera-1-map.toml"):
+        (tmp_path / name).touch()
+    (tmp_path / "camera-1-background").mkdir()
+    start_folder(tmp_path, manifest_of(TakeCamera("phone")))
+    assert {path.name for path in tmp_path.iterdir()} == {"take.json", *users}
 
 
 @pytest.mark.parametrize("name", [None, "footage/handheld/board.toml", "calibration/charuco/board.toml"])
