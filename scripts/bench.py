@@ -4,8 +4,11 @@ usage: .venv/bin/python scripts/bench.py [throughput] [live] [relay] [start] [me
 """
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does, before NumPy is loaded
 
 from benchmarks import live, memory, relay, throughput
 from benchmarks.stage import Stagehand

@@ -47,6 +47,7 @@ def main() -> int:
     prepare("dev", TEST_PACKAGES)
     for folder in FOLDERS:  # or, where Python may not cache them, each of some 400 processes compiles them anew
         compileall.compile_dir(ROOT / folder, quiet=2)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does
     if sys.argv[1:]:
         return 0 if run(("pytest", *sys.argv[1:])) else 1
     link_for_mypy()

@@ -1,6 +1,7 @@
 """The `nreal-observer` command."""
 
 import io
+import os
 import sys
 from importlib import import_module
 
@@ -49,6 +50,8 @@ def commands() -> None:
 
 
 def main() -> None:
+    # Our matrices are small. More threads only spin after each, which costs a fifth of two cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace", line_buffering=True)  # a Windows pipe cannot take every name

@@ -10,8 +10,10 @@ from nreal_observer.bridge.studio.feed_reader import FeedReader
 from nreal_observer.bridge.studio.governor import Governor
 from nreal_observer.bridge.studio.preview import Previewer
 from nreal_observer.bridge.studio.programme import Programme
+from nreal_observer.bridge.studio.source import Source
 from nreal_observer.bridge.studio.station import Station
 from nreal_observer.bridge.take.records import WEARER, Cut
+from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Picture
 
 
@@ -68,7 +70,7 @@ class Director:
         shown = self.programme.show(Picture(rgb, t_ns, picture.pixel_aspect))
         now_ns, waited_ns = time.perf_counter_ns(), posed_ns - located_ns
         station.tally.latencies_ns.append(now_ns - picture.t_ns - waited_ns)
-        self._govern(now_ns, station.source.waiting, now_ns - started_ns - waited_ns, now_ns - posed_ns)
+        self._govern(now_ns, station.source, now_ns - started_ns - waited_ns, now_ns - posed_ns)
         return shown
 
     def describe(self, status: StudioStatus) -> StudioStatus:
@@ -82,9 +84,9 @@ class Director:
             outputs=self.programme.output_statuses(),
         )
 
-    def _govern(self, now_ns: int, waiting: int, busy_ns: int, drawing_ns: int) -> None:
+    def _govern(self, now_ns: int, source: Source, busy_ns: int, drawing_ns: int) -> None:
         before = self._governor.quality
-        self._governor.hear(now_ns, waiting, busy_ns, drawing_ns)
+        self._governor.hear(now_ns, SECOND / float(source.rate), source.waiting, busy_ns, drawing_ns)
         if (quality := self._governor.quality) < before:
             self._tell(
                 f"The render quality is lowered to {quality.name.lower()}, to keep up with the camera. "

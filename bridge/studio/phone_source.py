@@ -3,13 +3,16 @@
 import queue
 import threading
 import time
+from collections import deque
+from contextlib import suppress
+from typing import NamedTuple
 
 import zmq
 
 from nreal_observer.bridge.studio.stream_keeper import StreamKeeper, sound_of
 from nreal_observer.bridge.take.writer import TakeWriter
 from nreal_observer.calibration.units import MILLISECOND, SECOND
-from nreal_observer.devices.cameras.camera import USUAL_RATE, Picture, Sound, plausible_rate
+from nreal_observer.devices.cameras.camera import MAX_SOUNDS, USUAL_RATE, Picture, Sound, drained, plausible_rate
 from nreal_observer.devices.network import LOOPBACK
 from nreal_observer.devices.phone.decoder import PhoneDecoder
 from nreal_observer.devices.phone.packets import Audio, Packet, Video, split_packets
@@ -24,7 +27,15 @@ CATCH_UP_FACTOR, GRACE_DECAY = 3, 0.25
 MAX_GRACE_NS = 120 * SECOND
 
 
+class Decoded(NamedTuple):
+    picture: Picture
+    header: Video
+    key: Video | None  # the key frame that it builds on
+
+
 class PhoneSource:
+    """One thread receives and another decodes, a picture ahead of the studio."""
+
     name = "phone"
     is_live = True
     has_sound = True
@@ -42,37 +53,41 @@ class PhoneSource:
         self._decoder = PhoneDecoder()
         self._packets: queue.Queue[tuple[int, Packet]] = queue.Queue(MAX_PACKETS)  # each with its deadline
         self._bytes_in = self._bytes_out = 0
-        self._sounds: list[Sound] = []
+        self._decoded: queue.Queue[Decoded | Exception] = queue.Queue(1)
+        self._sounds: deque[Sound] = deque(maxlen=MAX_SOUNDS)
+        self._key: Video | None = None
         self._is_recording = False
         self._grace = (0, 0)  # how much, and as of when
         self._last_ns = self._newest_ns = 0  # the capture times last shown, and last received
-        self._frames_in = self._frames_out = 0
+        self._frames_in = self._frames_out = self._frames_spent = 0  # received; shown; of no use
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._receive, name="phone", daemon=True)
+        self._threads = [
+            threading.Thread(target=work, name="phone", daemon=True) for work in (self._receive, self._run)
+        ]
 
     def start(self) -> None:
-        self._thread.start()
+        for thread in self._threads:
+            thread.start()
 
     def next(self, timeout_s: float) -> Picture | None:
-        deadline = time.monotonic() + timeout_s
-        while True:
-            try:
-                due_ns, (header, payload) = self._packets.get(timeout=max(deadline - time.monotonic(), 0))
-            except queue.Empty:
-                return None
-            self._bytes_out += len(payload)
-            if isinstance(header, Audio):
-                self._sounds.append(sound_of(header, payload))
-            elif isinstance(header, Video) and (picture := self._decode(header, payload, due_ns)):
-                return picture
+        try:
+            decoded = self._decoded.get(timeout=timeout_s)
+        except queue.Empty:
+            return None
+        if isinstance(decoded, Exception):
+            raise decoded
+        self._frames_out += 1
+        if decoded.key:
+            self._keeper.shown(decoded.key)
+        self.view, self.rate = decoded.header.lens, plausible_rate(round(min(max(decoded.header.fps, 0), 1000)))
+        return decoded.picture
 
     def take_sounds(self) -> list[Sound]:
-        taken, self._sounds = self._sounds, []
-        return taken
+        return drained(self._sounds)
 
     @property
     def waiting(self) -> int:
-        return self._frames_in - self._frames_out
+        return self._frames_in - self._frames_out - self._frames_spent
 
     def keep_in(self, take: TakeWriter | None) -> None:
         self._is_recording, self._grace = take is not None, (0, 0)
@@ -86,13 +101,37 @@ class PhoneSource:
 
     def close(self) -> None:
         self._stopping.set()
-        if self._thread.ident is not None:
-            self._thread.join()
+        for thread in self._threads:
+            if thread.ident is not None:
+                thread.join()
         self._keeper.keep_in(None)
 
-    def _decode(self, header: Video, payload: bytes, due_ns: int) -> Picture | None:
-        self._frames_out += 1
-        self._keeper.shown(header)
+    def _run(self) -> None:
+        try:
+            while not self._stopping.is_set():
+                with suppress(queue.Empty):
+                    self._unpack(*self._packets.get(timeout=0.05))
+        except Exception as error:
+            self._hand_over(error)
+
+    def _unpack(self, due_ns: int, packet: Packet) -> None:
+        header, payload = packet
+        self._bytes_out += len(payload)
+        if isinstance(header, Audio):
+            self._sounds.append(sound_of(header, payload))
+        elif isinstance(header, Video) and (decoded := self._decode(header, payload, due_ns)):
+            self._hand_over(decoded)
+        elif isinstance(header, Video):
+            self._frames_spent += 1
+
+    def _hand_over(self, decoded: Decoded | Exception) -> None:
+        while not self._stopping.is_set():
+            with suppress(queue.Full):
+                return self._decoded.put(decoded, timeout=0.05)
+        return None
+
+    def _decode(self, header: Video, payload: bytes, due_ns: int) -> Decoded | None:
+        self._key = header if header.key else self._key
         frames = self._decoder.decode(header, payload)
         if frames is None:
             self.dropped += 1
@@ -103,9 +142,8 @@ class PhoneSource:
             self.dropped += len(frames)
             return None
         header, frame = frames[-1]
-        self.view, self.rate = header.lens, plausible_rate(round(min(max(header.fps, 0), 1000)))
         self._last_ns = max(header.t_ns, self._last_ns + 1)
-        return self._decoder.picture(header, frame, self._last_ns)
+        return Decoded(self._decoder.picture(header, frame, self._last_ns), header, self._key)
 
     def _receive(self) -> None:
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PULL)

@@ -32,11 +32,10 @@ class StreamKeeper:
                 self._forget(len(self._lead_in))
             self._write(packet)
 
-    def shown(self, header: Video) -> None:
-        """The studio has reached this frame. A recording that starts now needs nothing before its key frame."""
-        if header.key:
-            with self._lock:
-                self._forget(next((at for at, (kept, _) in enumerate(self._lead_in) if kept is header), 0))
+    def shown(self, key: Video) -> None:
+        """The studio has reached this key frame, so a recording that starts now needs nothing before it."""
+        with self._lock:
+            self._forget(next((at for at, (kept, _) in enumerate(self._lead_in) if kept is key), 0))
 
     def keep_in(self, take: TakeWriter | None) -> None:
         with self._lock:

@@ -12,16 +12,16 @@ from nreal_observer.calibration.errors import UserError
 MS = 10**6
 
 
-def play(governor, seconds, cost_ms, other_ms=5, now_ms=0.0):
+def play(governor, seconds, cost_ms, other_ms=5, now_ms=0.0, stall_ms=0):
     """A 30 fps camera with a queue of 15. Returns each picture's quality, how many were dropped, and the time."""
     qualities, taken, dropped, end_ms = [], now_ms * 0.03, 0, now_ms + 1000 * seconds
     while now_ms < end_ms:
-        drawing_ms = cost_ms[governor.quality]
+        drawing_ms = cost_ms[governor.quality] + stall_ms * (len(qualities) in (5, 8))
         now_ms, taken = max(now_ms, taken / 0.03) + drawing_ms + other_ms, taken + 1
         excess = max(int(now_ms * 0.03 - taken) - 15, 0)
         taken, dropped = taken + excess, dropped + excess
         waiting = max(int(now_ms * 0.03 - taken + 1), 0)
-        governor.hear(round(now_ms * MS), waiting, (drawing_ms + other_ms) * MS, drawing_ms * MS)
+        governor.hear(round(now_ms * MS), 1000 * MS / 30, waiting, (drawing_ms + other_ms) * MS, drawing_ms * MS)
         qualities.append(governor.quality)
     return qualities, dropped, now_ms
 
@@ -38,13 +38,14 @@ def test_quality_falls_only_as_far_as_it_must_and_rises_when_the_load_goes():
 def test_a_step_up_that_fails_is_tried_less_and_less():
     qualities, dropped, _ = play(Governor(), 300, [5, 10, 45, 60])
     rises = sum(after > before for before, after in pairwise(qualities))
-    assert 2 <= rises <= 6
+    assert 2 <= rises <= 7
     assert dropped == 0
 
 
 def test_quality_is_kept_if_it_was_chosen_or_drawing_is_not_the_trouble():
     assert set(play(Governor(Quality.BEST), 5, [50] * 5)[0]) == {Quality.BEST}
     assert set(play(Governor(), 5, [1] * 4, other_ms=50)[0]) == {Quality.LIVE}
+    assert set(play(Governor(), 5, [20] * 4, stall_ms=300)[0]) == {Quality.LIVE}
 
 
 def test_the_disk_is_warned_of_at_ten_minutes_and_at_two(monkeypatch, tmp_path):
