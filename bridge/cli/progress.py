@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import Progress
+from rich.progress import Progress, TaskID
 
 Show = Callable[[str, float], None]
 
@@ -34,7 +34,7 @@ def interrupted_by_signals() -> Iterator[None]:
 @contextmanager
 def progress_bar(console: Console) -> Iterator[Show]:
     with Progress(console=console, transient=True, disable=not console.is_interactive) as bar:
-        tasks = {}
+        tasks: dict[str, TaskID] = {}
 
         def show(step: str, share: float) -> None:
             if step not in tasks:

@@ -46,7 +46,7 @@ class Material:
         own = self._own = self._own_reels()
         self.reels: dict[int, Reel] = dict(own)
         self.paths: dict[int, CameraPath] = {}
-        self.rate, span = self._rate(), (take.start_ns, take.end_ns)
+        self.rate, span = self._rate(), (take.start_ns, take.last_beat_ns)
         if options.clip:
             self.rate, span = self._add_clip(VideoFile(options.clip), list(own.values()))
         self.beats_ns = self._beats(*span)

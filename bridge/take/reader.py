@@ -97,8 +97,13 @@ class Take:
         return self.folder / name if (self.folder / name).exists() else None
 
     @property
+    def last_beat_ns(self) -> int:
+        """Of the live video, so that a render has as many frames."""
+        return self.start_ns + self._live_span_ns() if self.ended and self.ended.frames > 0 else self.end_ns
+
+    @property
     def seconds(self) -> float:
-        return (self.end_ns - self.start_ns) / SECOND + float(1 / self.manifest.frame_rate)
+        return (self.last_beat_ns - self.start_ns) / SECOND + float(1 / self.manifest.frame_rate)
 
     def _read(self, log: LogReader) -> Iterator[records.Record]:
         try:
@@ -150,6 +155,9 @@ class Take:
             case records.LensUsed() if _is_sound(record):
                 camera.lenses.append(record)
 
+    def _live_span_ns(self) -> int:
+        return round((self.ended.frames - 1) * SECOND / self.manifest.frame_rate) if self.ended else 0
+
     def _span(self) -> tuple[int, int]:
         """The times of the first and the last frame."""
         spans = [(times[0], times[-1]) for camera in self.cameras.values() if (times := camera.frame_times())]
@@ -157,6 +165,7 @@ class Take:
             raise UserError(f"{self.folder}: holds no frame. The recording ended before its first one was stored.")
         start_ns = min(first for first, _ in spans) if self._began_ns is None else self._began_ns
         end_ns = self.ended.t_ns if self.ended else max((last for _, last in spans), default=self._last_ns)
+        end_ns = max(end_ns, start_ns + self._live_span_ns())
         if end_ns - start_ns > MAX_SPAN_NS:
             raise UserError(f"{self.folder}: its log spans more than 48 hours, so it is damaged. Restore a copy.")
         return start_ns, max(end_ns, start_ns)

@@ -23,6 +23,7 @@ class Ended(Entry, frozen=True):
 
     repeated: int = 0
     skipped: int = 0
+    frames: int = 0  # of the live video, which may have held its last picture; 0 if unknown
 
 
 class Cut(Entry, frozen=True):

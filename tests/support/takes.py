@@ -7,6 +7,7 @@ import time
 import zlib
 from contextlib import suppress
 from fractions import Fraction
+from functools import cache
 
 import msgpack
 import numpy as np
@@ -37,6 +38,7 @@ unlit = true
 shadow = false
 """
 START_NS = 1000 * 10**9
+the_camera = cache(small_camera)  # working out its rays costs more than a short take
 
 
 def log_of(take, kind=None):
@@ -108,11 +110,11 @@ def samples(seconds, key="Ball", motion=swing, arrival=lambda t: t + 0.005, send
 
 def make_take(folder, reels, entries, scene=BALL_SCENE, sounds=(), floor=None, finished=True, **first):
     """Each reel is a camera's views at 30 fps, with None for a frame that never came. `first` describes camera 1."""
-    camera, floor = small_camera(), floor_picture() if floor is None else floor
+    camera, floor = the_camera(), floor_picture() if floor is None else floor
     cameras = [TakeCamera(f"camera {number}", bool(sounds) and number == 1) for number in range(1, len(reels) + 1)]
     cameras[0] = structs.replace(cameras[0], **first)
     manifest = Manifest(recorded="2026-01-02T03:04:05+00:00", rate=(30, 1), size=camera.size, cameras=cameras)
-    warnings, sounds = [], list(sounds)
+    warnings, sounds, shots = [], list(sounds), {}
     writer = TakeWriter(folder, manifest, warnings.append)
     (scene_file := folder.with_suffix(".toml")).write_text(scene)
     bundle_scene(read_scene(scene_file), folder / "scene")
@@ -122,7 +124,9 @@ def make_take(folder, reels, entries, scene=BALL_SCENE, sounds=(), floor=None, f
         for index, view in enumerate(views):
             t_ns = START_NS + round(index * 1e9 / 30)
             if view is not None:
-                writer.add_picture(number, Picture(camera.shoot(view, floor), t_ns), Fraction(30))
+                if id(view) not in shots:
+                    shots[id(view)] = camera.shoot(view, floor)
+                writer.add_picture(number, Picture(shots[id(view)], t_ns), Fraction(30))
             while number == 1 and sounds and sounds[0].t_ns <= t_ns:
                 writer.add_sound(1, sounds.pop(0))
     if finished:

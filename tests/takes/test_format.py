@@ -115,7 +115,7 @@ RECORDS = st.one_of(
     st.builds(feed.WorldAligned, NUMBERS, NUMBERS, st.none() | POSES),
     st.builds(feed.SenderLeft, NUMBERS, NUMBERS),
     st.builds(records.Began, NUMBERS),
-    st.builds(records.Ended, NUMBERS),
+    st.builds(records.Ended, NUMBERS, frames=NUMBERS),
     st.builds(records.Cut, NUMBERS, NUMBERS),
     st.builds(records.Delay, NUMBERS, NUMBERS, NUMBERS),
     st.builds(records.Frame, NUMBERS, NUMBERS, NUMBERS, st.none() | NUMBERS),

@@ -75,6 +75,12 @@ def test_a_corrected_delay_moves_a_laptop_microphone_against_the_picture(tmp_pat
     assert next(reel.sounds()).t_ns - next(reel.pictures(0, 2 * START_NS)).t_ns == later_ms * MILLISECOND
 
 
+@pytest.mark.parametrize("frames", [2, 9])
+def test_a_render_has_as_many_frames_as_the_live_video(tmp_path, frames):
+    ended = records.Ended(START_NS + 55 * MILLISECOND, frames=frames)
+    assert len(material_of(make_take(tmp_path / "a.take", [[FRONT]], [ended], finished=False)).beats_ns) == frames
+
+
 def test_people_stay_behind_if_that_was_switched_off(tmp_path):
     take, options = make_take(tmp_path / "a.take", [[FRONT]], []), RenderOptions()
     assert scene_for(Take(take), options, print).matte.method == "auto"

@@ -13,7 +13,7 @@ from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.devices.cameras.camera import Sound
 from support.footage import floor_picture, small_camera, view_from, walk
-from support.takes import BALL_SCENE, MAGENTA, START_NS, fingerprint, make_take, misses, samples, swing
+from support.takes import BALL_SCENE, MAGENTA, START_NS, fingerprint, make_take, misses, samples, swing, the_camera
 from support.video import centre_of, ffmpeg, frames_of, onsets, probe, sound_of
 
 TIMES = [index / 30 for index in range(15)]
@@ -106,7 +106,7 @@ def test_the_layers_recombine_to_the_composite_and_the_motion_is_exported(run, t
     alpha = content[..., 3:] / 255
     recombined = (plate * (1 - alpha) + content[..., :3] * alpha)[..., ::-1]
     assert np.abs(recombined - frames_of(tmp_path / "out.mp4")[1]).mean() < 2.5  # FFmpeg rounds down
-    assert np.abs(plate - small_camera().shoot(walk(2)[1], floor_picture())).mean() < 2
+    assert np.abs(plate - the_camera().shoot(walk(2)[1], floor_picture())).mean() < 2
     assert np.sum((alpha[..., 0] > 0.05) & (content[..., :3].max(axis=2) == 0)) > 200  # the shadow
     assert not matte.any()
 
@@ -166,7 +166,7 @@ def test_a_clip_from_another_camera_is_placed_by_its_sound(run, tmp_path):
     views = [FRONT if index % 3 == 0 else None for index in range(121)]
     take = make_take(tmp_path / "a.take", [views], samples(4), sounds=sounds)
     (tmp_path / "sound.raw").write_bytes(room[round(0.7 * 16_000) :].tobytes())
-    cv2.imwrite(str(tmp_path / "still.png"), small_camera().shoot(SIDE, floor_picture()))
+    cv2.imwrite(str(tmp_path / "still.png"), the_camera().shoot(SIDE, floor_picture()))
     picture = ["-loop", 1, "-framerate", 5, "-i", tmp_path / "still.png"]
     sound = ["-f", "s16le", "-ar", 16_000, "-i", tmp_path / "sound.raw"]
     ffmpeg(*picture, *sound, "-t", 4, "-preset", "ultrafast", "-pix_fmt", "yuv420p", tmp_path / "better clip.mp4")
@@ -191,7 +191,7 @@ def test_a_clip_from_the_same_rig_is_placed_by_its_motion(run, tmp_path):
     live = [tracked(index / 30) for index in range(180)]
     take = make_take(tmp_path / "a.take", [[view(0), *[None] * 179]], [*live, *samples(6)])
     times = [1.234 + index / 10 for index in range(40)]
-    camera = small_camera()
+    camera = the_camera()
     writer = cv2.VideoWriter(str(tmp_path / "clip.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, camera.size)
     floor = floor_picture()
     for t in times:
