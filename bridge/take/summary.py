@@ -1,6 +1,6 @@
 """What a take holds, and what went wrong in it. Times are seconds from its first frame."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -76,6 +76,7 @@ def summarise(take: Take, scene: Scene) -> Summary:
     lost: dict[int, list[Span]] = defaultdict(list)
     composed: dict[int, int] = defaultdict(int)
     is_lost: dict[int, bool] = defaultdict(bool)
+    reasons: dict[int, Counter[str]] = defaultdict(Counter)  # in each camera's latest loss
     for record in take.read_log():
         if isinstance(record, records.Tracked) and record.camera in take.cameras:
             camera, at = record.camera, _seconds(take, record.t_ns - take.cameras[record.camera].shift_ns)
@@ -83,10 +84,12 @@ def summarise(take: Take, scene: Scene) -> Summary:
             was_lost, is_lost[camera] = is_lost[camera], record.anchor_from_camera is None or record.note == "fading"
             if is_lost[camera] and not was_lost:
                 lost[camera].append(Span(at, at))
+                reasons[camera].clear()
             if is_lost[camera] or was_lost:
                 lost[camera][-1].end = at
-            if record.anchor_from_camera is None and not lost[camera][-1].reason:
-                lost[camera][-1].reason = record.note
+            if record.anchor_from_camera is None:
+                reasons[camera][record.note] += 1
+                lost[camera][-1].reason = reasons[camera].most_common(1)[0][0]
         else:
             _note(record, senders)
     bare = {

@@ -37,9 +37,9 @@ SECOND = 10**9
 
 
 def test_info_names_gaps_lost_tracking_drops_and_bare_objects(run, tmp_path):
-    views = [view if index < 3 or index >= 27 else None for index, view in enumerate(walk(30))]
+    views = [view if index < 3 or index >= 26 else None for index, view in enumerate(walk(30))]
     entries = [entry for entry in samples(1, "Rocket") if not 0.2e9 < entry.t_ns - START_NS < 0.9e9]
-    notes = {0: "markers", 27: "the picture is black. Add light", 28: "the picture is black. Add light", 29: "markers"}
+    notes = {0: "markers", 26: "blurred", **dict.fromkeys((27, 28), "the picture is black. Add light"), 29: "markers"}
     entries += [
         records.Tracked(START_NS + round(index * SECOND / 30), 1, Pose() if note == "markers" else None, note)
         for index, note in notes.items()
@@ -47,8 +47,8 @@ def test_info_names_gaps_lost_tracking_drops_and_bare_objects(run, tmp_path):
     take = make_take(tmp_path / "a.take", [views], entries, finished=False)
     output = run("info", take, "--poses", "poses.csv")
     assert "cut short" in output
-    assert "Gaps: 0.07 to 0.90 s" in output
-    assert "Lost tracking, live: 0.90 to 0.97 s (the picture is black)" in output
+    assert "Gaps: 0.07 to 0.87 s" in output
+    assert "Lost tracking, live: 0.87 to 0.97 s (the picture is black)" in output
     assert "2 from the live video alone" in output
     assert "Objects with no model: Rocket" in output
     (gap,) = json.loads(run("info", take, "--json"))["headsets"][0]["gaps"]
