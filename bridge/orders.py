@@ -52,6 +52,7 @@ class StartRecording:
     path: Path
     take: Path
     replaces: bool = False
+    is_the_whole_job: bool = False  # as with --record, whose failure ends the service
 
 
 @dataclass(frozen=True)

@@ -78,4 +78,5 @@ class Recovery:
         names = (first.with_stem(f"{first.stem}-{number}") for number in count(2))
         free = next(name for name in names if not (name.exists() or take_beside(name).exists()))
         self._first_segments[free] = first
-        return orders.StartRecording(free, take_beside(free))
+        is_the_whole_job = self.settings.record is not None and self.settings.record.path == first
+        return orders.StartRecording(free, take_beside(free), is_the_whole_job=is_the_whole_job)

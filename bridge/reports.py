@@ -94,6 +94,7 @@ class RecordingStatus:
     seconds: float
     finishing: bool
     minutes_left: float | None = None  # on the disk
+    take: Path | None = None
 
 
 @dataclass(frozen=True)

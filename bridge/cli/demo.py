@@ -45,7 +45,7 @@ def demo(seconds: float, out: Path | None, force: bool) -> None:
             list(with_progress(filming, "", frames, console=console, transient=True, disable=quiet))
         footage.write_lens(lens)
         scene = read_scene(app.write_scene(Path(temporary)))
-        record = StartRecording(out, Path(temporary) / "take", force)
+        record = StartRecording(out, Path(temporary) / "take", force, is_the_whole_job=True)
         settings = Settings(str(clip), Addresses.any_free(), scene, str(lens), record=record, wait_for_headset=True)
         _serve(replace(settings, quality="best"))  # a file can wait for a slow laptop
 

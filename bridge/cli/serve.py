@@ -159,7 +159,7 @@ def _first_recording(
     if record is None:
         return None
     check_output(record, force, ".mp4", inputs)
-    order = StartRecording(record, take or take_beside(record), force)
+    order = StartRecording(record, take or take_beside(record), force, is_the_whole_job=True)
     check_take(order.take, force)
     existing = [path for path in inputs if path and os.path.exists(path)]  # noqa: PTH110  (a URL may be no valid path)
     refuse_inside(order.take, existing, "which this recording would replace. Choose another name.")

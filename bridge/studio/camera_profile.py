@@ -1,11 +1,12 @@
 """What is known of one camera's lens and delay: from the command line, from an earlier run, or measured in this one."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from nreal_observer.bridge.delay_store import DelayStore, MeasuredDelay
 from nreal_observer.bridge.lens_store import LensStore
-from nreal_observer.calibration.errors import printable
-from nreal_observer.calibration.lens import Lens, LensReading
+from nreal_observer.calibration.errors import UserError, printable
+from nreal_observer.calibration.lens import Lens, LensReading, lens_for_picture
 from nreal_observer.calibration.tracking.tracker import Tracker
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 
@@ -28,7 +29,7 @@ class CameraProfile:
         self.delay_error_ms: float | None = None
         self.view: str | None = None
         self._tracker = tracker
-        self._given = given
+        self._given = self._reading = given
         self._given_view: str | None = None  # a lens file is taken to be for the first view
         self._is_delay_given = delay_ns is not None
         self._warn, self._tell = warn, tell
@@ -41,6 +42,16 @@ class CameraProfile:
     @property
     def is_lens_known(self) -> bool:
         return self.lens_origin != ASSUMED
+
+    @property
+    def known_lens(self) -> Lens | None:
+        """For pictures of the present size."""
+        with suppress(UserError):
+            if self._learned and self._learned.has_shape_of(*self._size):
+                return self._learned.resized(*self._size)
+            if self._reading:
+                return lens_for_picture(self._reading, *self._size)[0]
+        return None
 
     def before_tracking(self, view: str, size: tuple[int, int]) -> None:
         if (view, size) == (self.view, self._size):
@@ -88,6 +99,7 @@ class CameraProfile:
         self._unsaved = False
 
     def _use(self, reading: LensReading | None, origin: str) -> None:
+        self._reading = reading
         self._tracker.use_lens(reading)
         self.lens_origin, self._learned, self._unsaved = origin, None, False
 

@@ -19,7 +19,7 @@ from nreal_observer.bridge.studio.feed_reader import FeedReader
 from nreal_observer.bridge.studio.station import Station
 from nreal_observer.bridge.take import folder as names
 from nreal_observer.bridge.take.board_copy import copy_board
-from nreal_observer.bridge.take.records import Began, Cut, Ended, Record
+from nreal_observer.bridge.take.records import Began, Cut, Ended, MatteSwitched, Record
 from nreal_observer.bridge.take.writer import TakeWriter
 from nreal_observer.calibration.board import Anchor
 from nreal_observer.calibration.errors import UserError
@@ -59,7 +59,8 @@ class Recording:
     @property
     def status(self) -> RecordingStatus:
         seconds = self._recorder.seconds if self._recorder else 0.0
-        return RecordingStatus(self._path, seconds, self.until_ns is not None, self._disk.minutes_left)
+        take = self._take.folder if self._take else None
+        return RecordingStatus(self._path, seconds, self.until_ns is not None, self._disk.minutes_left, take)
 
     @property
     def is_open(self) -> bool:
@@ -83,6 +84,7 @@ class Recording:
         except OSError as error:  # which costs the video nothing
             self._warn(f"This recording has no take. {cannot_write(folder, error)}")
         self.log(cut)
+        self.log(MatteSwitched(0, leader.pipeline.matte))
         has_sound = any(station.has_sound for station in self._inputs.stations)
         self._recorder = Recorder(self._path, leader.source.rate, has_sound)
 
@@ -129,7 +131,7 @@ class Recording:
             recorded=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
             rate=leader.source.rate.as_integer_ratio(),
             size=(max(picture.rgb.shape[1], 2), max(picture.rgb.shape[0], 2)),
-            cameras=[names.TakeCamera(station.source.name, station.has_sound) for station in stations],
+            cameras=[names.TakeCamera(one.source.name, one.has_sound, one.has_microphone) for one in stations],
             logo=f"logo{settings.logo.suffix.lower() or '.png'}" if settings.logo else None,
             logo_corner=settings.logo_corner if settings.logo else "",
         )
@@ -161,5 +163,5 @@ class Recording:
             for station in self._inputs.stations:
                 station.keep_in(None)
             if self._last_ns is not None:
-                take.log(Ended(self._last_ns, recorded.repeated, recorded.skipped))
+                take.log(Ended(self._last_ns, recorded.repeated, recorded.skipped, recorded.frames))
             take.close()

@@ -63,7 +63,11 @@ class Station:
 
     @property
     def has_sound(self) -> bool:
-        return self.source.has_sound or self._microphone is not None
+        return self.source.has_sound or self.has_microphone
+
+    @property
+    def has_microphone(self) -> bool:
+        return self._microphone is not None
 
     def fetch(self, timeout_s: float) -> None:
         if self.pending is None and not self.has_ended:
@@ -182,17 +186,17 @@ class Station:
     def _log_location(self, t_ns: int, location: Location) -> None:
         if self._take is None:
             return
-        if not isinstance(location, Located):
-            self._take.log(Tracked(t_ns, self.number, None, location.reason))
-            return
-        used, last = (
-            LensUsed(t_ns, self.number, location.lens, self.profile.is_lens_known, self.source.view),
-            self._logged_lens,
-        )
-        if last is None or (last.lens, last.is_known, last.view) != (used.lens, used.is_known, used.view):
+        # Even if it is not located, as `render` may be given the right board.
+        lens = location.lens if isinstance(location, Located) else self.profile.known_lens
+        used = lens and LensUsed(t_ns, self.number, lens, self.profile.is_lens_known, self.source.view)
+        last = self._logged_lens
+        if used and (last is None or last.earlier_by(last.t_ns - t_ns) != used):
             self._take.log(used)
             self._logged_lens = used
-        self._take.log(Tracked(t_ns, self.number, location.anchor_from_camera, location.basis, location.opacity))
+        if isinstance(location, Located):
+            self._take.log(Tracked(t_ns, self.number, location.anchor_from_camera, location.basis, location.opacity))
+        else:
+            self._take.log(Tracked(t_ns, self.number, None, location.reason))
 
     def _keep_findings(self, take: TakeWriter) -> None:
         """As files for the user. `render` needs neither."""

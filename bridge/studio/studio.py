@@ -11,6 +11,7 @@ from nreal_observer.bridge.studio.director import Director
 from nreal_observer.bridge.studio.recording import Inputs, Recording
 from nreal_observer.bridge.studio.schedule import Schedule
 from nreal_observer.bridge.studio.station import Station
+from nreal_observer.bridge.take.records import MatteSwitched
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 
@@ -158,7 +159,8 @@ class Studio:
         if not self._is_live:
             self._finish_recording()
         elif self._recording and self._recording.until_ns is None:
-            self._recording.until_ns = time.perf_counter_ns()
+            now_ns = time.perf_counter_ns()
+            self._recording.until_ns = min(now_ns, self._schedule.until_ns or now_ns)
 
     def _record(self, method: Callable[[Recording, Value], None], value: Value) -> None:
         try:
@@ -178,7 +180,7 @@ class Studio:
                 self._warn(f"The last {recorded.missing_s:.0f} s of {recorded.path} never came from the camera.")
             self._parent.report(recorded)
         except UserError as error:
-            if recording.order == self._settings.record:
+            if recording.order.is_the_whole_job:
                 raise
             self._parent.report(RecordingFailed(str(error)))  # the live picture is still worth having
 
@@ -213,6 +215,7 @@ class Studio:
             case orders.SetMatte(enabled):
                 for station in self._stations:
                     station.pipeline.matte = enabled
+                self._record(Recording.log, MatteSwitched(self._director.leader.reached_ns or 0, enabled))
             case orders.SetScene(scene):
                 self._inputs.scene = scene
                 for station in self._stations:

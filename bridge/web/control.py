@@ -51,6 +51,8 @@ class Control:
             case reports.StudioStatus():
                 self.studio = report
                 self._align_the_unaligned()
+                if report.recording and report.recording.seconds:  # now, in case the studio never reports its end
+                    self.library.add(report.recording.path, report.recording.take)
             case reports.MapSaved():
                 self._saved_map = report
             case reports.Preview(name, jpeg):

@@ -56,6 +56,7 @@ def test_the_studio_and_then_the_relay_crash_and_the_shoot_goes_on(start, still,
     child_with(service, lambda child: any(file.path.endswith("out.mp4") for file in child.open_files())).kill()
     service.expect("studio process ended unexpectedly .* goes on in out-2.mp4")
     record_more(service, 0.5, "out-2.mp4")
+    assert [(one["name"], one["has_take"]) for one in service.api("recordings")] == [("out.mp4", True)]
     assert stock.create("Cube")  # the glasses never noticed
     assert len(frames_of(tmp_path / "out.mp4")) >= 30 * (seconds - 1)
 

@@ -149,3 +149,13 @@ def test_two_cameras_show_a_moving_ball_at_one_place_and_the_cuts_are_kept(start
     assert not any(is_side[: cut + 1])
     assert all(is_side[cut + 3 :])
     assert len(is_side) > cut + 10
+
+
+def test_a_take_shot_with_the_wrong_board_keeps_its_lens(start, write, inputs, tmp_path):
+    board = write("wrong.toml", 'dictionary = "DICT_5X5_50"\n[[marker]]\nid = 0\nsize = 0.1\ncenter = [0, 0, 0]')
+    assert (
+        "located in 0 of 3"
+        in start("serve", *inputs, "--board", board, "--record", "o.mp4", "--duration", 0.1).finish()
+    )
+    ((_, _, lens, is_known, _),) = log_of(tmp_path / "o.take", "LensUsed")
+    assert (lens["fx"], is_known) == (500, True)

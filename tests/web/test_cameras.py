@@ -73,13 +73,15 @@ def test_two_phones_are_cut_between_edited_mapped_and_rendered(start, write, tmp
         service.api("cameras/2/delay", "POST", {"ms": 40})
         scene.write_text(BALL_SCENE.replace("#f0f", "#0f0"))
         assert shows(service, (0, 255, 0), VIEWS[1])
-        service.api("record/stop", "POST")
         assert service.api("matte", "POST", {"enabled": False}) == {"enabled": False}
+        frames = service.api("record/stop", "POST")["frames"]
         saved = wait_until(lambda: request(f"{service.dashboard_url}api/cameras/1/map", "POST").json.get("path"))
         assert "[[marker]]" in (tmp_path / saved).read_text()
 
     take = (tmp_path / "recordings" / name).with_suffix(".take")
     assert [entry[1:] for entry in log_of(take, "Delay")] == [[1, 0], [2, 0], [2, 40_000_000]]
+    assert [is_on for _, is_on in log_of(take, "MatteSwitched")] == [True, False]
+    assert log_of(take, "Ended")[0][-1] == frames
     service.api(f"recordings/{name}/render", "POST", {"camera": 1})
     assert request(f"{service.dashboard_url}api/recordings/{name}/render", "POST").status == 409
     render = service.status_when(lambda status: status["render"]["state"] != "running")["render"]
