@@ -27,7 +27,7 @@ LENS = Lens.centred(1280, 720, 900)
 CAMERA = looking_at((0.35, 1.15, 2.15), (-0.72, 0.08, -0.2))
 
 
-def pictures(frames: int) -> Generator[NDArray[np.uint8]]:
+def pictures(frames: int, step: int = 1) -> Generator[NDArray[np.uint8]]:
     with closing(Renderer()) as renderer:
         light, sharp = (
             Light(LightStyle(direction=TO_LIGHT, brightness=1.25)),
@@ -39,7 +39,7 @@ def pictures(frames: int) -> Generator[NDArray[np.uint8]]:
         )
         empty = np.asarray(cv2.resize(large, (LENS.width, LENS.height), interpolation=cv2.INTER_AREA), np.uint8)
         wearer, setting = Mannequin(), Setting(light, Room(FLOOR, [Item(table(), np.eye(4))]), Quality.LIVE)
-        for index in range(frames):
+        for index in range(0, frames, step):
             rgb = empty.copy()
             renderer.render([wearer.at(float(index / USUAL_RATE))], LENS, CAMERA, setting).blend_onto(rgb)
             yield rgb

@@ -42,11 +42,16 @@ class Background:
     def is_due(self, t_ns: int) -> bool:
         return self.plate is None or abs(t_ns - self._tended_ns) >= UPKEEP_NS
 
+    def is_waiting(self, t_ns: int) -> bool:
+        """Whether the camera has only just moved, so that `look` would have no use for this picture."""
+        may_recall = self.kept and abs(t_ns - self._recalled_ns) >= UPKEEP_NS
+        return self._tended_ns <= t_ns < self._usable_ns and not (self.is_due(t_ns) or may_recall)
+
     def look(self, picture: Pixels, t_ns: int, view: View, bodies: list[Body], sensitivity: float) -> Evidence | None:
         """None while the room is not known from here."""
+        self._seen = None
         if t_ns < self._tended_ns:  # the footage has started again
             self._usable_ns = self._tended_ns = self._familiar_ns = t_ns
-        self._seen = None
         seen = self._recall(picture, t_ns, view, bodies, sensitivity)
         if not seen and t_ns < self._usable_ns and not self.is_due(t_ns):
             return None
@@ -70,7 +75,7 @@ class Background:
             return seen.evidence
         self._notice_arrival(seen.evidence, bodies)
         self._notice_absence(seen.evidence, t_ns, bodies)
-        return replace(seen.evidence, unknown=self.plate.doubt)
+        return replace(seen.evidence, unknown=self.plate.doubt, lodged=self.plate.lodged)
 
     def tend(self, t_ns: int, view: View, bodies: list[Body], people: list[Pixels]) -> None:
         """After `look`, with the mattes of the people who were found."""
@@ -104,7 +109,7 @@ class Background:
         if self.plate and not self.plate.is_vouched_for:
             self._doubted_at = [body.centre for body in bodies]
             for body in bodies:
-                self.plate.doubt = self.plate.doubt | body.zone
+                self.plate.lodge(body.zone, body.clothed)
 
     def _notice_arrival(self, evidence: Evidence, bodies: list[Body]) -> None:
         """A whole person who stands out from the plate, and has left no outline in it, is not part of it."""

@@ -23,7 +23,7 @@ MIN_HEAD_HEIGHT = 0.6
 LAID_HEIGHT, LAID_RADIUS = 0.1, 0.6  # glasses this near the anchor's plane and centre are lying on it
 NEAREST = 0.3  # metres from the camera
 ARMS_DOWN, ARMS_OUT, MIDDLE = 0.3, 0.8, -0.05  # metres beyond the shape
-SOFTNESS = 0.05
+SOFTNESS, COAT = 0.05, 0.08
 _TURN = np.linspace(0, 2 * math.pi, 16, endpoint=False)
 _CIRCLE = np.column_stack([np.cos(_TURN), np.sin(_TURN), 0 * _TURN])
 _MARGINS = np.array([0, ARMS_DOWN, ARMS_OUT, MIDDLE])[:, None, None, None]
@@ -51,6 +51,12 @@ class Body:
     @cached_property
     def shape(self) -> Pixels:
         return self._drawn([self._rings[0, 0], *(self._rings[0, at : at + 2] for at in range(1, len(PROFILE)))])
+
+    @cached_property
+    def clothed(self) -> Pixels:
+        """With room for arms and a coat."""
+        side = 2 * min(round(COAT * self.view.lens.fx / self.distance), 30) + 1
+        return u8(cv2.dilate(self.shape, np.ones((side, side), np.uint8)))
 
     @cached_property
     def torso(self) -> Pixels:

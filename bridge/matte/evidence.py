@@ -25,6 +25,7 @@ class Evidence:
     unknown: Pixels | None = None  # where this way cannot tell
     room: Pixels | None = None  # the picture as it would be with nobody there
     noise: float = 0.0  # of one channel, in levels
+    lodged: Pixels | None = None  # the part of `unknown` where the room is likely to hold a person; None for all
 
 
 def above(image: Pixels, level: float) -> Pixels:

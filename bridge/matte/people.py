@@ -14,8 +14,11 @@ from nreal_observer.calibration.pose import Vector
 MIN_PERSON_PX = 200
 MAX_PEOPLE = 8
 BRIDGE = np.ones((11, 3), np.uint8)  # joins the parts of someone whose belt matches the room
+ACROSS_UNKNOWN = np.ones((71, 21), np.uint8)
+GAPS = np.ones((9, 9), np.uint8)
 SLEEVE = 0.05  # metres beyond the body shape
-TORSO_GAP = 0.15
+TORSO_GAP, UNKNOWN_GAP = 0.15, 0.4
+ONE_PERSON = 0.9  # of a blob, within a wearer's reach; the rest is a foot or a hand
 TOES_TO_AXIS = 0.1
 FARTHEST = 15.0
 # Each pair is for someone new, then for someone who was there in the last picture.
@@ -45,21 +48,41 @@ def find_people(evidence: Evidence, bodies: list[Body], view: View, floor: float
     for blob, _ in blobs(left) if bodies else ():
         for body in bodies:
             if share_of(blob, body.shape) or share_of(blob, body.zone) > 0.5 or share_of(blob, before & body.reach):
-                theirs |= blob & body.reach
+                theirs |= blob if share_of(blob, body.reach) > ONE_PERSON else blob & body.reach
     for body, mask in zip(bodies, _shared_out(theirs, bodies), strict=True):
         matte = _mended(matte_of(without_shadow(mask, evidence, body.shape), evidence.strength), body)
         if evidence.unknown is not None:
-            matte = np.maximum(matte, body.soft & evidence.unknown)
+            matte = np.maximum(_bridged(matte, evidence, view, body.distance), body.soft & _unsure(evidence))
         if cv2.countNonZero(matte):
             figures.append(Figure(matte, body.centre, has_head=True))
     left = left & ~theirs
     if cv2.countNonZero(left) < MIN_PERSON_PX:
         return figures
-    groups = [group for group, _ in blobs(u8(cv2.morphologyEx(left, cv2.MORPH_CLOSE, BRIDGE)), MIN_PERSON_PX)]
+    joined = u8(cv2.morphologyEx(left, cv2.MORPH_CLOSE, BRIDGE))
+    if evidence.unknown is not None and evidence.room is not None:  # it may lie right across someone
+        joined |= evidence.unknown & u8(cv2.dilate(left, ACROSS_UNKNOWN))
+    groups = [group for group, _ in blobs(joined, MIN_PERSON_PX)]
     for group in sorted(groups, key=cv2.countNonZero, reverse=True)[:MAX_PEOPLE]:
         if figure := _on_their_feet(group & left, evidence, view, floor, is_known=share_of(group, before) > 0.3):
             figures.append(figure)
     return figures
+
+
+def _bridged(matte: Pixels, evidence: Evidence, view: View, distance: float) -> Pixels:
+    """Where the room is not known, what lies between the parts of a person is taken to be them."""
+    if evidence.unknown is None or evidence.room is None:
+        return matte
+    side = 2 * min(round(UNKNOWN_GAP * view.lens.fx / distance / 2), 30) + 1
+    return u8(cv2.max(matte, cv2.morphologyEx(matte, cv2.MORPH_CLOSE, np.ones((side, side))) & _unsure(evidence)))
+
+
+def _unsure(evidence: Evidence) -> Pixels:
+    """Less what has not changed and held nobody: the body shape would hide content there for no reason."""
+    unknown = evidence.unknown
+    assert unknown is not None
+    if evidence.lodged is None:
+        return unknown
+    return unknown & (evidence.lodged | u8(cv2.morphologyEx(evidence.mask, cv2.MORPH_CLOSE, GAPS)))
 
 
 def _mended(matte: Pixels, body: Body) -> Pixels:
@@ -102,7 +125,8 @@ def _on_their_feet(blob: Pixels, evidence: Evidence, view: View, floor: float, i
     area = cv2.countNonZero(mask) * (stance.distance / view.lens.fx) ** 2
     if not MIN_SQUARE_METRES[is_known] < area < MAX_SQUARE_METRES[is_known]:
         return None
-    return Figure(matte_of(mask, evidence.strength), stance.standing_at, has_head=False)
+    matte = _bridged(matte_of(mask, evidence.strength), evidence, view, stance.distance)
+    return Figure(matte, stance.standing_at, has_head=False)
 
 
 def _stance(outline: Outline, view: View, floor: float) -> _Stance | None:

@@ -73,6 +73,7 @@ class Plate:
         self.anchor_from_camera = anchor_from_camera
         self.is_vouched_for = is_vouched_for  # the user said that nobody was in it
         self.doubt: Pixels = np.zeros(picture.shape[:2], np.uint8)  # where a wearer may be part of it
+        self.lodged: Pixels | None = None  # where in that they probably are; None for anywhere
         self.averaged = 1
         self._differs = np.zeros_like(self.doubt)
         self._steady_rounds = np.zeros_like(self.doubt)
@@ -112,7 +113,7 @@ class Plate:
             limit = max(MIN_LEVELS, NOISE_MULTIPLE * seen.evidence.noise) * 1.5
             is_steady = ~despeckled(above(largest_channel(cv2.absdiff(picture, last)), limit))
             self._steady_rounds = u8(cv2.add(self._steady_rounds, is_steady & 1)) & is_steady
-        taken = self.doubt & above(self._steady_rounds, DOUBT_ROUNDS - 1)
+        taken = self.doubt & above(self._steady_rounds, DOUBT_ROUNDS - 1) & ~people
         for blob, outline in blobs(differs & ~wearers & ~self.doubt):
             rounds = PERSON_ROUNDS if share_of(blob, people) > 0.1 else THING_ROUNDS
             if presence(outline, picture, self._room) < GHOST:
@@ -126,6 +127,11 @@ class Plate:
         hidden = u8(cv2.dilate(differs, SQUARE_5)) | people | above(largest_channel(picture), CLIPPED)
         self.averaged += 1
         cv2.accumulateWeighted(levels, self.levels, max(1 / self.averaged, SLOWEST_RATE), ~hidden)
+
+    def lodge(self, zone: Pixels, shape: Pixels) -> None:
+        """Someone may be part of it."""
+        self.lodged = (self.doubt if self.lodged is None else self.doubt & self.lodged) | shape
+        self.doubt = self.doubt | zone
 
     def take(self, levels: np.ndarray, where: Pixels) -> None:
         cv2.copyTo(levels, where, self.levels)

@@ -11,6 +11,7 @@ DARKEST, LIGHTEST = 0.42, 1.75  # lighter, where the plate holds a shadow that h
 TINT_LEVELS, TINT_SHARE = 4.0, 0.07
 SAME_CLOTH, CLOTH_SHARE = np.ones(13), 0.1  # ratios this close, over this much of the body, are a garment's
 TEXTURE_LOST = 0.5  # by compression, against what is left
+CRUMB_SHARE = 0.04
 WHOLE_PERSON = 2.6  # times as tall as their trunk is wide
 
 
@@ -34,8 +35,16 @@ def without_shadow(blob: Pixels, evidence: Evidence, shape: Pixels | None) -> Pi
         alike = cv2.LUT(ratio, is_cloth.astype(np.uint8) * 255)
         kept |= u8(cv2.dilate(cv2.morphologyEx(alike, cv2.MORPH_OPEN, SQUARE_3), SQUARE_3))
     person = np.zeros_like(blob)
-    person[window] = blob[window] & kept
+    person[window] = _without_crumbs(blob[window] & kept)
     return person
+
+
+def _without_crumbs(mask: Pixels) -> Pixels:
+    """A shadow's darkest spots are left over, as small pieces at the height of the feet."""
+    least, shins = CRUMB_SHARE * cv2.countNonZero(mask), 0.75 * len(mask)
+    pieces = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    crumbs = [piece for piece in pieces if cv2.contourArea(piece) < least and cv2.boundingRect(piece)[1] > shins]
+    return u8(cv2.drawContours(mask, crumbs, -1, 0, cv2.FILLED))
 
 
 def _shaded(picture: Pixels, room: Pixels, noise: float) -> tuple[Pixels, Pixels]:

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import cv2
+
 from nreal_observer.bridge.matte.background import Background
 from nreal_observer.bridge.matte.body import Body, bodies_in
 from nreal_observer.bridge.matte.chroma import key_out
 from nreal_observer.bridge.matte.cutout import Cutout
 from nreal_observer.bridge.matte.evidence import Evidence, share_of, union
 from nreal_observer.bridge.matte.full_size import are_clear, enlarged
-from nreal_observer.bridge.matte.people import Figure, find_people
+from nreal_observer.bridge.matte.pace import KEPT_NS, Lull
+from nreal_observer.bridge.matte.people import MIN_PERSON_PX, Figure, find_people
 from nreal_observer.bridge.matte.plate_file import read_plate, write_plate
 from nreal_observer.bridge.matte.segmenter import Segmenter
 from nreal_observer.bridge.matte.status import MatteStatus
@@ -18,6 +21,7 @@ from nreal_observer.bridge.matte.style import MatteStyle
 from nreal_observer.bridge.matte.survey import Glimpse, survey
 from nreal_observer.bridge.matte.view import Pixels, View, shrink
 from nreal_observer.bridge.render.layer import Rectangle
+from nreal_observer.bridge.render.quality import Quality
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.calibration.tracking.solve import Located
@@ -30,7 +34,10 @@ NO_SCREEN = "No green or blue screen is in view. Light it evenly, or set its col
 
 class Wearers:
     def __init__(self, style: MatteStyle, warn: Callable[[str], None]) -> None:
+        self.quality = Quality.LIVE
         self._warn = warn
+        self._lull: Lull | None = None
+        self._found: tuple[int, tuple[int, ...], list[Figure]] | None = None
         self._background = Background()
         self._steadier = Steadier()
         self._style = MatteStyle()
@@ -40,7 +47,7 @@ class Wearers:
 
     def restyle(self, style: MatteStyle) -> None:
         """Keeps what has been learned. A model that cannot be used is warned of, and the default takes its place."""
-        before, self._style = self._style, style
+        before, self._style, self._lull, self._found = self._style, style, None, None
         if style.chosen != "model":
             self._segmenter, self._fault = None, ""
         elif self._segmenter is None or style.model != before.model:
@@ -61,8 +68,17 @@ class Wearers:
         style = self._style
         if style.chosen == "off" or not (wanted or (self._learns and self._is_due(t_ns))):
             return []
-        view = _view(rgb, located)
-        bodies = bodies_in(view, heads, floor)
+        if self._lull and not self._is_due(t_ns) and self._lull.lasts(rgb):
+            return []
+        found_ns, shape, figures = self._found or (0, (), [])
+        if shape != rgb.shape or not 0 <= t_ns - found_ns < KEPT_NS.get(self.quality, 0):
+            figures = self._figures(rgb, t_ns, _view(rgb, located), heads, floor, wanted)
+        return [cutout for figure in figures if wanted and (cutout := enlarged(figure, rgb, wanted))]
+
+    def _figures(
+        self, rgb: Pixels, t_ns: int, view: View, heads: list[Pose], floor: float, wanted: Rectangle | None
+    ) -> list[Figure]:
+        style, bodies, self._lull, self._found = self._style, bodies_in(view, heads, floor), None, None
         evidence = self._evidence(rgb, t_ns, view, bodies)
         if evidence:
             before = union(view, [matte for matte in self._steadier.mattes if matte.shape == evidence.mask.shape])
@@ -77,7 +93,11 @@ class Wearers:
             self._background.tend(t_ns, view, bodies, [figure.matte for figure in figures])
         figures = self._steadier.steady(figures, evidence.picture if evidence else None, t_ns, style.smoothing)
         self.status = self._status(evidence, bodies, len(figures))
-        return [cutout for figure in figures if wanted and (cutout := enlarged(figure, rgb, wanted))]
+        if evidence:
+            self._found = (t_ns, rgb.shape, figures)
+            if not figures and evidence.unknown is None and cv2.countNonZero(evidence.mask) < MIN_PERSON_PX:
+                self._lull = Lull(rgb)
+        return figures
 
     def preview(self, frames: Iterable[tuple[Pixels, Located, list[Pose]]], floor: float) -> None:
         """Learns from pictures spread over a take, in order, each with its heads. Call it after `load`."""
@@ -88,7 +108,7 @@ class Wearers:
         for index, (rgb, located, heads) in enumerate(frames):
             if index % stride == 0:
                 view = _view(rgb, located)
-                zones = union(view, [body.zone for body in bodies_in(view, heads, floor)])
+                zones = union(view, [body.clothed for body in bodies_in(view, heads, floor)])
                 glimpses.append(Glimpse(shrink(rgb), view, zones))
             if len(glimpses) > 2 * PREVIEW_FRAMES:
                 glimpses, stride = glimpses[::2], 2 * stride
@@ -126,7 +146,9 @@ class Wearers:
                 self._give_up_model(error)
         if style.chosen == "chroma":
             return key_out(shrink(rgb), style.key_rgb, style.sensitivity)
-        return self._background.look(shrink(rgb), t_ns, view, bodies, style.sensitivity) if self._learns else None
+        if not self._learns or self._background.is_waiting(t_ns):
+            return None
+        return self._background.look(shrink(rgb), t_ns, view, bodies, style.sensitivity)
 
     def _give_up_model(self, error: UserError) -> None:
         self._segmenter, self._fault = None, f"[matte] model '{self._style.model}': {error}"

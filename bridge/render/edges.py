@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 CONTRAST, STRONG_CONTRAST = 28, 80
 MAX_EDGE_SHARE = 0.03  # more than this is a busy texture, which is smooth already
+HALVES, ROUNDING = np.uint32(0x00FF00FF), np.uint32(0x00800080)
 
 
 def smooth_edges(rgba: NDArray[np.uint8]) -> None:
@@ -17,7 +18,7 @@ def smooth_edges(rgba: NDArray[np.uint8]) -> None:
     if min(height, width) < 4:
         return
     grey, alpha = cv2.cvtColor(rgba, cv2.COLOR_RGBA2GRAY), cv2.extractChannel(rgba, 3)
-    tones = np.asarray(cv2.addWeighted(grey, 0.6, alpha, 0.4, 0), np.uint8)
+    tones = np.asarray(cv2.addWeighted(grey, 0.6, alpha, 0.4, 0, grey), np.uint8)
     pixels = rgba.reshape(-1, 4).view(np.uint32).ravel()
     _mix(pixels, *_shares(tones), step=width)
     at, upper, lower = _shares(np.asarray(cv2.transpose(tones), np.uint8))
@@ -33,8 +34,10 @@ def _shares(tones: NDArray[np.uint8]) -> tuple[NDArray[np.intp], NDArray[np.floa
         at = np.flatnonzero(steps > contrast)
         if len(at) < 1000 + MAX_EDGE_SHARE * steps.size:
             break
-    starts = np.flatnonzero(np.diff(at, prepend=-2) != 1)
-    lengths = np.diff(starts, append=len(at))
+    breaks = np.ones(len(at) + 1, bool)
+    breaks[1:-1] = at[1:] - at[:-1] != 1
+    bounds = np.flatnonzero(breaks)
+    starts, lengths = bounds[:-1], bounds[1:] - bounds[:-1]
     length, along = np.repeat(lengths, lengths), np.arange(len(at)) - np.repeat(starts, lengths)
     upper, lower = np.zeros((2, len(at)))
     for before, from_end in ((at[starts] - 1, along), (at[starts] + lengths - 1, length - 1 - along)):
@@ -55,8 +58,11 @@ def _shares(tones: NDArray[np.uint8]) -> tuple[NDArray[np.intp], NDArray[np.floa
 def _mix(
     pixels: NDArray[np.uint32], at: NDArray[np.intp], upper: NDArray[np.float64], lower: NDArray[np.float64], step: int
 ) -> None:
-    first, second = (pixels[where].view(np.uint8).reshape(-1, 4).astype(np.float32) for where in (at, at + step))
+    first, second = pixels[at], pixels[at + step]
     for where, own, other, share in ((at, first, second, upper), (at + step, second, first, lower)):
-        some = np.flatnonzero(share)
-        mixed = own[some] + (other[some] - own[some]) * share[some, None] + 0.5
-        pixels[where[some]] = mixed.astype(np.uint8).view(np.uint32).ravel()
+        some = np.flatnonzero(share > 0)
+        own, other, weight = own[some], other[some], (256 * share[some] + 0.5).astype(np.uint32)
+        # Two channels at a time, each in half of a word.
+        even = (own & HALVES) * (256 - weight) + (other & HALVES) * weight + ROUNDING
+        odd = (own >> 8 & HALVES) * (256 - weight) + (other >> 8 & HALVES) * weight + ROUNDING
+        pixels[where[some]] = (even >> 8 & HALVES) | (odd & ~HALVES)

@@ -4,10 +4,11 @@ import os
 import sys
 import unicodedata
 from functools import cache, lru_cache
-from itertools import groupby
 from pathlib import Path
 
 from PIL import ImageFont
+
+from nreal_observer.bridge.render.directions import left_to_right
 
 SIZE = 44  # pixels
 FEW = 8
@@ -48,10 +49,7 @@ def runs_of(text: str) -> list[tuple[str, Font]]:
     for font in dict.fromkeys(fonts):
         if all(own is font or _has(font, letter) for letter, own in zip(text, fonts, strict=True)):
             return [(text, font)]
-    pairs = groupby(zip(text, fonts, strict=True), key=lambda pair: pair[1])
-    runs = [("".join(letter for letter, _ in run), font) for font, run in pairs]
-    directions = [kind for letter in text if (kind := unicodedata.bidirectional(letter)) in ("L", "R", "AL")]
-    return runs[::-1] if directions and directions[0] != "L" else runs
+    return left_to_right(text, fonts)
 
 
 def missing_from(text: str) -> str:

@@ -39,5 +39,5 @@ class Layer:
         """In place and in integers, which is some fifty times quicker than NumPy's floats."""
         behind = rgb[self.area.slices]
         showing = cv2.cvtColor(cv2.bitwise_not(cv2.extractChannel(self.rgba, 3)), cv2.COLOR_GRAY2RGB)
-        dimmed = cv2.multiply(behind, showing, scale=1 / 255)
-        behind[:] = cv2.add(dimmed, cv2.cvtColor(self.rgba, cv2.COLOR_RGBA2RGB))
+        dimmed = cv2.multiply(behind, showing, showing, 1 / 255)
+        behind[:] = cv2.add(dimmed, cv2.cvtColor(self.rgba, cv2.COLOR_RGBA2RGB), dimmed)

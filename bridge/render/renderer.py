@@ -99,6 +99,12 @@ class Renderer:
                 pixels[:] = cv2.convertScaleAbs(pixels, alpha=max(setting.opacity, 0))
         return Drawing((lens.width, lens.height), layers, shadows, cutouts, setting.is_additive)
 
+    def warm_up(self, items: Sequence[Item], room: Room, quality: Quality) -> None:
+        """Draws things at the origin in a small tile and in a large one, as each has programs of its own."""
+        camera = Pose((0, 0, 2))
+        for side in (64, 512):
+            self.render(items, Lens.centred(side, side, side), camera, Setting(room=room, quality=quality))
+
     def close(self) -> None:
         self._context.release()
 

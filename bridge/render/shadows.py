@@ -91,7 +91,8 @@ class Shadows:
         found = Rectangle(*(np.array([left, top, right, bottom]) * step + (area.left, area.top) * 2).tolist())
         if not across or not (kept := found.within(area)):
             return None
-        channels = np.ascontiguousarray(small[top:bottom, left:right, : 2 if len(room.furniture) else 1])
+        darkness, in_front, *_ = cv2.split(small[top:bottom, left:right])
+        channels = cv2.merge([darkness, in_front]) if cv2.countNonZero(in_front) else darkness
         return kept, np.asarray(cv2.resize(channels, found.size), np.uint8)[: kept.size[1], : kept.size[0]]
 
     def _map(
@@ -104,6 +105,9 @@ class Shadows:
         drop = min(max(corners[:, 1].max() - room.floor, 0) / toward[1], MAX_DROP)
         pixel = np.linalg.norm((corners.mean(axis=0) - view.eye), axis=-1) / view.lens.fx
         texel = max(effort.shadow_step * pixel, (high - low)[:2].max() / effort.shadow_side, softness * drop / 12, 1e-5)
+        if effort.detail_px:  # what floats has no sharp edge to keep
+            clearance = corners[:, 1].min() - max(top[1] for _, top in room.bounds)
+            texel = max(texel, softness * min(clearance, MAX_DROP) / 3)
         texel = 2 ** (math.ceil(2 * math.log2(texel)) / 2)  # in steps, and on a fixed grid, so that edges keep still
         margin = math.ceil(REACH * min(max(softness * drop / texel, BLURS[1]), BLURS[-1])) + 3
         start = (np.floor(low[:2] / texel) - margin) * texel

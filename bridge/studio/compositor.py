@@ -57,6 +57,8 @@ class Compositor:
         placements = stage.placements_at(t_ns)
         self._placed = (stage, t_ns, placements)
         self._meter.read(rgb, t_ns)
+        self.wearers.quality = self.quality
+        content.hides_glasses = self.wearers.status.method != "body"  # a guessed shape may be on nobody
 
         def find_wearers(wanted: Rectangle | None) -> Sequence[Cutout]:
             heads = [one.pose for one in placements if is_head(one.key)]
@@ -67,6 +69,11 @@ class Compositor:
         light = Light(scene.light) if scene.is_hologram else self._meter.light(scene.light)
         setting = Setting(light, content.room, self.quality, located.opacity, scene.is_hologram, find_wearers)
         return self._renderer.render(list(content.items(placements, stage.assets, lens, camera)), lens, camera, setting)
+
+    def warm_up(self) -> None:
+        """Has the graphics driver compile what the scene needs, which would otherwise stall the first live pictures."""
+        content = self._content
+        self._renderer.warm_up(content.samples(), content.room, self.quality)
 
     def keep_learning(self, rgb: NDArray[np.uint8], t_ns: int) -> None:
         """For a picture that is not drawn on, so that the light is right when one is."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -49,6 +49,7 @@ class Content:
 
     def __init__(self, scene: Scene, warn: Callable[[str], None]) -> None:
         self._warn = warn
+        self.hides_glasses = True  # whether a wearer who faces away hides their own glasses and view cone
         self._said: set[str] = set()
         self._uploads, self._models, self._hands = Uploads(warn), Models(warn), Hands()
         self._placeholder, self._glasses, self._cone = props.placeholder(), props.glasses(), props.view_cone()
@@ -76,6 +77,13 @@ class Content:
         kind = self._kind(key)
         return not (kind.rig or is_head(key) or is_input(key)) and "transform" in kind.style.fields
 
+    def samples(self) -> list[Item]:
+        """Each model that has been read, and the props, at the origin and a metre across."""
+        rigs = [(kind.rig.posed(), kind.style) for kind in self._kinds.values() if kind.rig]
+        items = [Item(meshes, np.eye(4), WHITE, style.unlit, style.shadow, at) for (meshes, at), style in rigs]
+        items += [Item(model, np.eye(4), shadow=True) for model in (self._placeholder, self._glasses)]
+        return [_fitted(item) for item in (*items, Item((label("x"),), np.eye(4)))]
+
     def items(
         self, placements: Sequence[Placement], assets: Mapping[bytes, bytes], lens: Lens, anchor_from_camera: Pose
     ) -> Iterator[Item]:
@@ -89,7 +97,9 @@ class Content:
             yield from items
             if is_head(placement.key):
                 worn = self._glasses * (self.scene.head.glasses and not kind.rig) + self._cone * self.scene.head.cone
-                yield Item(worn, matrix_of(placement.pose), (1, 1, 1, placement.opacity))
+                yield Item(
+                    worn, matrix_of(placement.pose), (1, 1, 1, placement.opacity), is_worn=not self.hides_glasses
+                )
             is_named = look.label is None and any(item.model is self._placeholder for item in items)
             if text := placement.key if is_named else look.label:
                 yield self._label(text, placement, kind, look, items, lens, anchor_from_camera)
@@ -107,7 +117,8 @@ class Content:
                 tint = (*(_tint(placement.color) if placement.color else _linear(PRIMITIVE_COLOR))[:3], look.opacity)
             meshes, placings = kind.rig.posed(look.playing)
             matrix = matrix_of(placement.pose, scale * placement.scale) @ kind.object_from_model
-            yield Item(meshes, matrix, tint, style.unlit, style.shadow and not is_head(placement.key), placings)
+            is_worn = is_head(placement.key)
+            yield Item(meshes, matrix, tint, style.unlit, style.shadow and not is_worn, placings, is_worn)
         elif placement.parts is not None:
             matrix = matrix_of(placement.pose, scale) @ kind.object_from_model
             for part in placement.parts:
@@ -164,6 +175,15 @@ class Content:
         if text not in self._said and len(self._said) < MAX_COMPLAINTS:
             self._said.add(text)
             self._warn(text)
+
+
+def _fitted(item: Item) -> Item:
+    corners = Batch([item]).corners.reshape(-1, 3)
+    if not len(corners):
+        return item
+    scale = 1 / max(np.ptp(corners, axis=0).max(), 1e-9)
+    x, y, z = (-scale * corners.mean(axis=0)).tolist()
+    return replace(item, anchor_from_model=matrix_of(Pose((x, y, z)), scale))
 
 
 def _placing(model: str | None, position: Vector, degrees: Vector, scale: Scale) -> Floats:

@@ -166,3 +166,12 @@ def test_the_wearers_view_spans_52_degrees_without_their_glasses(shoot):
     rows, columns = np.nonzero(shot.compositor.draw_wearer_view(shot.stage, ns(0.1), (320, 180), "glasses")[..., 2])
     across = np.hypot(160, 90) * np.tan(np.radians(15)) / np.tan(np.radians(26))
     assert (columns.mean(), rows.mean()) == pytest.approx((159.5 + across, 89.5), abs=0.5)
+
+
+def test_warming_up_compiles_what_is_needed_and_changes_no_picture(shoot):
+    cold, warm = (shoot('[object.Ball]\nmodel = "sphere"').put("Ball", Pose((0, 0.6, 0))) for _ in range(2))
+    warm.compositor.warm_up()
+    programs = warm.compositor._renderer._painter._programs
+    compiled = set(programs)
+    assert np.array_equal(cold.picture(background=99), warm.picture(background=99))
+    assert set(programs) == compiled
