@@ -73,7 +73,8 @@ def _bridged(matte: Pixels, evidence: Evidence, view: View, distance: float) -> 
     if evidence.unknown is None or evidence.room is None:
         return matte
     side = 2 * min(round(UNKNOWN_GAP * view.lens.fx / distance / 2), 30) + 1
-    return u8(cv2.max(matte, cv2.morphologyEx(matte, cv2.MORPH_CLOSE, np.ones((side, side))) & _unsure(evidence)))
+    closed = u8(cv2.morphologyEx(matte, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8)))
+    return np.maximum(matte, closed & _unsure(evidence))
 
 
 def _unsure(evidence: Evidence) -> Pixels:

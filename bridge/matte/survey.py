@@ -75,7 +75,7 @@ def _median(pictures: Pixels, counts: NDArray[np.bool_]) -> Pixels:
 def _assembled(group: list[Glimpse], plate: Plate | None) -> Plate:
     reference = plate.levels if plate else group[0].picture
     gains = [exposure(glimpse.picture, reference, ~glimpse.wearers)[0] for glimpse in group]
-    pictures = np.stack([cv2.transform(one.picture, np.diag(1 / gain)) for one, gain in zip(group, gains, strict=True)])
+    pictures = u8([cv2.transform(one.picture, np.diag(1 / gain)) for one, gain in zip(group, gains, strict=True)])
     is_clear = np.stack([glimpse.wearers == 0 for glimpse in group])
     is_doubtful = is_clear.sum(axis=0) < MIN_CLEAR
     is_clear |= is_doubtful

@@ -14,7 +14,8 @@ MIRRORED = str.maketrans("()[]{}<>«»", ")(][}{><»«")
 def left_to_right(text: str, styles: Sequence[T]) -> list[tuple[str, T]]:
     """Stretches of one direction and one style, given each letter's style."""
     letters = zip(text, zip(_levels(text), styles, strict=True), strict=True)
-    runs = [("".join(letter for letter, _ in run), *key) for key, run in groupby(letters, key=lambda pair: pair[1])]
+    alike = groupby(letters, key=lambda pair: pair[1])
+    runs = [("".join(letter for letter, _ in run), level, style) for (level, style), run in alike]
     for least in (2, 1):
         stretches = groupby(runs, key=lambda run: run[1] >= least)
         runs = [run for is_turned, stretch in stretches for run in list(stretch)[:: -1 if is_turned else 1]]
