@@ -74,7 +74,7 @@ def _bridged(matte: Pixels, evidence: Evidence, view: View, distance: float) -> 
         return matte
     side = 2 * min(round(UNKNOWN_GAP * view.lens.fx / distance / 2), 30) + 1
     closed = u8(cv2.morphologyEx(matte, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8)))
-    return np.maximum(matte, closed & _unsure(evidence))
+    return u8(np.maximum(matte, closed & _unsure(evidence)))
 
 
 def _unsure(evidence: Evidence) -> Pixels:
