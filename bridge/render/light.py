@@ -18,6 +18,7 @@ LINEAR = np.array([linear_color(f"#{level:02x}0000")[0] for level in range(256)]
 USUAL_LEVEL, USUAL_WHITE = 0.3, 0.8  # of a well exposed picture's brighter half, and of its brightest parts
 DIMMEST, BRIGHTEST = 0.12, 1.05
 SETTLING_NS = SECOND // 2
+COVERED_WHITE = 0.004
 SAMPLES_ACROSS = 48
 
 
@@ -54,6 +55,8 @@ class LightMeter:
         # The palest things show the light best: a dark carpet is not a dark room, nor a green screen a green light.
         brighter = np.sort(levels)[len(levels) // 2 :]
         level, white = brighter.mean(), brighter[len(brighter) * 99 // 100]
+        if white < COVERED_WHITE:  # a camera that is starting, or covered, says nothing of the room
+            return
         gain = min(max((level / USUAL_LEVEL * white / USUAL_WHITE) ** 0.4, DIMMEST), BRIGHTEST)
         room = _cast(pixels.min(axis=1) ** 2 @ pixels, 0.75)
         reading = gain * np.array([room, _cast(pixels[len(pixels) // 2 :].sum(axis=0), 0.6)])

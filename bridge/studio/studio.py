@@ -48,6 +48,9 @@ class Studio:
             while self._schedule.is_waiting(time.perf_counter_ns()) and self._keep_house():
                 self._feed.read_until(time.perf_counter_ns() + IDLE_NS)
             self._schedule.end_wait()
+        else:  # or the first content would stall the picture
+            for station in self._stations:
+                station.pipeline.compositor.warm_up()
         for station in self._stations:
             station.source.start()
         try:
