@@ -4,9 +4,11 @@ import argparse
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,30 +17,33 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from nreal_observer.calibration.board import default_anchor
 from nreal_observer.calibration.board_files import read_anchor
+from nreal_observer.calibration.lens import LensReading
 from nreal_observer.calibration.lens_files import read_lens
-from nreal_observer.calibration.tracking.tracker import Tracker
+from nreal_observer.calibration.tracking.detection import Image
+from nreal_observer.calibration.tracking.tracker import Location, Tracker
 from support import trials
-from support.room import frames_in
+from support.room import Shoot, frames_in
 from support.trials import Run, errors_px, misses, true_lens
 
+PARTS = ["tripod", "walk", "lone", "lens", "speed", "real"]
 LENSES = [(0.6, (-0.2, 0.06, 0, 0)), (0.9, (0.08, -0.1, 0, 0))]
 
 
-def report(what, run, figure):
+def report(what: str, run: Run, figure: Callable[[Sequence[Location]], Any]) -> None:
     print(f"{what}: live {figure(run.live):.2f}, with hindsight {figure(run.hindsight):.2f}", flush=True)
 
 
-def footage(name, shoot, folder):
+def footage(name: str, shoot: Shoot, folder: Path) -> Iterator[tuple[int, Image]]:
     file = folder / f"{name}.mp4"
-    return frames_in(file if file.exists() else shoot.film(file))
+    yield from frames_in(file if file.exists() else shoot.film(file))
 
 
-def expected_over_true(shoot, locations, frames):
+def expected_over_true(shoot: Shoot, locations: Sequence[Location], frames: slice | np.ndarray) -> float:
     expected = np.array([getattr(one, "expected_px", np.nan) for one in locations])
-    return np.sqrt(np.mean(expected[frames] ** 2) / np.mean(errors_px(shoot, locations)[frames] ** 2))
+    return float(np.sqrt(np.mean(expected[frames] ** 2) / np.mean(errors_px(shoot, locations)[frames] ** 2)))
 
 
-def tripod(seed, folder):
+def tripod(seed: int, folder: Path) -> None:
     shoot = trials.tripod(seed)
     run = Run()(footage(f"tripod{seed}", shoot, folder), true_lens(shoot))
     report(f"tripod {seed}, worst px before the knock", run, lambda path: errors_px(shoot, path)[:135].max())
@@ -47,7 +52,7 @@ def tripod(seed, folder):
     report("  expected over true error", run, lambda path: expected_over_true(shoot, path, slice(None)))
 
 
-def walk(seed, folder):
+def walk(seed: int, folder: Path) -> None:
     shoot = trials.walk_away(seed)
     run = Run()(footage(f"walk{seed}", shoot, folder), true_lens(shoot))
     away = np.array([getattr(one, "markers", 0) == 0 for one in run.live])
@@ -62,18 +67,18 @@ def walk(seed, folder):
     )
 
 
-def lone(name, contrast, folder):
+def lone(name: str, contrast: int, folder: Path) -> None:
     shoot = trials.lone_marker(contrast=contrast)
     run = Run()(footage(name, shoot, folder), true_lens(shoot), trials.ONE_MARKER)
 
-    def largest_jump(locations):
+    def largest_jump(locations: Sequence[Location]) -> float:
         turns = trials.turn_errors(shoot, locations)
-        return np.degrees((turns[1:] * turns[:-1].inv()).magnitude().max())
+        return float(np.degrees((turns[1:] * turns[:-1].inv()).magnitude().max()))
 
     report(f"one marker, room of contrast {contrast}, largest jump in degrees", run, largest_jump)
 
 
-def lens(name, shoot, reading, folder):
+def lens(name: str, shoot: Shoot, reading: LensReading | None, folder: Path) -> None:
     run = Run()(footage(name, shoot, folder), reading)
     trusted = next((index / 30 for index, one in enumerate(run.lenses) if one), None)
     off = 100 * ((run.lenses[-1] or run.live[-1].lens).fx / shoot.matrix(shoot.seconds)[0, 0] - 1)
@@ -81,7 +86,15 @@ def lens(name, shoot, reading, folder):
     report("  p95 px", run, lambda path: np.percentile(errors_px(shoot, path), 95))
 
 
-def speed(folder):
+def lenses(folder: Path) -> None:
+    for seed, (focal, terms) in enumerate(LENSES):
+        lens(f"orbit{seed}", trials.orbit(seed, focal=focal, distortion=terms), None, folder)
+    for seed, end in enumerate([3.001, 4]):
+        shoot = trials.orbit(seed, seconds=8, zoom=lambda t, end=end: float(np.interp(t, [3, end], [1, 1.25])))
+        lens(f"zoom{seed}", shoot, true_lens(shoot), folder)
+
+
+def speed(folder: Path) -> None:
     for name, shoot, timed in [
         ("walk0", trials.walk_away(), slice(15, 150)),
         ("tripod0", trials.tripod(), slice(20, 90)),
@@ -89,7 +102,7 @@ def speed(folder):
         for size in [(1280, 720), (1920, 1080)]:
             tracker, spent = Tracker(default_anchor(), true_lens(replace(shoot, size=size)), print), []
             for t_ns, rgb in islice(footage(name, shoot, folder), timed.stop):
-                picture, start = cv2.resize(rgb, size), time.process_time()
+                picture, start = np.asarray(cv2.resize(rgb, size), np.uint8), time.process_time()
                 tracker.track(picture, t_ns)
                 spent.append(1000 * (time.process_time() - start))
             plain, gray = cv2.aruco.ArucoDetector(default_anchor().dictionary), picture[..., 0].copy()
@@ -102,13 +115,15 @@ def speed(folder):
             )
 
 
-def real(folder):
+def real(folder: Path) -> None:
     anchor, reading = read_anchor(folder / "board.toml"), read_lens(str(folder / "intrinsic.yaml"))
     frames = list(frames_in(folder / "movie.mp4"))
-    mapped = Run()(frames, reading, anchor).tracker.marker_map()
+    whole = Run()(frames, reading, anchor)
+    mapped = whole.tracker.marker_map()
     print(f"real: markers {sorted(mapped.corners)}, {trials.map_error_px(frames, mapped, reading):.2f} px RMS")
     reference = trials.marker_path(frames, mapped, reading)
-    for start in range(3, 19, 3):
+    report("  nothing hidden, p95 px", whole, lambda path: np.percentile(trials.apart_px(path, reference), 95))
+    for start in range(1, 19):
         hidden = slice(10 * start, 10 * start + 30)
         run = Run()(trials.hide_markers(frames, anchor.dictionary, start), reading, anchor)
         paths = [run.live[hidden], run.hindsight[hidden]]
@@ -119,34 +134,30 @@ def real(folder):
     print(f"  with no lens, against the published focal length: {', '.join(off)}")
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--real", type=Path, help="the folder of the hand-held clip")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep generated footage for the next run")
-    parser.add_argument("--only", nargs="+", choices=["tripod", "walk", "lone", "lens", "speed", "real"])
+    parser.add_argument("--only", nargs="+", choices=PARTS)
     options = parser.parse_args()
     cv2.setNumThreads(1)
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        orbits = [trials.orbit(seed, focal=focal, distortion=terms) for seed, (focal, terms) in enumerate(LENSES)]
-        zooms = [
-            trials.orbit(seed, seconds=8, zoom=lambda t, end=end: float(np.interp(t, [3, end], [1, 1.25])))
-            for seed, end in enumerate([3.001, 4])
-        ]
-        parts = {
-            "tripod": lambda: [tripod(seed, folder) for seed in range(2)],
-            "walk": lambda: [walk(seed, folder) for seed in range(3)],
-            "lone": lambda: [lone("lone0", 45, folder), lone("bare0", 0, folder)],
-            "lens": lambda: [
-                *(lens(f"orbit{seed}", shoot, None, folder) for seed, shoot in enumerate(orbits)),
-                *(lens(f"zoom{seed}", shoot, true_lens(shoot), folder) for seed, shoot in enumerate(zooms)),
-            ],
-            "speed": lambda: speed(folder),
-            "real": lambda: options.real and real(options.real),
-        }
-        for name in options.only or parts:
-            parts[name]()
+        parts = options.only or PARTS
+        for seed in range(2 if "tripod" in parts else 0):
+            tripod(seed, folder)
+        for seed in range(3 if "walk" in parts else 0):
+            walk(seed, folder)
+        if "lone" in parts:
+            lone("lone0", 45, folder)
+            lone("bare0", 0, folder)
+        if "lens" in parts:
+            lenses(folder)
+        if "speed" in parts:
+            speed(folder)
+        if "real" in parts and options.real:
+            real(options.real)
 
 
 if __name__ == "__main__":

@@ -91,7 +91,7 @@ class Cloud:
         """A measured depth replaces the guess, which would otherwise pull at the scale of the whole map."""
         points = self.points
         doubt = np.sqrt(points["covariance"][:, 2, 2])
-        measured = doubt < 0.3 * points["doubt"]
+        measured = doubt < 0.8 * points["doubt"]
         points["guess"][measured] = points["nearness"][measured]
         if narrow:  # so that it outlasts the keyframes that measured it
             narrower = np.minimum(points["doubt"], np.maximum(5 * doubt, 0.3 * points["nearness"]))

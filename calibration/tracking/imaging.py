@@ -12,7 +12,7 @@ from nreal_observer.calibration.tracking.view import cross
 FOCAL, K1, K2, CENTRE_X, CENTRE_Y = range(5)
 LENS_TERMS = 5
 OPTICS_TERMS = 7
-FASTEST_TURN = 3.0  # radians a second. Sharp pictures that far apart are stills, with no motion during their readout
+FASTEST = 3.0  # radians or metres a second. Sharp pictures that far apart are stills, with no motion in their readout
 
 
 def unit_px(size: tuple[int, ...]) -> float:
@@ -80,7 +80,7 @@ def image_of(optics: Optics, axes: Floats, towards: Floats, nearness: Floats, tw
     by_pose = np.concatenate([cross(by_point, towards[:, None]), by_point * -nearness[:, None, None]], axis=2)
 
     offsets = bent * focal
-    twist = twist * (np.abs(twist[..., :3]).max(axis=-1, keepdims=True) < FASTEST_TURN)
+    twist = twist * (np.abs(twist).max(axis=-1, keepdims=True) < FASTEST)
     speed = np.einsum("nij,j->ni" if twist.ndim == 1 else "nij,nj->ni", by_pose, twist)
     lateness = offsets / (lens.width, lens.height)
     by_optics = np.zeros((count, 2, OPTICS_TERMS))

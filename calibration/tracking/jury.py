@@ -62,10 +62,13 @@ class Jury:
     def __init__(self) -> None:
         self.ever_agreed: set[int] = set()
         self._agreed_ns: dict[int, int] = {}
+        self._latest_ns = 0
         self._dissents: dict[int, tuple[int, int, bool]] = {}  # since when, how often, and whether it was seen to go
 
     def is_followed(self, marker: int, t_ns: int) -> bool:
-        return marker in self._agreed_ns and t_ns - self._agreed_ns[marker] < RECENT_NS
+        """Also if it agreed in the last picture, however long ago that was."""
+        agreed_ns = self._agreed_ns.get(marker)
+        return agreed_ns is not None and (t_ns - agreed_ns < RECENT_NS or agreed_ns == self._latest_ns)
 
     def forget(self) -> None:
         self._agreed_ns.clear()
@@ -73,6 +76,7 @@ class Jury:
 
     def admit(self, markers: set[int], t_ns: int) -> None:
         self.ever_agreed |= markers
+        self._latest_ns = t_ns
         for marker in markers:
             self._agreed_ns[marker] = t_ns
             self._dissents.pop(marker, None)

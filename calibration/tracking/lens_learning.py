@@ -39,8 +39,6 @@ class LensLearning:
 
     def is_worth(self, step: Floats) -> bool:
         """Whether to change the lens by this step."""
-        if not self.is_trusted:
-            return True
         lens = self.optics.lens
         rays = np.array([[0.45, 0.3], [-0.25, -0.15]]) * (lens.width, lens.height) / lens.fx
         shift = self.optics.moved(step[:OPTICS_TERMS]).lens.project(rays) - lens.project(rays)

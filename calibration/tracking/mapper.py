@@ -16,8 +16,8 @@ from nreal_observer.calibration.units import MILLISECOND, SECOND
 
 KEYFRAMES = 12
 FEWEST_TO_THIN = 5
-BASELINE = 0.04  # as a share of the scene's distance
-SHARED = 0.8  # of the last keyframe's features, below which another is needed
+BASELINE = 0.025  # as a share of the scene's distance
+SHARED = 0.9  # of the last keyframe's features, below which another is needed
 SOONEST_NS = 150 * MILLISECOND
 LATEST_NS = SECOND
 
