@@ -48,7 +48,9 @@ class PhoneSource:
         self.rate = USUAL_RATE
         self.dropped = 0
         self.lost_because: str | None = None
-        self._port = port
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PULL)
+        self._socket.setsockopt(zmq.RCVHWM, 100)
+        self._socket.connect(f"tcp://{LOOPBACK}:{port}")  # now, so that nothing is turned away once we are ready
         self._keeper = StreamKeeper(camera, keeps_sound)
         self._decoder = PhoneDecoder()
         self._packets: queue.Queue[tuple[int, Packet]] = queue.Queue(MAX_PACKETS)  # each with its deadline
@@ -104,6 +106,7 @@ class PhoneSource:
         for thread in self._threads:
             if thread.ident is not None:
                 thread.join()
+        self._socket.close(linger=0)
         self._keeper.keep_in(None)
 
     def _run(self) -> None:
@@ -146,16 +149,12 @@ class PhoneSource:
         return Decoded(self._decoder.picture(header, frame, self._last_ns), header, self._key)
 
     def _receive(self) -> None:
-        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PULL)
-        with socket:
-            socket.setsockopt(zmq.RCVHWM, 100)
-            socket.connect(f"tcp://{LOOPBACK}:{self._port}")
-            while not self._stopping.is_set():
-                # When there is no room, nothing is taken, and the wait passes back to the phone's own queue.
-                if self._packets.full() or self._bytes_in - self._bytes_out > MAX_BYTES:
-                    self._stopping.wait(0.02)
-                elif socket.poll(50):
-                    self._take(*split_packets(socket.recv()))
+        while not self._stopping.is_set():
+            # When there is no room, nothing is taken, and the wait passes back to the phone's own queue.
+            if self._packets.full() or self._bytes_in - self._bytes_out > MAX_BYTES:
+                self._stopping.wait(0.02)
+            elif self._socket.poll(50):
+                self._take(*split_packets(self._socket.recv()))
 
     def _take(self, packet: Packet) -> None:
         now_ns = time.perf_counter_ns()

@@ -20,6 +20,7 @@ IDLE_NS, TURN_NS = 20 * MILLISECOND, 2 * MILLISECOND  # the wait for one camera,
 END_PATIENCE_NS, EXIT_PATIENCE_NS = 10 * SECOND, 5 * SECOND
 MAX_EXIT_NS = 15 * SECOND
 USUAL_LATENESS_NS = 5 * SECOND
+WARM_UP_AFTER_NS = 2 * SECOND  # while the code is being scanned; a phone that was waiting for us comes first
 
 Value = TypeVar("Value")
 
@@ -35,6 +36,7 @@ class Studio:
         self._recording: Recording | None = None
         self._first_order = self._settings.record  # until it starts
         self._status_due = 0.0
+        self._warm_up_ns: int | None = None
 
     def run(self, ready: StudioReady) -> None:
         # If the relay cannot start, no recording must have been begun, least of all over an earlier one.
@@ -48,9 +50,10 @@ class Studio:
             while self._schedule.is_waiting(time.perf_counter_ns()) and self._keep_house():
                 self._feed.read_until(time.perf_counter_ns() + IDLE_NS)
             self._schedule.end_wait()
-        else:  # or the first content would stall the picture
-            for station in self._stations:
-                station.pipeline.compositor.warm_up()
+        elif self._settings.phones:
+            self._warm_up_ns = time.perf_counter_ns() + WARM_UP_AFTER_NS
+        else:
+            self._warm_up()
         for station in self._stations:
             station.source.start()
         try:
@@ -72,6 +75,13 @@ class Studio:
         finally:
             self._finish_recording()
 
+    def _warm_up(self) -> None:
+        """Or the first content would stall a live picture. Once that runs, warming up would stall it too."""
+        self._warm_up_ns = None
+        if not any(station.reached_ns for station in self._stations):
+            for station in self._stations:
+                station.pipeline.compositor.warm_up()
+
     def _step(self, patience_ns: int) -> bool:
         """False once the files or the duration have run out."""
         stations = self._stations
@@ -83,6 +93,8 @@ class Studio:
             self._take_picture(stations[min(due)[1] - 1])
         else:
             self._feed.read_until(0)
+            if self._warm_up_ns and time.perf_counter_ns() > self._warm_up_ns:
+                self._warm_up()
         self._pass_sound()
         self._pass_time()
         if self._recording and self._all_have_passed(self._recording.until_ns, patience_ns):
