@@ -61,7 +61,7 @@ def footage(case: Case) -> Iterator[tuple[list[Person], np.ndarray, np.ndarray]]
 
 def measure(name: str, case: Case) -> None:
     whole = Rectangle(0, 0, *case.room.size)
-    runs = {depth: (Wearers(case.style, print), []) for depth in ("head", "feet")}
+    runs = {depth: (Wearers(case.style, print), list[tuple[float, float, float]]()) for depth in ("head", "feet")}
     for frame, (people, rgb, labels) in enumerate(footage(case)):
         for depth, (wearers, rows) in runs.items():
             heads = [person.head for person in people if depth == "head"]

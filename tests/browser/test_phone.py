@@ -255,10 +255,10 @@ def test_the_lens_picker_and_the_locks_work_the_camera(start, launch):
     page = start_camera(open_page(service.phone_url, KEEP_STREAM))
     expect(page.get_by_role("status")).to_have_text("Point at the anchor")
     page.get_by_label("Lens").select_option(index=1)
-    service.expect("changed its lens to 'fake_device_1")
+    service.expect("changed its lens or zoom to 'fake_device_1")
     for index in (0, 1, 0):  # faster than a camera opens
         page.get_by_label("Lens").select_option(index=index)
-    service.expect("changed its lens to 'fake_device_0")
+    service.expect("changed its lens or zoom to 'fake_device_0")
     wait_until(lambda: page.evaluate("streams.map((each) => each.active)") == [False] * 4 + [True])
     # The fake camera accepts these modes and then ignores them, so this looks at what it is asked.
     page.evaluate("""() => {

@@ -81,18 +81,21 @@ def test_duration_counts_the_videos_own_time(start, long_clip, tmp_path):
     assert len(frames_of(tmp_path / "new folder/out.mp4")) == 15
 
 
-def test_while_the_anchor_is_out_of_sight_the_picture_stays_plain_and_it_says_why(start, write, tmp_path):
+def test_while_the_camera_is_lost_the_picture_stays_plain_and_it_says_why(start, write, tmp_path):
     camera, (view,) = small_camera(), walk(1)
     writer = cv2.VideoWriter(str(tmp_path / "in.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 30, camera.size)
-    visible = [True] * 5 + [False] * 20 + [True] * 5
+    visible = [True] * 5 + [False] * 30 + [True] * 15
+    seen = camera.shoot(view, floor_picture())
     for shown in visible:
-        writer.write(camera.shoot(view, floor_picture(None if shown else [])))
+        writer.write(seen if shown else np.full_like(seen, 120))
     writer.release()
     options = ["--scene", write("scene.toml", BALL), "--record", "out.mp4", "--wait-for-headset"]
     service = start("serve", "--camera", "in.avi", *options)
     Glasses(service.sharing_port).keep_sending({"Ball": [(0, 0.1, 0)]})
     output = service.finish()
-    assert [centre_of(frame, (255, 0, 255)) is not None for frame in frames_of(tmp_path / "out.mp4")] == visible
+    drawn = [centre_of(frame, (255, 0, 255)) is not None for frame in frames_of(tmp_path / "out.mp4")]
+    for settled in (slice(0, 5), slice(15, 35), slice(45, 50)):  # between them it fades
+        assert drawn[settled] == visible[settled]
     assert "not located, so its picture stays plain: no marker is in view" in output
     assert "a typical lens is assumed" in output
 
