@@ -1,12 +1,11 @@
 """The studio's loop: takes each picture, waits for the poses around it, composes it, shows it and records it."""
 
 import time
-from collections.abc import Callable
-from typing import TypeVar
 
 from nreal_observer.bridge import orders
 from nreal_observer.bridge.processes import Parent
-from nreal_observer.bridge.reports import STATUS_EVERY_S, Notice, Recorded, RecordingFailed, StudioReady, StudioStatus
+from nreal_observer.bridge.reports import STATUS_EVERY_S, StudioReady, StudioStatus
+from nreal_observer.bridge.studio.deck import Deck
 from nreal_observer.bridge.studio.director import Director
 from nreal_observer.bridge.studio.recording import Inputs, Recording
 from nreal_observer.bridge.studio.schedule import Schedule
@@ -22,8 +21,6 @@ MAX_EXIT_NS = 15 * SECOND
 USUAL_LATENESS_NS = 5 * SECOND
 WARM_UP_AFTER_NS = 2 * SECOND  # while the code is being scanned; a phone that was waiting for us comes first
 
-Value = TypeVar("Value")
-
 
 class Studio:
     def __init__(self, parent: Parent, inputs: Inputs, director: Director, schedule: Schedule) -> None:
@@ -33,8 +30,7 @@ class Studio:
         self._director = director
         self._schedule = schedule
         self._is_live = any(station.source.is_live for station in self._stations)
-        self._recording: Recording | None = None
-        self._first_order = self._settings.record  # until it starts
+        self._deck = Deck(inputs, parent.report, self._report_status)
         self._status_due = 0.0
         self._warm_up_ns: int | None = None
 
@@ -61,19 +57,14 @@ class Studio:
                 pass
             self._stop_recording()
             deadline_ns = time.perf_counter_ns() + MAX_EXIT_NS
-            while self._parent.stopping and self._recording and time.perf_counter_ns() < deadline_ns:
+            while self._parent.stopping and self._deck.recording and time.perf_counter_ns() < deadline_ns:
                 self._keep_house()
                 self._step(EXIT_PATIENCE_NS)
-        except UserError:
-            raise
-        except Exception:
-            # Closed with no status, so that the last one still shows a recording for the next studio to go on with.
-            if recording := self._recording:
-                self._recording = None
-                self._parent.report(recording.finish())
+        except Exception as error:
+            self._deck.finish(is_crash=not isinstance(error, UserError))
             raise
         finally:
-            self._finish_recording()
+            self._deck.finish()
 
     def _warm_up(self) -> None:
         """Or the first content would stall a live picture. Once that runs, warming up would stall it too."""
@@ -88,22 +79,24 @@ class Studio:
         for station in stations:
             is_idle = not any(other.pending for other in stations)
             station.fetch((IDLE_NS if len(stations) == 1 else TURN_NS) * is_idle / SECOND)
-        due = [(station.time_of(station.pending), station.number) for station in stations if station.pending]
+        due = {station: station.time_of(station.pending) for station in stations if station.pending}
         if due:
-            self._take_picture(stations[min(due)[1] - 1])
+            # Files keep in step. Live cameras take turns, or a phone's backlog would hold the others up.
+            for station in due if self._is_live else [min(due, key=due.__getitem__)]:
+                self._take_picture(station)
         else:
             self._feed.read_until(0)
             if self._warm_up_ns and time.perf_counter_ns() > self._warm_up_ns:
                 self._warm_up()
         self._pass_sound()
         self._pass_time()
-        if self._recording and self._all_have_passed(self._recording.until_ns, patience_ns):
-            self._finish_recording()
+        if self._deck.recording and self._all_have_passed(self._deck.recording.until_ns, patience_ns):
+            self._deck.finish()
         if all(station.has_ended for station in stations):
             return False
         if self._director.leader.has_ended:
             self._cut(next(station.number for station in stations if not station.has_ended), self._director.cut.inset)
-        return not self._all_have_passed(self._schedule.until_ns, patience_ns if self._recording else 0)
+        return not self._all_have_passed(self._schedule.until_ns, patience_ns if self._deck.recording else 0)
 
     def _take_picture(self, station: Station) -> None:
         picture, station.pending = station.pending, None
@@ -114,15 +107,15 @@ class Studio:
         is_leader = station is self._director.leader
         if is_leader and not self._schedule.is_waiting(t_ns):
             self._schedule.begins_at(t_ns)
-            if self._first_order:
-                self._start_recording(self._first_order, t_ns)
-        is_recorded = self._recording is not None and self._recording.covers(t_ns)
+            if self._deck.first_order:
+                self._deck.start(self._deck.first_order, t_ns)
+        is_recorded = self._deck.recording is not None and self._deck.recording.covers(t_ns)
         if is_recorded and is_leader:
-            self._record(lambda recording, first: recording.open(station, first, self._director.cut), picture)
+            self._deck.give(lambda recording, first: recording.open(station, first, self._director.cut), picture)
         if is_recorded:
             station.keep(picture)
         if not station.source.passes_over() and (shown := self._director.compose(station, picture)) and is_recorded:
-            self._record(Recording.add, shown)
+            self._deck.give(Recording.add, shown)
 
     def _pass_sound(self) -> None:
         """The programme has one camera's sound all through, so that a cut is not heard."""
@@ -132,12 +125,12 @@ class Studio:
             for sound in station.take_sounds() if station.source.is_live or station.reached_ns else ():
                 if station is heard and not self._schedule.is_over_by(sound.t_ns):
                     self._director.programme.play(sound)
-                    self._record(Recording.add_sound, sound)
+                    self._deck.give(Recording.add_sound, sound)
 
     def _pass_time(self) -> None:
         """Does what is due whether or not pictures come."""
         now_ns = time.perf_counter_ns()
-        recording, leader = self._recording, self._director.leader
+        recording, leader = self._deck.recording, self._director.leader
         for station in self._stations:
             # Pictures from a gap come late only for a recording, and only from a camera that has given some.
             is_awaited = recording is not None and station.reached_ns is not None
@@ -147,7 +140,7 @@ class Studio:
             min(settled_ns, recording.from_ns) if recording and not recording.is_open else settled_ns
         )
         if (settled_ns := leader.settled_ns(now_ns)) != leader.reached_ns and leader.source.is_live:
-            self._record(Recording.hold_until, settled_ns)
+            self._deck.give(Recording.hold_until, settled_ns)
         if self._settings.phones and not self._settings.record:
             self._schedule.begins_at(now_ns)  # with nothing to record, --duration does not wait for a phone
 
@@ -164,51 +157,23 @@ class Studio:
 
         return t_ns is not None and all(has_passed(station, t_ns) for station in self._stations)
 
-    def _start_recording(self, order: orders.StartRecording, from_ns: int) -> None:
-        if self._recording is None:
-            order, self._first_order = self._first_order or order, None  # the button may come before the headset
-            self._recording = Recording(order, self._inputs, from_ns, self._warn)
-            self._report_status()
-
     def _stop_recording(self) -> None:
         if not self._is_live:
-            self._finish_recording()
-        elif self._recording and self._recording.until_ns is None:
+            self._deck.finish()
+        elif self._deck.recording and self._deck.recording.until_ns is None:
             now_ns = time.perf_counter_ns()
-            self._recording.until_ns = min(now_ns, self._schedule.until_ns or now_ns)
-
-    def _record(self, method: Callable[[Recording, Value], None], value: Value) -> None:
-        try:
-            if self._recording:
-                method(self._recording, value)
-        except UserError:
-            self._finish_recording()  # which meets the same failure, and reports it
-
-    def _finish_recording(self) -> None:
-        recording, self._recording = self._recording, None
-        if recording is None:
-            return
-        self._report_status()
-        try:
-            recorded = recording.finish()
-            if recorded.missing_s:
-                self._warn(f"The last {recorded.missing_s:.0f} s of {recorded.path} never came from the camera.")
-            self._parent.report(recorded)
-        except UserError as error:
-            if recording.order.is_the_whole_job:
-                raise
-            self._parent.report(RecordingFailed(str(error)))  # the live picture is still worth having
+            self._deck.recording.until_ns = min(now_ns, self._schedule.until_ns or now_ns)
 
     def _cut(self, camera: int, inset: bool) -> None:
         cut = self._director.programme.switch(camera, inset)
-        self._record(Recording.log, cut)
+        self._deck.give(Recording.log, cut)
 
     def _keep_house(self) -> bool:
         """Obeys and reports, and says whether to go on."""
         for order in self._parent.orders():
             self._obey(order)
         if time.monotonic() >= self._status_due:
-            self._record(Recording.keep_house, time.perf_counter_ns())
+            self._deck.give(Recording.keep_house, time.perf_counter_ns())
             self._report_status()
         return not self._parent.stopping
 
@@ -217,11 +182,9 @@ class Studio:
             case orders.WantPreview(name):
                 return self._director.previewer.want(name)
             case orders.StartRecording():
-                self._start_recording(order, time.perf_counter_ns() if self._is_live else 0)
-            case orders.StopRecording() if self._first_order and not self._recording:  # while it was restarting
-                self._parent.report(Recorded(self._first_order.path))
-                self._first_order = None
+                self._deck.start(order, time.perf_counter_ns() if self._is_live else 0)
             case orders.StopRecording():
+                self._deck.call_off()
                 self._stop_recording()
             case orders.SetProgramme(camera, inset):
                 self._cut(camera, inset)
@@ -230,7 +193,7 @@ class Studio:
             case orders.SetMatte(enabled):
                 for station in self._stations:
                     station.pipeline.matte = enabled
-                self._record(Recording.log, MatteSwitched(self._director.leader.reached_ns or 0, enabled))
+                self._deck.give(Recording.log, MatteSwitched(self._director.leader.reached_ns or 0, enabled))
             case orders.SetScene(scene):
                 self._inputs.scene = scene
                 for station in self._stations:
@@ -240,16 +203,13 @@ class Studio:
         self._status_due = 0.0
         return None
 
-    def _warn(self, text: str) -> None:
-        self._parent.report(Notice(text))
-
     def _report_status(self) -> None:
         self._status_due = time.monotonic() + STATUS_EVERY_S
         now_ns = time.perf_counter_ns()
         is_waiting = self._schedule.is_waiting(now_ns)
         status = StudioStatus(
             cameras=tuple(station.status(is_waiting, now_ns) for station in self._stations),
-            recording=self._recording.status if self._recording else None,
+            recording=self._deck.recording.status if self._deck.recording else None,
             began_ns=self._schedule.began_ns,
         )
         self._parent.report(self._director.describe(status))
