@@ -153,6 +153,7 @@ class Station:
         return None
 
     def status(self, is_waiting: bool, now_ns: int) -> CameraStatus:
+        calibration = self._calibration.status() if self._calibration else None  # first, as it may apply its result
         status = self.tally.status(self.source, is_waiting, now_ns)
         matte = self.pipeline.compositor.wearers.status
         return replace(
@@ -162,7 +163,7 @@ class Station:
             lens=self.profile.lens_origin,
             delay_ms=self.profile.delay_ns / MILLISECOND,
             delay_error_ms=self.profile.delay_error_ms,
-            calibration=self._calibration.status() if self._calibration else None,
+            calibration=calibration,
             alignment=self._calibration.alignment if self._calibration else None,
             matte=matte.method if self.pipeline.matte else "off",
             matte_hint=matte.hint if self.pipeline.matte else "",
