@@ -4,19 +4,19 @@ usage: .venv/bin/python scripts/bench.py [throughput] [live] [relay] [start] [me
 """
 
 import argparse
-import os
 import tempfile
 from pathlib import Path
 
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does, before NumPy is loaded
-
-from benchmarks import live, memory, relay, throughput
-from benchmarks.stage import Stagehand
+from nreal_observer.bridge.threads import spare_the_cores
 
 PARTS = ("throughput", "live", "relay", "start", "memory")
 
 
 def main() -> None:
+    spare_the_cores()  # as the command does
+    from benchmarks import live, memory, relay, throughput
+    from benchmarks.stage import Stagehand
+
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help="by default, all")
     parser.add_argument("--seconds", type=float, default=60, help="the length of each live run")

@@ -1,12 +1,12 @@
 """The `nreal-observer` command."""
 
 import io
-import os
 import sys
 from importlib import import_module
 
 import click
 
+from nreal_observer.bridge.threads import spare_the_cores
 from nreal_observer.calibration.errors import UserError
 
 # Each command's module in this package.
@@ -50,8 +50,7 @@ def commands() -> None:
 
 
 def main() -> None:
-    # Our matrices are small. More threads only spin after each, which costs a fifth of two cores.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    spare_the_cores()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace", line_buffering=True)  # a Windows pipe cannot take every name
