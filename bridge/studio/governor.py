@@ -1,17 +1,26 @@
 """Lowers the drawing's quality while the laptop cannot keep up with the camera, and raises it when it can."""
 
 from itertools import pairwise
-from statistics import median
+from statistics import fmean, median
+from typing import NamedTuple
 
 from nreal_observer.bridge.render.quality import Quality
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 
-BEHIND_PICTURES = 2
-LOWER_AFTER_NS, LEAST_PICTURES = 400 * MILLISECOND, 6
+WINDOW_NS, LEAST_PICTURES = 400 * MILLISECOND, 6
+# How many pictures wait. One always may, as each is held until the poses around it have come.
+BEHIND, FAR_BEHIND = 1.3, 3.5
 CATCHING_UP = 0.93  # pictures this much closer together than the camera's will clear the queue
 RAISE_AFTER_NS, MAX_RAISE_AFTER_NS = 3 * SECOND, 200 * SECOND
-ROOMY_SHARE = 0.7  # of the time, spent composing
+ROOMY_SHARE, FULL_SHARE = 0.7, 0.85  # of the time, spent composing
 WORTHWHILE_SHARE = 0.1  # of the time, spent drawing; below it, the trouble lies elsewhere
+
+
+class Heard(NamedTuple):
+    t_ns: int
+    waiting: int
+    busy_ns: int
+    drawing_ns: int
 
 
 class Governor:
@@ -20,9 +29,8 @@ class Governor:
         self._is_fixed = fixed is not None
         self._raise_after_ns = RAISE_AFTER_NS
         self._was_raised = False
-        self._is_behind = False
-        self._times_ns: list[int] = []  # of the pictures since it last fell behind, caught up or decided
-        self._busy_ns = self._drawing_ns = 0
+        self._calm_ns = 0
+        self._window: list[Heard] = []
 
     @property
     def is_lowered(self) -> bool:
@@ -30,31 +38,26 @@ class Governor:
 
     def hear(self, now_ns: int, period_ns: float, waiting: int, busy_ns: int, drawing_ns: int) -> None:
         """After each picture, with how many wait behind it and what it took."""
-        is_behind = waiting >= (1 if self._is_behind else BEHIND_PICTURES)
-        if self._times_ns and is_behind == self._is_behind and not self._is_fixed:
-            self._times_ns.append(now_ns)
-            self._busy_ns, self._drawing_ns = self._busy_ns + busy_ns, self._drawing_ns + drawing_ns
-            if not (self._consider_lowering(period_ns) if is_behind else self._consider_raising()):
-                return
-        self._times_ns, self._is_behind, self._busy_ns, self._drawing_ns = [now_ns], is_behind, 0, 0
+        if self._is_fixed:
+            return
+        self._window.append(Heard(now_ns, waiting, busy_ns, drawing_ns))
+        if now_ns - self._window[0].t_ns >= WINDOW_NS and len(self._window) >= LEAST_PICTURES:
+            window, self._window = self._window, self._window[-1:]
+            self._judge(window, period_ns)
 
-    def _consider_lowering(self, period_ns: float) -> bool:
-        span_ns = self._times_ns[-1] - self._times_ns[0]
-        if span_ns < LOWER_AFTER_NS or len(self._times_ns) < LEAST_PICTURES:
-            return False
-        # The median, so that one stall, as when a shader is compiled, is not taken for a slow laptop.
-        is_slow = median(b - a for a, b in pairwise(self._times_ns)) > CATCHING_UP * period_ns
-        if is_slow and self._drawing_ns > WORTHWHILE_SHARE * span_ns and self.quality > min(Quality):
+    def _judge(self, window: list[Heard], period_ns: float) -> None:
+        # Medians, so that one stall, as when a shader is compiled, is not taken for a slow laptop.
+        beat_ns = median(after.t_ns - before.t_ns for before, after in pairwise(window))
+        busy_ns, drawing_ns = median(one.busy_ns for one in window), median(one.drawing_ns for one in window)
+        waiting = fmean(one.waiting for one in window)
+        is_behind = waiting >= (BEHIND if busy_ns > FULL_SHARE * period_ns else FAR_BEHIND)
+        is_calm = not is_behind and busy_ns < ROOMY_SHARE * period_ns
+        self._calm_ns = self._calm_ns + window[-1].t_ns - window[0].t_ns if is_calm else 0
+        is_losing = is_behind and beat_ns > CATCHING_UP * period_ns
+        if is_losing and drawing_ns > WORTHWHILE_SHARE * beat_ns and self.quality > min(Quality):
             self.quality = Quality(self.quality - 1)
             # Each time that raising it proves too much, the next try waits longer.
             self._raise_after_ns = min(self._raise_after_ns << self._was_raised, MAX_RAISE_AFTER_NS)
             self._was_raised = False
-        return True
-
-    def _consider_raising(self) -> bool:
-        span_ns = self._times_ns[-1] - self._times_ns[0]
-        if span_ns < self._raise_after_ns:
-            return False
-        if self.is_lowered and self._busy_ns < ROOMY_SHARE * span_ns:
-            self.quality, self._was_raised = Quality(self.quality + 1), True
-        return True
+        elif self.is_lowered and self._calm_ns >= self._raise_after_ns:
+            self.quality, self._was_raised, self._calm_ns = Quality(self.quality + 1), True, 0

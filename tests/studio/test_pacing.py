@@ -48,6 +48,13 @@ def test_quality_is_kept_if_it_was_chosen_or_drawing_is_not_the_trouble():
     assert set(play(Governor(), 5, [20] * 4, stall_ms=300)[0]) == {Quality.LIVE}
 
 
+def test_pictures_that_only_wait_for_their_poses_do_not_lower_it():
+    governor = Governor()
+    for index in range(300):
+        governor.hear(index * 33 * MS, 33 * MS, 1 + (index % 7 == 0), 22 * MS, 12 * MS)
+    assert governor.quality == Quality.LIVE
+
+
 def test_the_disk_is_warned_of_at_ten_minutes_and_at_two(monkeypatch, tmp_path):
     watch, said = DiskWatch(tmp_path), {}
     for second in range(1, 900):
