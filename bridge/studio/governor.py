@@ -50,7 +50,9 @@ class Governor:
         beat_ns = median(after.t_ns - before.t_ns for before, after in pairwise(window))
         busy_ns, drawing_ns = median(one.busy_ns for one in window), median(one.drawing_ns for one in window)
         waiting = fmean(one.waiting for one in window)
-        is_behind = waiting >= (BEHIND if busy_ns > FULL_SHARE * period_ns else FAR_BEHIND)
+        # The last step gives up the shadows, which shows, so it waits until there is no doubt.
+        is_plain = busy_ns > FULL_SHARE * period_ns and self.quality > Quality.LOW
+        is_behind = waiting >= (BEHIND if is_plain else FAR_BEHIND)
         is_calm = not is_behind and busy_ns < ROOMY_SHARE * period_ns
         self._calm_ns = self._calm_ns + window[-1].t_ns - window[0].t_ns if is_calm else 0
         is_losing = is_behind and beat_ns > CATCHING_UP * period_ns
