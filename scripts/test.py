@@ -30,6 +30,7 @@ LIVE_STAGES = (
 )
 # The other checks only compute. They run beside those at a low priority, and so use the idle time.
 BACKGROUND = ("nice", "-n", "12") if shutil.which("nice") else ()
+HEAVY = ("tests/tracking", "tests/lenses", "tests/delay", "tests/matte")  # apart, so that the end uses both cores
 MAX_SECOND_TRIES = 4
 
 
@@ -73,7 +74,7 @@ def run_checks(scratch: Path) -> list[str]:
         ("mypy", "--package", "nreal_observer"),
         ("mypy", "--no-explicit-package-bases", "scripts"),
         ("lint-imports", "--no-logo"),
-        pytest_in(scratch / "rest", *(f"--ignore={path}" for path in live)),
+        pytest_in(scratch / "rest", *(f"--ignore={path}" for path in (*live, *HEAVY))),
     ]
 
     def group_passes(group: tuple[str, ...]) -> bool:
@@ -81,8 +82,9 @@ def run_checks(scratch: Path) -> list[str]:
 
     with ThreadPoolExecutor() as pool:
         others = pool.submit(lambda: [check[0] for check in checks if not passes(*check, prefix=BACKGROUND)])
+        heavy = pool.submit(passes, *pytest_in(scratch / "heavy", *HEAVY), prefix=BACKGROUND)
         results = [pair for stage in LIVE_STAGES for pair in zip(stage, pool.map(group_passes, stage), strict=True)]
-        failed = others.result()
+        failed = others.result() + ([] if heavy.result() else ["pytest"])
     for name in (group[0] for group, has_passed in results if not has_passed):
         # A stall of the machine can fail a test against the clock. A fault fails it again when nothing else runs.
         tests = failed_in(scratch / name)

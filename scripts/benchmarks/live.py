@@ -57,7 +57,7 @@ def rows(stagehand: Stagehand, seconds: float) -> Iterator[Row]:
             f"{repeated} of {camera['frames']} frames lost from the video and {missing} from the take; {unlocated} not "
             f"located; quality {qualities}; {cores:.2f} cores",
             "the camera's 30 fps",
-            repeated == missing == unlocated == 0,
+            repeated == missing == unlocated == 0 and (height > 720 or "lowest" not in levels),  # that has no shadows
         )
         if height == 720:
             latency = statistics.median(status["camera"]["latency_ms"] for status in statuses)
