@@ -40,7 +40,7 @@ def test_from_pairing_to_a_downloaded_recording(start, write, launch, clip, tmp_
     first = open_page(scanned)
     expect(checklist).to_contain_text("has not started")
     first.get_by_role("button", name="Start camera").click()
-    expect(checklist).to_contain_text("The camera sees the anchor")
+    expect(checklist).to_contain_text("The camera stands still, and is located")
 
     second = open_page(scanned)
     second.get_by_role("button", name="Start camera").click()
