@@ -11,6 +11,8 @@ from nreal_observer.calibration.history import Sample
 from nreal_observer.calibration.pose import Pose, Vector
 from nreal_observer.devices.shim.batches import Color, Look
 
+TRANSFORM_BYTES = 28  # with which a stock object's values usually start
+
 
 class Entry(msgspec.Struct, frozen=True, tag=True, array_like=True):
     t_ns: int

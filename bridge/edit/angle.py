@@ -9,6 +9,7 @@ import numpy as np
 from nreal_observer.bridge.edit.canvas import Canvas, Size, is_trim, scaled
 from nreal_observer.bridge.edit.locating import CameraPath
 from nreal_observer.bridge.edit.reels import Reel
+from nreal_observer.bridge.outputs.mp4 import SLACK
 from nreal_observer.bridge.render.layer import Rectangle
 from nreal_observer.bridge.studio.compositor import Compositor, Drawing
 from nreal_observer.bridge.studio.pipeline import Image, Pipeline
@@ -17,9 +18,6 @@ from nreal_observer.calibration.lens import Lens
 from nreal_observer.calibration.tracking.solve import Located
 from nreal_observer.calibration.tracking.tracker import Location
 from nreal_observer.devices.cameras.camera import Picture
-
-# How far, in beats, a picture may be from its place. At a half, jitter would drop and repeat pictures by turns.
-SLACK = 0.75
 
 
 @dataclass(frozen=True)

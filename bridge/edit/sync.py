@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Literal
 
-import av
 import numpy as np
 from numpy.typing import NDArray
 
 from nreal_observer.bridge.edit.locating import CameraPath
 from nreal_observer.bridge.edit.reels import ClipReel, TakeReel
+from nreal_observer.bridge.outputs.resampling import Resampler
 from nreal_observer.calibration.delay.paths import offset_between_paths
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.sound_sync import offset_between_sounds
@@ -68,17 +68,11 @@ def _by_motion(path: CameraPath, reels: list[TakeReel]) -> tuple[int, TakeReel]:
 def _track(sounds: Iterable[Sound], zero_ns: int) -> NDArray[np.int16]:
     """One array in which each piece lies at its own time, with silence between."""
     track, length = np.zeros(MAX_S * RATE, np.int16), 0  # its pages cost nothing until they are written
-    resamplers: dict[int, av.AudioResampler] = {}
+    resampler = Resampler(RATE)
     for sound in sounds:
-        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(sound.samples)[None], format="s16", layout="mono")
-        frame.sample_rate = sound.rate
-        if sound.rate not in resamplers:
-            resamplers[sound.rate] = av.AudioResampler("s16", "mono", RATE)
         at = (sound.t_ns - zero_ns) * RATE // SECOND
         at = length if abs(at - length) < RATE // 100 else at  # pieces that follow on are joined as they are
-        for piece in resamplers[sound.rate].resample(frame):
-            samples = piece.to_ndarray().ravel()
-            if at >= 0 and at + len(samples) <= len(track):
-                track[at : at + len(samples)], length = samples, at + len(samples)
-            at += len(samples)
+        samples = resampler.samples_of(sound)
+        if len(samples) and 0 <= at <= len(track) - len(samples):
+            track[at : at + len(samples)], length = samples, at + len(samples)
     return track[:length]

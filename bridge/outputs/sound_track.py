@@ -2,11 +2,11 @@
 
 from fractions import Fraction
 
-import av
 import numpy as np
 from av.container import OutputContainer
 from numpy.typing import NDArray
 
+from nreal_observer.bridge.outputs.resampling import Resampler, audio_frame
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Sound
 
@@ -26,10 +26,10 @@ class SoundTrack:
         self._stream = container.add_stream("aac", rate=RATE, layout="mono", bit_rate=128_000)
         self._written = PRIMING
         self._is_flowing = False
-        self._resampler: tuple[int, av.AudioResampler] | None = None
+        self._resampler = Resampler(RATE)
 
     def write(self, sound: Sound) -> None:
-        samples = self._resampled(sound)
+        samples = self._resampler.samples_of(sound)
         early = self._written - (sound.t_ns - self.start_ns) * RATE // SECOND
         if early < -SLACK:
             self._pad_to(self._written - early)
@@ -50,27 +50,13 @@ class SoundTrack:
         self._pad_to(round(seconds * RATE))
         self._container.mux(self._stream.encode(None))
 
-    def _resampled(self, sound: Sound) -> NDArray[np.int16]:
-        if sound.rate == RATE or not len(sound.samples):
-            return sound.samples
-        if self._resampler is None or self._resampler[0] != sound.rate:
-            self._resampler = (sound.rate, av.AudioResampler("s16", "mono", RATE))
-        frames = self._resampler[1].resample(_frame(sound.samples, sound.rate))
-        return np.concatenate([np.zeros(0, np.int16), *(frame.to_ndarray().ravel() for frame in frames)])
-
     def _pad_to(self, position: int) -> None:
         while self._written < position:
             self._encode(np.zeros(min(position - self._written, RATE), np.int16))
 
     def _encode(self, samples: NDArray[np.int16]) -> None:
         if len(samples):
-            frame = _frame(samples, RATE)
+            frame = audio_frame(samples, RATE)
             frame.pts, frame.time_base = self._written, Fraction(1, RATE)
             self._container.mux(self._stream.encode(frame))
             self._written += len(samples)
-
-
-def _frame(samples: NDArray[np.int16], rate: int) -> av.AudioFrame:
-    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], format="s16", layout="mono")
-    frame.sample_rate = rate
-    return frame

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from nreal_observer.bridge.feed import TRANSFORM_BYTES
 from nreal_observer.bridge.relay.calls import Calls
 from nreal_observer.bridge.reports import ObjectStatus
 from nreal_observer.bridge.scene import ObjectStyle, is_head
@@ -13,7 +14,6 @@ from nreal_observer.calibration.send_times import SendTimes
 from nreal_observer.devices.sharing.values import Value, decode_fields
 
 LEAP_METRES = 1.0  # a stock app cannot flag a teleport
-TRANSFORM_BYTES = 28
 BAD_SAMPLES_ALLOWED = 15  # Nreal's own sample starts with a few zero quaternions
 
 

@@ -11,7 +11,6 @@ from nreal_observer.bridge import feed
 MAX_RECENT = 200_000
 CHANGES_KEPT = 8  # of flags and values for each object, as a clip runs from the change that started it
 CALLS_KEPT = 64
-TRANSFORM_BYTES = 28
 
 Numbered = tuple[int, feed.FeedEntry]
 
@@ -90,7 +89,7 @@ class Journal:
                 self._objects[entry.id].latest[feed.ObjectHidden] = item
             case feed.ValuesSent() if thing := self._objects.get(entry.id):
                 thing.latest[feed.ValuesSent] = item
-                if (values := entry.data[TRANSFORM_BYTES:] or entry.data) != thing.values:
+                if (values := entry.data[feed.TRANSFORM_BYTES :] or entry.data) != thing.values:
                     thing.values = values
                     thing.value_changes.append(item)
             case feed.Called() if thing := self._objects.get(entry.id):

@@ -5,10 +5,10 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
-import numpy as np
 from av.container import OutputContainer
 from av.stream import Stream
 
+from nreal_observer.bridge.outputs.resampling import Resampler
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Sound
 
@@ -26,7 +26,7 @@ class SegmentFile:
         self._container = av.open(str(path.absolute()), "w", format="matroska", container_options=OPTIONS)
         self._video = add_video(self._container)
         self._sound = self._container.add_stream("pcm_s16le", rate=SOUND_RATE, layout="mono") if has_sound else None
-        self._resampler: tuple[int, av.AudioResampler] | None = None
+        self._resampler = Resampler(SOUND_RATE)
         self._last_dts_ms = self._last_sound = -1
 
     def write(self, data: bytes, is_key: bool, pts_ms: int, dts_ms: int | None = None) -> int:
@@ -42,7 +42,7 @@ class SegmentFile:
         position = (sound.t_ns - self.zero_ns) * SOUND_RATE // SECOND
         if self._sound is None or position <= self._last_sound or self._last_dts_ms < 0:
             return
-        if samples := self._resampled(sound):
+        if samples := self._resampler.samples_of(sound).astype("<i2").tobytes():
             packet = av.Packet(samples)
             packet.stream, packet.time_base = self._sound, Fraction(1, SOUND_RATE)
             packet.pts = packet.dts = self._last_sound = position
@@ -50,13 +50,3 @@ class SegmentFile:
 
     def close(self) -> None:
         self._container.close()
-
-    def _resampled(self, sound: Sound) -> bytes:
-        samples = np.ascontiguousarray(sound.samples, dtype="<i2")
-        if sound.rate == SOUND_RATE or not len(samples):
-            return samples.tobytes()
-        if self._resampler is None or self._resampler[0] != sound.rate:
-            self._resampler = (sound.rate, av.AudioResampler("s16", "mono", SOUND_RATE))
-        frame = av.AudioFrame.from_ndarray(samples[None], format="s16", layout="mono")
-        frame.sample_rate = sound.rate
-        return b"".join(piece.to_ndarray().tobytes() for piece in self._resampler[1].resample(frame))
