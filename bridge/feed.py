@@ -1,4 +1,4 @@
-"""The relay's private, lossless channel to the studio.
+"""The relay's private channel to the studio.
 
 Poses stay in their sender's own world and on its own clock, apart from the alignment and the clock's fit. So the same
 samples make the same history, whenever and in whatever order they come. Every entry can be applied twice, as a new
@@ -14,11 +14,13 @@ from nreal_observer.devices.shim.batches import Color, Look
 TRANSFORM_BYTES = 28  # with which a stock object's values usually start
 
 
-class Entry(msgspec.Struct, frozen=True, tag=True, array_like=True):
+class Entry(msgspec.Struct, frozen=True, array_like=True):
+    """The base of every feed entry and take record. Each kind has its own tag, which takes store for ever."""
+
     t_ns: int
 
 
-class SenderJoined(Entry, frozen=True):
+class SenderJoined(Entry, frozen=True, tag="SenderJoined"):
     """A sender is one connection of a stock app, or one run of an app with the shim."""
 
     sender: int
@@ -26,31 +28,31 @@ class SenderJoined(Entry, frozen=True):
     rest_after_ns: int  # an object is at rest if the sender has sampled others this long after it
 
 
-class SenderLeft(Entry, frozen=True):
+class SenderLeft(Entry, frozen=True, tag="SenderLeft"):
     sender: int
 
 
-class Heartbeat(Entry, frozen=True):
+class Heartbeat(Entry, frozen=True, tag="Heartbeat"):
     sender: int
 
 
-class ClockFitted(Entry, frozen=True):
+class ClockFitted(Entry, frozen=True, tag="ClockFitted"):
     sender: int
     offset_ns: int  # our time less the sender's
 
 
-class WorldAligned(Entry, frozen=True):
+class WorldAligned(Entry, frozen=True, tag="WorldAligned"):
     """A world lasts until its headset's origin jumps."""
 
     world: int
     anchor_from_world: Pose | None
 
 
-class WorldLeft(Entry, frozen=True):
+class WorldLeft(Entry, frozen=True, tag="WorldLeft"):
     world: int
 
 
-class ObjectAdded(Entry, frozen=True):
+class ObjectAdded(Entry, frozen=True, tag="ObjectAdded"):
     sender: int
     id: int
     key: str
@@ -58,7 +60,7 @@ class ObjectAdded(Entry, frozen=True):
     look: Look | None = None
 
 
-class ObjectHidden(Entry, frozen=True):
+class ObjectHidden(Entry, frozen=True, tag="ObjectHidden"):
     id: int
     hidden: bool
 
@@ -70,28 +72,28 @@ class Move(msgspec.Struct, frozen=True, array_like=True):
     color: Color | None = None
 
 
-class Sampled(Entry, frozen=True):
+class Sampled(Entry, frozen=True, tag="Sampled"):
     sender: int
     sampled_ns: int  # on the sender's clock
     moves: list[Move]
     removed: list[int] = []
 
 
-class ValuesSent(Entry, frozen=True):
+class ValuesSent(Entry, frozen=True, tag="ValuesSent"):
     """A stock object's bytes as they came, if they hold more than a pose, so that another scene can read them anew."""
 
     id: int
     data: bytes
 
 
-class Called(Entry, frozen=True):
+class Called(Entry, frozen=True, tag="Called"):
     """An RPC, from an app or from the dashboard."""
 
     id: int
     name: str
 
 
-class Asset(Entry, frozen=True):
+class Asset(Entry, frozen=True, tag="Asset"):
     hash: bytes
     data: bytes | None  # None once it is no longer kept
 

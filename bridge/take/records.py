@@ -1,6 +1,6 @@
 """What a take's log holds, beside the feed's entries.
 
-These are stored for ever. Add a field only at the end and with a default, and never rename a class.
+These are stored for ever. Add a field only at the end and with a default, and never change a tag.
 """
 
 from typing import Self
@@ -14,11 +14,11 @@ from nreal_observer.calibration.pose import Pose
 WEARER = 0  # the number of the virtual camera in the wearer's head; real ones count from 1
 
 
-class Began(Entry, frozen=True):
+class Began(Entry, frozen=True, tag="Began"):
     """The recording's first frame, on the timeline: a picture's stamp less its camera's delay."""
 
 
-class Ended(Entry, frozen=True):
+class Ended(Entry, frozen=True, tag="Ended"):
     """The recording's last frame. A take that was killed has none."""
 
     repeated: int = 0
@@ -26,15 +26,21 @@ class Ended(Entry, frozen=True):
     frames: int = 0  # of the live video, which may have held its last picture; 0 if unknown
 
 
-class Cut(Entry, frozen=True):
+class Cut(Entry, frozen=True, tag="Cut"):
     camera: int
     inset: bool = False  # of the wearer's view
 
 
-class MatteSwitched(Entry, frozen=True):
+class MatteSwitched(Entry, frozen=True, tag="MatteSwitched"):
     """The dashboard's "People in front"."""
 
     is_on: bool
+
+
+class SceneChanged(Entry, frozen=True, tag="SceneChanged"):
+    """The scene file or a model was edited. The new scene holds from this time on the timeline."""
+
+    folder: str  # in the take; it holds a scene.toml with its models
 
 
 class CameraEntry(Entry, frozen=True):
@@ -46,11 +52,11 @@ class CameraEntry(Entry, frozen=True):
         return msgspec.structs.replace(self, t_ns=self.t_ns - shift_ns)
 
 
-class Delay(CameraEntry, frozen=True):
+class Delay(CameraEntry, frozen=True, tag="Delay"):
     delay_ns: int
 
 
-class Segment(CameraEntry, frozen=True):
+class Segment(CameraEntry, frozen=True, tag="Segment"):
     """A file of clean video starts, whose time 0 is `t_ns`."""
 
     file: str
@@ -60,20 +66,20 @@ class Segment(CameraEntry, frozen=True):
     pixel_aspect: tuple[int, int] = (1, 1)
 
 
-class Frame(CameraEntry, frozen=True):
+class Frame(CameraEntry, frozen=True, tag="Frame"):
     """The exact capture time of a frame in the camera's latest segment."""
 
     pts_ms: int
     number: int | None = None  # the phone's own count, in which a hole is a loss
 
 
-class LensUsed(CameraEntry, frozen=True):
+class LensUsed(CameraEntry, frozen=True, tag="LensUsed"):
     lens: Lens
     is_known: bool  # false while it is only assumed
     view: str = ""  # the phone's name for its lens and zoom
 
 
-class Tracked(CameraEntry, frozen=True):
+class Tracked(CameraEntry, frozen=True, tag="Tracked"):
     """Where the live tracker put the camera. Frames that the studio had no time for have none."""
 
     anchor_from_camera: Pose | None
@@ -81,7 +87,7 @@ class Tracked(CameraEntry, frozen=True):
     opacity: float = 1.0
 
 
-Record = FeedEntry | Began | Ended | Cut | MatteSwitched | Delay | Segment | Frame | LensUsed | Tracked
+Record = FeedEntry | Began | Ended | Cut | MatteSwitched | SceneChanged | Delay | Segment | Frame | LensUsed | Tracked
 
 encode_record = msgspec.msgpack.Encoder().encode
 _decoder: msgspec.msgpack.Decoder[Record] = msgspec.msgpack.Decoder(Record)
