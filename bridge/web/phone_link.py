@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import zmq
 from aiohttp import WSMsgType, web
@@ -139,7 +140,11 @@ class PhoneLink:
     def _pass_on(self, seat: int, phone: Phone, packet: Packet, now_ns: int) -> bool:
         """False if the studio has no room for it."""
         header = packet.header
-        if isinstance(header, Ping) or header.seq <= phone.received:
+        if isinstance(header, Ping):
+            with suppress(zmq.Again):  # the next ping says the same
+                self._to_studio[seat].send(join_packet(Packet(header, b"")), zmq.NOBLOCK)
+            return True
+        if header.seq <= phone.received:
             return True
         if header.t_ns < self._started_ns:  # left over from an earlier run with the same token
             phone.received = header.seq

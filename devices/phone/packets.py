@@ -20,11 +20,12 @@ Side = Annotated[int, Meta(ge=16, le=MAX_SIDE)]
 
 
 class Ping(Struct, frozen=True, tag="ping", tag_field="kind"):
-    """Asks for our clock."""
+    """Asks for our clock, and says how the phone is doing."""
 
     sent_ms: float  # on the page's clock
     dropped: Count = 0  # frames that the phone has had no time to encode
     overflowed: Count = 0  # and no room to queue
+    queued: Count = 0  # packets of video and sound that still wait on the phone, and will arrive after this one
 
 
 class Media(Struct, frozen=True, tag_field="kind"):

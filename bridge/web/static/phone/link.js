@@ -65,8 +65,10 @@ export class Link {
     }
   }
 
-  #ping() {
-    return pack({ kind: "ping", sent_ms: performance.now(), dropped: this.dropped, overflowed: this.overflowed });
+  // On a socket, a ping arrives after all that was sent before it. A POST can overtake another.
+  #ping(queued = this.outbox.length) {
+    const { dropped, overflowed } = this;
+    return pack({ kind: "ping", sent_ms: performance.now(), dropped, overflowed, queued });
   }
 
   #hear(reply) {
@@ -87,7 +89,7 @@ export class Link {
       const socket = new WebSocket(`wss://${location.host}/phone/socket?${this.query}`);
       let answered = false;
       let silentTicks = 0; // counted, not timed, so that a stall of this page is not blamed on the network
-      const ping = () => socket.readyState === WebSocket.OPEN && socket.send(this.#ping());
+      const ping = () => socket.readyState === WebSocket.OPEN && socket.send(this.#ping(this.outbox.unsent));
       const end = () => {
         clearInterval(timer);
         socket.onopen = socket.onmessage = socket.onclose = null;
@@ -99,8 +101,8 @@ export class Link {
       const timer = setInterval(tick, PING_EVERY_MS);
       socket.onclose = end;
       socket.onopen = () => {
-        ping();
         this.outbox.rewind();
+        ping();
         this.#flush = () => {
           const packets = socket.bufferedAmount < MAX_IN_FLIGHT && this.outbox.take(MAX_IN_FLIGHT);
           if (packets) socket.send(packets);

@@ -27,6 +27,14 @@ export class Outbox {
     return this.#bytes < MAX_BYTES && this.backlogMs < (mayBeRecording ? WHILE_RECORDING_MS : WHILE_WATCHING_MS);
   }
 
+  get length() {
+    return this.#packets.length;
+  }
+
+  get unsent() {
+    return this.#packets.filter(({ seq }) => seq > this.#sent).length;
+  }
+
   get backlogMs() {
     return this.#packets.length ? performance.now() - this.#packets[0].queued : 0;
   }
