@@ -43,6 +43,12 @@ class SceneChanged(Entry, frozen=True, tag="SceneChanged"):
     folder: str  # in the take; it holds a scene.toml with its models
 
 
+class Backup(Entry, frozen=True, tag="Backup"):
+    """A second copy of a record that the rest of the take depends on. A reader needs it only after damage."""
+
+    record: bytes  # the body of the earlier record
+
+
 class CameraEntry(Entry, frozen=True):
     """Its `t_ns` is on the camera's own stamps."""
 
@@ -87,7 +93,20 @@ class Tracked(CameraEntry, frozen=True, tag="Tracked"):
     opacity: float = 1.0
 
 
-Record = FeedEntry | Began | Ended | Cut | MatteSwitched | SceneChanged | Delay | Segment | Frame | LensUsed | Tracked
+Record = (
+    FeedEntry
+    | Began
+    | Ended
+    | Cut
+    | MatteSwitched
+    | SceneChanged
+    | Backup
+    | Delay
+    | Segment
+    | Frame
+    | LensUsed
+    | Tracked
+)
 
 encode_record = msgspec.msgpack.Encoder().encode
 _decoder: msgspec.msgpack.Decoder[Record] = msgspec.msgpack.Decoder(Record)

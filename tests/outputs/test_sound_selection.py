@@ -1,0 +1,38 @@
+"""The programme's sound comes from the first camera that has any, moment by moment."""
+
+import numpy as np
+
+from nreal_observer.bridge.outputs.sound_selection import SoundSelector, select_sounds
+from nreal_observer.devices.cameras.camera import Sound
+
+PIECE_NS = 40 * 10**6
+
+
+def pieces(level, numbers):
+    return [Sound(np.full(1920, level, np.int16), 48_000, number * PIECE_NS) for number in numbers]
+
+
+def heard(sounds):
+    return [(sound.t_ns // PIECE_NS, sound.samples[0]) for sound in sounds]
+
+
+def test_the_second_camera_fills_exactly_the_gaps_of_the_first():
+    first = [*range(10, 20), *range(23, 30), *range(130, 140)]
+    chosen = select_sounds([pieces(1, first), pieces(2, range(150))])
+    assert heard(chosen) == [(number, 1 if number in first else 2) for number in range(150)]
+
+
+def test_sound_that_is_a_second_late_is_waited_for():
+    selector, chosen = SoundSelector(1), []
+    first, second = pieces(1, range(100)), pieces(2, range(125))
+    for number in range(125):
+        chosen += selector.add(2, second[number])
+        chosen += selector.add(1, first[number - 25]) if number >= 25 else []
+    assert heard(chosen + selector.flush()) == [(number, 1 if number < 100 else 2) for number in range(125)]
+
+
+def test_a_camera_that_stands_in_is_not_held_back_for_ever():
+    selector = SoundSelector(1)
+    counts = [len(selector.add(2, sound)) for sound in pieces(2, range(60))]
+    assert sum(counts) == 60
+    assert counts[-20:] == [1] * 20
