@@ -1,15 +1,25 @@
-"""The take's log: msgpack arrays of `[crc32, body]`, each of a fixed shape that can be found after damage."""
+"""The take's log: msgpack arrays of `[crc32, body]`, each of a fixed shape that can be found after damage.
+
+A record that the rest of the take depends on is written a second time, further on, inside a `Backup`.
+"""
 
 import re
 import struct
 import zlib
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, get_args
 
 import msgspec
 
-from nreal_observer.bridge.take.records import Record, decode_record, encode_record
+from nreal_observer.bridge import feed
+from nreal_observer.bridge.take import records
+from nreal_observer.bridge.take.checksums import MAX_CORRECTED_BYTES, corrections, differ_in_one_byte
+from nreal_observer.bridge.take.records import Backup, Record, decode_record, encode_record
+from nreal_observer.devices.shim.downloads import hash_of
 
 HEAD = struct.Struct(">2sIcI")
 ARRAY_AND_UINT32, BIN32 = b"\x92\xce", b"\xc6"
@@ -17,6 +27,17 @@ HEAD_PATTERN = re.compile(re.escape(ARRAY_AND_UINT32) + b"...." + re.escape(BIN3
 MAX_BODY_BYTES = 80 << 20  # above the largest upload
 SEARCH_BYTES = 1 << 16
 MAX_DAMAGED_PLACES = 1000  # a file with more is no log, and checking each false start could take for ever
+MAX_CORRECTED_ASSET_BYTES = 8 << 20  # an asset's own hash tells a wrong correction from the right one
+BACKUP_DISTANCE_BYTES = 8192  # so that one bad disk sector cannot hold both copies
+MAX_BACKUP_BYTES = 1 << 16
+KNOWN_TAGS = {kind.__struct_config__.tag for kind in get_args(Record)}
+# The next record of these kinds makes up for a lost one.
+FREQUENT_KINDS = (feed.Heartbeat, feed.ClockFitted, feed.ValuesSent, records.Frame, records.Tracked)
+DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
+
+
+class _Tagged(msgspec.Struct, array_like=True):
+    tag: str
 
 
 def framed(record: Record) -> bytes:
@@ -24,30 +45,132 @@ def framed(record: Record) -> bytes:
     return HEAD.pack(ARRAY_AND_UINT32, zlib.crc32(body), BIN32, len(body)) + body
 
 
+def _needs_backup(record: Record) -> bool:
+    return bool(record.removed) if isinstance(record, feed.Sampled) else not isinstance(record, FREQUENT_KINDS)
+
+
+class LogFramer:
+    """Turns the records of one log into its bytes, with their backups among them."""
+
+    def __init__(self) -> None:
+        self._size = 0
+        self._waiting: deque[tuple[int, int, bytes]] = deque()  # each one's offset, time and body
+
+    def frame(self, record: Record) -> bytes:
+        data = framed(record)
+        if _needs_backup(record) and len(data) <= MAX_BACKUP_BYTES:
+            self._waiting.append((self._size, record.t_ns, data[HEAD.size :]))
+        self._size += len(data)
+        return data + self._backups(self._size - BACKUP_DISTANCE_BYTES)
+
+    def remaining(self) -> bytes:
+        """The backups that have not been written yet, for the end of the log."""
+        return self._backups(self._size)
+
+    def _backups(self, before: int) -> bytes:
+        pieces = []
+        while self._waiting and self._waiting[0][0] < before:
+            _, t_ns, body = self._waiting.popleft()
+            pieces.append(framed(Backup(t_ns, body)))
+            self._size += len(pieces[-1])
+        return b"".join(pieces)
+
+
+@dataclass
+class DamagedPlace:
+    """A range of the log's bytes that fails its checksum, or holds a record that makes no sense."""
+
+    start: int
+    end: int
+    recovered: list[bytes] = field(default_factory=list)  # bodies, by correction or from backups
+
+    @property
+    def lost_bytes(self) -> int:
+        return max(self.end - self.start - sum(HEAD.size + len(body) for body in self.recovered), 0)
+
+
 class LogReader:
-    """Passes over damage and a torn end, and counts them."""
+    """Reads a log any number of times. It corrects what it can, and passes over other damage and unknown kinds.
+
+    Backups are found by the first reading, so only later readings give the records that they restore.
+    """
 
     def __init__(self, path: Path) -> None:
-        self.damaged = 0
         self.is_torn = False
+        self.has_restored = False
         self._path = path
+        self._places: dict[int, DamagedPlace] = {}
+        self._was_read = False
+
+    @property
+    def damaged(self) -> int:
+        return len(self._places)
 
     def __iter__(self) -> Iterator[Record]:
-        self.damaged, self.is_torn = 0, False
+        return (entry for entry in self.entries() if not isinstance(entry, DamagedPlace))
+
+    def entries(self) -> Iterator[Record | DamagedPlace]:
+        """Each damaged place comes before the records that were recovered from it."""
+        originals: set[int] = set()
+        for at, body in self._bodies():
+            if isinstance(body, DamagedPlace):
+                yield body
+                continue
+            try:
+                record = decode_record(body)
+            except DECODE_ERRORS:
+                if (tag := _tag_of(body)) is None or tag in KNOWN_TAGS:
+                    yield self._places.setdefault(at, DamagedPlace(at, at + HEAD.size + len(body)))
+                continue
+            if isinstance(record, Backup):
+                if not self._was_read and self._places and hash(record.record) not in originals:
+                    self._restore(record.record)
+                continue
+            if not self._was_read and _needs_backup(record):
+                originals.add(hash(body))
+            yield record
+        self._was_read = True
+
+    def headset_names(self) -> list[str]:
+        """Much quicker than reading every record."""
+        names = []
+        for _, body in self._bodies():
+            if isinstance(body, bytes) and body.startswith(b"SenderJoined", 2):
+                with suppress(*DECODE_ERRORS):
+                    names.append(msgspec.msgpack.decode(body, type=feed.SenderJoined).headset)
+        return list(dict.fromkeys(names))
+
+    def _bodies(self) -> Iterator[tuple[int, bytes | DamagedPlace]]:
         with self._path.open("rb") as file:
             size, at = self._path.stat().st_size, 0
-            while at < size and self.damaged < MAX_DAMAGED_PLACES:
-                body = _read_body(file, size - at)
-                if body is None:
-                    at = _next_head(file, at + 1)
-                    self.is_torn = at >= size
-                    self.damaged += not self.is_torn
+            while at < size:
+                if (body := _read_body(file, size - at)) is not None:
+                    yield at, body
+                    at += HEAD.size + len(body)
                     continue
-                at += HEAD.size + len(body)
-                try:
-                    yield decode_record(body)
-                except (msgspec.DecodeError, ValueError, RecursionError):
-                    self.damaged += 1
+                place = self._places.get(at)
+                if place is None and self.damaged < MAX_DAMAGED_PLACES:
+                    place = _examine(file, at, size)
+                if place is None:
+                    self.is_torn = True
+                    return
+                yield at, self._places.setdefault(at, place)
+                yield from [(at, body) for body in place.recovered]
+                at = file.seek(place.end)
+
+    def _restore(self, body: bytes) -> None:
+        """A backup follows its record closely, so that record was in the latest place that has room for it."""
+        places = list(self._places.values())
+        roomy = [place for place in places if place.lost_bytes >= HEAD.size + len(body)]
+        (roomy or places)[-1].recovered.append(body)
+        self.has_restored = True
+
+
+def _tag_of(body: bytes) -> str | None:
+    try:
+        return msgspec.msgpack.decode(body, type=_Tagged).tag
+    except DECODE_ERRORS:
+        return None
 
 
 def _read_body(file: BinaryIO, left: int) -> bytes | None:
@@ -61,13 +184,48 @@ def _read_body(file: BinaryIO, left: int) -> bytes | None:
     return body if zlib.crc32(body) == checksum else None
 
 
+def _examine(file: BinaryIO, at: int, size: int) -> DamagedPlace | None:
+    """The damage that starts here. None if the log ends in it, as it does after a kill."""
+    following = _next_head(file, at + 1)
+    file.seek(at)
+    if len(head := file.read(HEAD.size)) == HEAD.size:
+        _, checksum, _, stated = HEAD.unpack(head)
+        for length in dict.fromkeys((following - at - HEAD.size, stated)):  # the stated length may be what changed
+            file.seek(at + HEAD.size)
+            is_plausible = 0 < length <= min(size - at - HEAD.size, MAX_BODY_BYTES)
+            if is_plausible and (body := _corrected(file.read(length), checksum, length == stated)):
+                return DamagedPlace(at, at + HEAD.size + length, [body])
+    return DamagedPlace(at, following) if following < size else None
+
+
+def _corrected(body: bytes, checksum: int, may_have_changed: bool) -> bytes | None:
+    """The body as it was written, if no more than one byte of its record has changed."""
+    if (actual := zlib.crc32(body)) == checksum or differ_in_one_byte(actual, checksum):
+        return body
+    is_short = len(body) <= MAX_CORRECTED_BYTES
+    is_asset = body.startswith(b"Asset", 2) and len(body) <= MAX_CORRECTED_ASSET_BYTES
+    for at, value in corrections(body, checksum) if may_have_changed and (is_short or is_asset) else ():
+        candidate = body[:at] + bytes([value]) + body[at + 1 :]
+        if is_short or _matches_its_hash(candidate):
+            return candidate
+    return None
+
+
+def _matches_its_hash(body: bytes) -> bool:
+    try:
+        asset = msgspec.msgpack.decode(body, type=feed.Asset)
+    except DECODE_ERRORS:
+        return False
+    return hash_of(asset.data or b"") == asset.hash
+
+
 def _next_head(file: BinaryIO, at: int) -> int:
-    """Moves to the next place that looks like a record, or to the end."""
+    """The next place that looks like a record, or the end."""
     while True:
         file.seek(at)
         block = file.read(SEARCH_BYTES)
         if found := HEAD_PATTERN.search(block):
-            return file.seek(at + found.start())
+            return at + found.start()
         if len(block) < SEARCH_BYTES:
             return at + len(block)
         at += SEARCH_BYTES - HEAD.size
