@@ -5,6 +5,7 @@ from typing import Annotated
 
 import msgspec
 
+from nreal_observer.bridge.camera_names import stored_name
 from nreal_observer.bridge.settings import MAX_DELAY_MS
 from nreal_observer.bridge.storage import home, write_whole
 from nreal_observer.calibration.errors import UserError, os_reason
@@ -51,4 +52,4 @@ class DelayStore:
         except (msgspec.DecodeError, RecursionError, UserError) as error:
             self._warn(f"{self._path} cannot be used ({error}), so no delay is remembered. Delete it to start afresh.")
             return None
-        return stored.cameras
+        return {stored_name(name): delay for name, delay in stored.cameras.items()}

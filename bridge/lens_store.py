@@ -14,6 +14,7 @@ from typing import Literal
 
 import msgspec
 
+from nreal_observer.bridge.camera_names import stored_name
 from nreal_observer.bridge.outputs.files import unused_path
 from nreal_observer.bridge.storage import home, write_whole
 from nreal_observer.calibration.errors import UserError, os_reason, printable
@@ -95,7 +96,9 @@ class LensStore:
                 aside = path.rename(unused_path(path.with_suffix(".unread")))
                 self._warn(f"{path} could not be read, and is kept as {aside.name}.")
             write_whole(path, _encoded(camera, zoom, lens, method))
-            for entry in outranking:
+            # The same lens may also be in a file that spells out a stream's path.
+            same = [each for each in earlier if each.path != path and each.path.name[16:] == path.name[16:]]
+            for entry in outranking + same:
                 entry.path.unlink(missing_ok=True)
         except OSError as error:
             self._warn(f"{path}: cannot be written ({os_reason(error)}), so the lens is not remembered.")
@@ -153,4 +156,4 @@ def _decoded(path: Path) -> Remembered:
     if reading.width is None or reading.height is None:
         raise UserError(f"{path}: gives no picture size. Delete it, and calibrate again.")
     lens, _ = lens_for_picture(reading, reading.width, reading.height)
-    return Remembered(label.camera, label.zoom, label.method, lens, path)
+    return Remembered(stored_name(label.camera), label.zoom, label.method, lens, path)

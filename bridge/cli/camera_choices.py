@@ -1,17 +1,22 @@
 """Pairs `serve`'s repeated --camera, --lens and --delay options."""
 
+import os
+import re
 from collections.abc import Sequence
 
+from nreal_observer.bridge.cli.secret_arguments import url_from
 from nreal_observer.bridge.settings import MAX_CAMERAS, NO_CAMERA, PHONE, WEARERS_VIEW, CameraChoice
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.units import MILLISECOND
 
 AUTO = "auto"
+# A URL with its scheme missing or mistyped: it has a login or a parameter, or starts with a scheme or a host.
+BROKEN_URL = re.compile(r":.*@|[?&;]\w+=|password=|^[\w.-]{2,}:|^(rts|rtm|htt)ps?\W|^\d+(\.\d+){3}/", re.I)
 
 
 def camera_choices(cameras: Sequence[str], lenses: Sequence[str], delays_ms: Sequence[float]) -> list[CameraChoice]:
     """The wearer's view is always there to cut to, so it is listed only if it is the only one."""
-    sources = [source.lower() if source.lower() in (PHONE, NO_CAMERA, WEARERS_VIEW) else source for source in cameras]
+    sources = [_source(url_from(camera, "--camera")) for camera in cameras]
     if NO_CAMERA in sources and len(sources) > 1:
         raise UserError("--camera none cannot go with another --camera. Leave one of them out.")
     sources = [source for source in sources if source != WEARERS_VIEW] or [WEARERS_VIEW]
@@ -33,3 +38,14 @@ def camera_choices(cameras: Sequence[str], lenses: Sequence[str], delays_ms: Seq
         )
         for index, source in enumerate(sources)
     ]
+
+
+def _source(text: str) -> str:
+    if text.lower() in (PHONE, NO_CAMERA, WEARERS_VIEW):
+        return text.lower()
+    if "://" in text:
+        return text.strip()
+    if BROKEN_URL.search(os.path.splitdrive(text)[1]) and not os.path.exists(text):  # noqa: PTH110  (may be no path)
+        # It is not quoted, as it may hold a password.
+        raise UserError("--camera names no file, and is not a whole URL. Start a URL with rtsp:// or http://.")
+    return text

@@ -9,6 +9,7 @@ import zmq
 from aiohttp import WSMsgType, web
 from msgspec import structs
 
+from nreal_observer.bridge.camera_names import phone_view
 from nreal_observer.bridge.orders import camera_preview
 from nreal_observer.bridge.reports import Notice
 from nreal_observer.bridge.web.checklist import PhoneProgress
@@ -22,6 +23,7 @@ from nreal_observer.devices.phone.packets import (
     BadPacketError,
     Packet,
     Ping,
+    Video,
     join_packet,
     split_packets,
 )
@@ -151,6 +153,8 @@ class PhoneLink:
             return True
         if header.t_ns > now_ns:  # its clock is out
             header = structs.replace(header, t_ms=now_ns / MILLISECOND)
+        if isinstance(header, Video):
+            header = structs.replace(header, lens=phone_view(header.lens, phone.id))
         try:
             self._to_studio[seat].send(join_packet(Packet(header, packet.payload)), zmq.NOBLOCK)
         except zmq.Again:

@@ -1,6 +1,5 @@
 """An RTSP or HTTP stream, as IP cameras and phone webcam apps serve them."""
 
-import re
 import time
 from collections import deque
 from dataclasses import replace
@@ -21,6 +20,7 @@ from nreal_observer.devices.cameras.camera import (
 )
 from nreal_observer.devices.cameras.decoding import Decoder, SoundDecoder, stamp_of
 from nreal_observer.devices.cameras.tracks import frame_rate, open_input, size_of, sound_track, video_track
+from nreal_observer.devices.urls import has_clear_host, shown_url, with_escaped_password, without_secrets
 
 OPEN_TIMEOUT_S, READ_TIMEOUT_S = 8.0, 3.0
 OPTIONS = {
@@ -29,20 +29,22 @@ OPTIONS = {
 }
 # These carry no times. FFmpeg makes some up at 25 fps, whatever the camera does.
 UNTIMED_FORMATS = {"mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc"}
+UNCLEAR_HOST = "Check its host and port. In a password, write / as %2F, ? as %3F, # as %23 and @ as %40."
 
 
 class StreamCamera:
     is_live = True
 
     def __init__(self, url: str) -> None:
-        self.name = re.sub(r"//[^/]*@", "//", url).partition("?")[0]  # without the password or token
+        self.name = shown_url(url, with_digest=True)
+        self._url = url
         try:
-            self._container = open_input(url, options=OPTIONS, timeout=(OPEN_TIMEOUT_S, READ_TIMEOUT_S))
-        except (av.FFmpegError, OSError) as error:
-            reason = "no answer" if isinstance(error, av.ExitError) else os_reason(error)
-            raise UserError(
-                f"The camera {self.name} cannot be opened ({reason}). Check that it is streaming, and its address."
-            ) from None
+            timeouts = (OPEN_TIMEOUT_S, READ_TIMEOUT_S)
+            self._container = open_input(with_escaped_password(url), options=OPTIONS, timeout=timeouts)
+        except (av.FFmpegError, OSError, ValueError) as error:
+            reason = "no answer" if isinstance(error, av.ExitError) else without_secrets(os_reason(error), url)
+            advice = "Check that it is streaming, and its address." if has_clear_host(url) else UNCLEAR_HOST
+            raise UserError(f"The camera {self.name} cannot be opened ({reason}). {advice}") from None
         track = video_track(self._container)
         try:
             if track is None:
@@ -68,7 +70,8 @@ class StreamCamera:
         try:
             frame = next(self._frames, None)
         except (av.FFmpegError, OSError) as error:
-            raise CameraLostError("it went silent" if isinstance(error, av.ExitError) else os_reason(error)) from None
+            reason = without_secrets(os_reason(error), self._url)
+            raise CameraLostError("it went silent" if isinstance(error, av.ExitError) else reason) from None
         if frame is None:
             if self.is_live:
                 raise CameraLostError("the stream ended")

@@ -1,5 +1,6 @@
 """Which phone is the camera, and how far its packets have come. No I/O."""
 
+import hashlib
 from collections import deque
 from dataclasses import dataclass
 from itertools import count
@@ -24,6 +25,11 @@ class Phone:
     dropped: int = 0
     overflowed: int = 0
     transport: str = ""
+
+    @property
+    def id(self) -> str:
+        """It is the same in every run, and may be shown and stored: the secret cannot be worked out from it."""
+        return hashlib.sha256(self.secret.encode()).hexdigest()[:8]
 
 
 class Pairing:

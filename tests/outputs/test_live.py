@@ -20,10 +20,11 @@ from nreal_observer.bridge.outputs.live import link, sender, virtual_camera
 from nreal_observer.bridge.outputs.live.backlog import Backlog
 from nreal_observer.bridge.outputs.live.outputs import LiveOutputs
 from nreal_observer.bridge.outputs.live.programme import Piece, Programme
-from nreal_observer.bridge.outputs.live.targets import check_target, name_of, without_secrets
+from nreal_observer.bridge.outputs.live.targets import check_target, name_of
 from nreal_observer.bridge.outputs.recorder import Recorder
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.devices.cameras.camera import Picture, Sound
+from nreal_observer.devices.urls import without_secrets
 from support.service import wait_until
 from support.video import frames_of, onsets, probe, sound_of
 
@@ -45,7 +46,7 @@ def plain(colour, t_ms=0, size=(64, 48)):
 )
 def test_a_target_is_shown_without_its_secrets(target, name):
     target = check_target(target)
-    assert name_of(target) == name
+    assert name_of(target, [target]) == name
     assert "hunter2" not in without_secrets(
         f"{target}: no stream {target.rstrip('/').split('/')[-1].split('=')[-1]}", target
     )

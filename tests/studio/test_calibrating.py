@@ -22,7 +22,7 @@ from support.lens_photos import charuco, photos, stances
 from support.service import wait_until
 from support.shaking import Shoot, pose_of
 
-VIEW, SIZE = "Back Camera ×1", (640, 360)
+VIEW, SIZE = "Back Camera (phone 0a) ×1", (640, 360)
 CLOCK_BEHIND_NS = 55 * 10**9
 
 
@@ -75,8 +75,8 @@ def test_the_delay_is_measured_used_and_remembered_and_the_alignment_checked(new
     assert measured.error_cm == (pytest.approx(3, abs=0.6) if is_aligned else None)
     assert shoot.miss_cm(measured.anchor_from_world) < 1
     assert profile.delay_ns / 1e9 == pytest.approx(delay, abs=0.005)
-    assert new_run("Back Camera ×2")[0].delay_ns == profile.delay_ns
-    assert new_run(delay_ns=0)[0].delay_ns == new_run("Front Camera")[0].delay_ns == 0
+    assert new_run("Back Camera (phone 0a) ×2")[0].delay_ns == profile.delay_ns
+    assert new_run(delay_ns=0)[0].delay_ns == new_run("Front Camera (phone 0a)")[0].delay_ns == 0
 
 
 def test_a_calibrated_lens_is_used_and_comes_back_for_that_view_alone(new_run):
@@ -89,20 +89,20 @@ def test_a_calibrated_lens_is_used_and_comes_back_for_that_view_alone(new_run):
     assert settled(calibration).state == "done"
     assert (profile.lens_origin, tracker.reading.fx) == ("calibrated", pytest.approx(500, rel=0.01))
     assert new_run(size=(720, 1280))[1].reading.fx == pytest.approx(1000, rel=0.01)
-    assert new_run("Back Camera ×2")[1].reading is new_run(size=(640, 480))[1].reading is None
+    assert new_run("Back Camera (phone 0a) ×2")[1].reading is new_run(size=(640, 480))[1].reading is None
 
 
 def test_a_change_of_zoom_is_warned_of_and_each_zoom_keeps_its_own_lens(new_run):
     given = LensReading.of(Lens.centred(*SIZE, 500), "lens.yml")
     profile, tracker, said = new_run(given=given)
-    profile.before_tracking("Back Camera ×2", SIZE)
+    profile.before_tracking("Back Camera (phone 0a) ×2", SIZE)
     assert (tracker.reading, profile.is_lens_known) == (None, False)
     assert "changed its lens or zoom" in said[0]
     tracker.learned_lens = Lens.centred(*SIZE, 990)
     profile.after_tracking(0)
     profile.before_tracking(VIEW, SIZE)
     assert tracker.reading is given
-    assert new_run("Back Camera ×2")[1].reading.fx == 990
+    assert new_run("Back Camera (phone 0a) ×2")[1].reading.fx == 990
 
 
 def test_a_damaged_file_of_delays_is_named_and_kept(new_run, tmp_path):

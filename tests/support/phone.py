@@ -30,8 +30,8 @@ def video(seq, payload=None, level=90, **changes):
 
 
 class Phone:
-    def __init__(self, service, name="test-phone"):
-        self._url = service.phone_url.replace("?", f"/packets?phone={name}&session={name}&")
+    def __init__(self, service, name="test-phone", session=None):
+        self._url = service.phone_url.replace("?", f"/packets?phone={name}&session={session or name}&")
 
     def send(self, *packets):
         reply = request(self._url, "POST", b"".join(packets))

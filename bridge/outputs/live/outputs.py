@@ -12,7 +12,7 @@ from fractions import Fraction
 from nreal_observer.bridge.outputs.encoders import ENCODER_ERRORS
 from nreal_observer.bridge.outputs.live.link import Link
 from nreal_observer.bridge.outputs.live.programme import Piece, Programme
-from nreal_observer.bridge.outputs.live.targets import VIRTUAL_CAMERA, OutputStatus, check_target
+from nreal_observer.bridge.outputs.live.targets import VIRTUAL_CAMERA, OutputStatus, check_target, name_of
 from nreal_observer.bridge.outputs.live.virtual_camera import VirtualCamera
 from nreal_observer.calibration.errors import os_reason
 from nreal_observer.devices.cameras.camera import MAX_SOUNDS, Picture, Sound
@@ -29,9 +29,12 @@ class LiveOutputs:
     def __init__(self, targets: Sequence[str], rate: Fraction, warn: Callable[[str], None]) -> None:
         self._rate = Fraction(rate) / math.ceil(rate / MAX_RATE)
         self._warn = warn
+        targets = list(dict.fromkeys(map(check_target, targets)))
         self._outputs = [
-            VirtualCamera(self._rate, warn) if target == VIRTUAL_CAMERA else Link(target, self._rate, warn)
-            for target in dict.fromkeys(map(check_target, targets))
+            VirtualCamera(self._rate, warn)
+            if target == VIRTUAL_CAMERA
+            else Link(target, name_of(target, targets), self._rate, warn)
+            for target in targets
         ]
         self._links = [output for output in self._outputs if isinstance(output, Link)]
         self._cameras = [output for output in self._outputs if isinstance(output, VirtualCamera)]

@@ -1,16 +1,19 @@
 """What a live output is called, and how it is doing. It loads nothing heavy, so that the command line can."""
 
 import importlib.util
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote_plus, urlsplit
 
 from nreal_observer.calibration.errors import UserError
+from nreal_observer.devices.urls import shown_url, with_escaped_password
 
 VIRTUAL_CAMERA = "virtual-camera"
 SCHEMES = ("rtmp", "rtmps", "srt")
 EXAMPLES = f"rtmp://HOST/APP/KEY, rtmps://HOST/APP/KEY, srt://HOST:PORT or {VIRTUAL_CAMERA}"
 NO_VIRTUAL_CAMERA = 'A virtual camera needs an extra. Run: pip install "nreal-observer[virtual-camera]"'
+MAX_SRT_VALUE = 512  # SRT's limit for a stream id
 
 State = Literal["waiting", "connecting", "live", "reconnecting", "stopped"]
 
@@ -25,7 +28,7 @@ class OutputStatus:
 
 def check_target(text: str) -> str:
     """Returns it as `LiveOutputs` takes it."""
-    text = text.strip()
+    text = with_escaped_password(text.strip())
     if text.lower() == VIRTUAL_CAMERA:
         if importlib.util.find_spec("pyvirtualcam") is None:
             raise UserError(NO_VIRTUAL_CAMERA)
@@ -41,34 +44,22 @@ def check_target(text: str) -> str:
     if not url.hostname:
         raise UserError(f"A live output names no host. Give {EXAMPLES}.")
     if port == 0 or (url.scheme == "srt" and port is None):
-        raise UserError(f"{name_of(text)}: needs a port, as in {url.scheme}://HOST:9000.")
-    passphrase = _parameters(text).get("passphrase")
-    if url.scheme == "srt" and passphrase is not None and not 10 <= len(unquote(passphrase)) <= 79:
-        raise UserError(f"{name_of(text)}: an SRT passphrase has 10 to 79 characters.")
+        raise UserError(f"{shown_url(text)}: needs a port, as in {url.scheme}://HOST:9000.")
+    parameters = srt_parameters(text) if url.scheme == "srt" else {}
+    if "passphrase" in parameters and not 10 <= len(parameters["passphrase"]) <= 79:
+        raise UserError(f"{shown_url(text)}: an SRT passphrase has 10 to 79 characters.")
+    if not all(value.isprintable() and len(value.encode()) <= MAX_SRT_VALUE for value in parameters.values()):
+        raise UserError(f"{shown_url(text)}: an SRT option has at most {MAX_SRT_VALUE} bytes, all of them printable.")
     return url.scheme + text[len(url.scheme) :]  # FFmpeg knows schemes in lower case only
 
 
-def name_of(target: str) -> str:
-    """Without the user, password, stream key and query, so that it can be shown at a booth."""
-    if target == VIRTUAL_CAMERA:
-        return target
-    url = urlsplit(target)
-    parts = [part for part in url.path.split("/") if part]
-    path = "".join(f"/{part}" for part in parts[:-1][:1]) + "/***" * bool(parts)
-    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}"
+def name_of(url: str, targets: Sequence[str]) -> str:
+    """What the output is called in a status or a message. Two that would look alike get a digest."""
+    looks_alike = any(other != url and shown_url(other) == shown_url(url) for other in targets)
+    return shown_url(url, with_digest=looks_alike)
 
 
-def without_secrets(text: str, target: str) -> str:
-    url = urlsplit(target)
-    secret_parameters = [value for name, value in _parameters(target).items() if name not in ("mode", "latency")]
-    secrets = [url.password or "", url.path.rstrip("/").rpartition("/")[2], *secret_parameters]
-    text = text.replace(target, name_of(target))
-    for secret in sorted({*secrets, *map(unquote, secrets)}, key=len, reverse=True):
-        text = text.replace(secret, "***") if len(secret) > 3 else text
-    return text
-
-
-def _parameters(target: str) -> dict[str, str]:
-    # Not urlsplit's query, as a stream id often holds a "#".
-    pairs = (pair.partition("=") for pair in target.partition("?")[2].split("&"))
-    return {name: value for name, _, value in pairs}
+def srt_parameters(url: str) -> dict[str, str]:
+    """The decoded options. This does not use urlsplit's query, as a stream id often holds a "#"."""
+    pairs = (pair.partition("=") for pair in url.partition("?")[2].split("&"))
+    return {name: unquote_plus(value) for name, _, value in pairs}

@@ -1,0 +1,55 @@
+"""Keeps the passwords, keys and tokens in our own command line out of messages and out of the list of processes."""
+
+import re
+import sys
+from pathlib import Path
+
+from nreal_observer.calibration.errors import UserError
+from nreal_observer.devices.urls import HIDDEN, SCHEME, shown_url, without_url
+
+TOKEN_OPTIONS = ("--token", "--dashboard-token")
+
+
+def url_from(value: str, option: str) -> str:
+    """`@FILE` stands for the URL in that file, which is then on no command line. Any other value is returned."""
+    if not value.startswith("@") or Path(value).is_file():
+        return value
+    from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
+
+    path = Path(value[1:]).expanduser()
+    with blaming(path):
+        lines = [line.strip().strip("\"'") for line in decode_text(read_bytes(path)).splitlines() if line.strip()]
+        if len(lines) != 1 or not SCHEME.match(lines[0]):
+            raise UserError(f"should hold one line, with the URL for {option}.")
+    return lines[0]
+
+
+def hide_from_process_list() -> None:
+    """Windows does not allow it, and there this does nothing."""
+    arguments = sys.orig_argv
+    shown = [_shown(argument, before) for before, argument in zip(["", *arguments], arguments, strict=False)]
+    if shown != arguments:
+        from setproctitle import setproctitle
+
+        setproctitle(" ".join(shown))
+
+
+def without_secret_arguments(message: str) -> str:
+    """For an error that may quote any argument, such as a URL that was given where a file belongs."""
+    for argument in sys.argv[1:]:
+        url = _option_and_value(argument)[1].strip()
+        if "://" in url:
+            message = without_url(message, url)
+    return message
+
+
+def _shown(argument: str, before: str) -> str:
+    prefix, value = _option_and_value(argument)
+    if (prefix.removesuffix("=") or before) in TOKEN_OPTIONS:
+        return prefix + HIDDEN
+    return prefix + shown_url(value.strip()) if "://" in value else argument
+
+
+def _option_and_value(argument: str) -> tuple[str, str]:
+    option = re.match(r"--[\w-]+=", argument)
+    return (option[0], argument[option.end() :]) if option else ("", argument)
