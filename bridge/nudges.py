@@ -5,9 +5,8 @@ from typing import Annotated
 
 import msgspec
 
-from nreal_observer.bridge.outputs.files import cannot_write
-from nreal_observer.bridge.storage import write_whole
-from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.drafts import update_file, write_whole
+from nreal_observer.calibration.errors import UserError, cannot_write
 from nreal_observer.calibration.pose import Pose, from_degrees
 from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
 
@@ -55,6 +54,25 @@ def read_nudges(path: Path) -> dict[str, Nudge]:
         if stored.format_version > FORMAT_VERSION:
             raise UserError("was written by a later nreal-observer. Update this one, or delete the file.")
     return stored.headsets
+
+
+def save_nudge(path: Path, headset: str, step: Nudge | None) -> Nudge | None:
+    """Adds the step to the headset's saved nudge and returns the sum. None forgets it. Others' nudges stay."""
+    nudges: dict[str, Nudge] = {}
+
+    def with_step() -> bytes:
+        nudges.update(read_nudges(path))
+        if step is None:
+            nudges.pop(headset, None)
+        else:
+            nudges[headset] = nudges.get(headset, Nudge()).then(step)
+        return msgspec.json.format(msgspec.json.encode(_File(FORMAT_VERSION, nudges))) + b"\n"
+
+    try:
+        update_file(path, with_step)
+    except OSError as error:
+        raise cannot_write(path, error) from None
+    return nudges.get(headset)
 
 
 def write_nudges(path: Path, nudges: dict[str, Nudge]) -> None:

@@ -1,6 +1,7 @@
 """Reads board files."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -159,6 +160,16 @@ def _charuco_board(table: CharucoTable, dictionary: cv2.aruco.Dictionary) -> Cha
             f"needs {needed} markers, but the dictionary has {len(dictionary.bytesList)}. Name a larger one."
         )
     return CharucoBoard(dictionary, table.columns, table.rows, table.square, table.marker)
+
+
+def board_inputs(path: Path | None) -> list[Path]:
+    """The board file and the dictionary file that it names, so that no output replaces either."""
+    if path is None:
+        return []
+    with suppress(UserError):  # reading the board reports it
+        named = [value for key, value in read_toml(path).items() if key.lower() == "dictionary"]
+        return [path, *(path.parent / name for name in named if isinstance(name, str))]
+    return [path]
 
 
 def _dictionary(name: str | None, folder: Path) -> cv2.aruco.Dictionary:

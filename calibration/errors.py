@@ -10,6 +10,10 @@ def os_reason(error: Exception) -> str:
     return str(getattr(error, "strerror", None) or error).rstrip(".")
 
 
+def cannot_write(path: object, error: Exception) -> UserError:
+    return UserError(f"{path}: cannot be written ({os_reason(error)}). Check the folder and the free space.")
+
+
 def printable(text: str, limit: int = 80) -> str:
     """Text from the network, made safe to put in a message."""
     shown = "".join(letter if letter.isprintable() else "?" for letter in text[:limit])

@@ -1,11 +1,10 @@
 """Writes a lens as OpenCV's YAML, which `cv2.FileStorage` reads too."""
 
-import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 
-from nreal_observer.calibration.errors import UserError, os_reason
+from nreal_observer.calibration.drafts import write_whole
+from nreal_observer.calibration.errors import cannot_write
 from nreal_observer.calibration.lens import Lens
 
 FORMAT_VERSION = 1
@@ -35,17 +34,10 @@ def lens_text(lens: Lens, figures: Mapping[str, float] | None = None) -> str:
 
 def write_lens(path: Path, lens: Lens, figures: Mapping[str, float] | None = None) -> None:
     """Replaces the file whole, or not at all."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(lens_text(lens, figures).encode("ascii"))
-        draft.replace(path)
+        write_whole(path, lens_text(lens, figures).encode("ascii"))
     except OSError as error:
-        with suppress(OSError):
-            draft.unlink()
-        raise UserError(
-            f"{path}: cannot be written ({os_reason(error)}). Check the folder and the free space."
-        ) from None
+        raise cannot_write(path, error) from None
 
 
 def _matrix(name: str, rows: int, columns: int, numbers: Iterable[float]) -> str:

@@ -13,9 +13,8 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from numpy.typing import NDArray
 
-from nreal_observer.bridge.outputs.files import cannot_write
 from nreal_observer.bridge.outputs.yuv import even_size, fitted, tag_bt709
-from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.errors import UserError, cannot_write
 from nreal_observer.devices.cameras.colour import CAREFUL
 
 Pixels = NDArray[np.uint8]
@@ -67,6 +66,13 @@ class LayerWriter:
             yield
         except (OSError, av.FFmpegError) as error:
             raise cannot_write(self._folder, error) from None
+
+
+def layer_files(folder: Path) -> list[Path]:
+    """The files of an earlier export in this folder, in either format. A new export replaces them all."""
+    clips = [folder / name for name in ("layers.json", *(f"{name}.mov" for name in NAMES))]
+    stills = [still for name in NAMES for still in (folder / name).glob(f"{name}_{'[0-9]' * 6}.png")]
+    return [path for path in (*clips, *stills) if path.is_file()]
 
 
 def move_layers(source: Path, target: Path) -> None:

@@ -13,9 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from nreal_observer.bridge.outputs.files import cannot_write
-from nreal_observer.bridge.storage import write_whole
-from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.errors import UserError, cannot_write
 from nreal_observer.calibration.lens import Lens
 from nreal_observer.calibration.pose import Pose, Vector
 
@@ -99,7 +97,7 @@ class MotionExport:
             chunks = struct.pack("<I4s", len(text), b"JSON") + text + struct.pack("<I4s", len(data), b"BIN") + data
             whole = struct.pack("<4sII", b"glTF", 2, 12 + len(chunks)) + chunks
         try:
-            write_whole(path, whole)
+            path.write_bytes(whole)
         except OSError as error:
             raise cannot_write(path, error) from None
 

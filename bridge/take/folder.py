@@ -10,13 +10,13 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from nreal_observer.bridge.storage import write_whole
+from nreal_observer.calibration.drafts import write_whole
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
 
 FORMAT_VERSION = 1
 MANIFEST, LOG, SCENE, BOARD = "take.json", "log.msgpack", "scene/scene.toml", "board/board.toml"
-OUR_NAMES = re.compile(r"log\.msgpack|scene|board|camera-\d+-(\d+\.mkv|background|lens\.yaml|map\.toml)")
+OUR_NAMES = re.compile(r"log\.msgpack|scene(-\d+)?|board|camera-\d+-(\d+\.mkv|background|lens\.yaml|map\.toml)")
 
 Positive = Annotated[int, Meta(gt=0, lt=1 << 31)]
 
@@ -66,7 +66,7 @@ def map_name(camera: int) -> str:
 
 
 def start_folder(folder: Path, manifest: Manifest) -> None:
-    """If a take is there, --force has allowed replacing it. Files that the user put beside it stay."""
+    """Call it for a folder that `claim_recording` gave. It removes an earlier take, but files of the user's stay."""
     if (folder / MANIFEST).exists():  # which is replaced last, so that a kill leaves what is still known for a take
         logo = _logo_in(folder)
         for earlier in [path for path in folder.iterdir() if OUR_NAMES.fullmatch(path.name) or path.name == logo]:
@@ -84,6 +84,10 @@ def _logo_in(folder: Path) -> str | None:
         return None
 
 
+def take_beside(recording: Path) -> Path:
+    return recording.with_suffix(".take")
+
+
 def find_take(path: Path) -> Path:
     """The take that a user means by its folder, its manifest or its recording."""
     for folder in (path, path.parent) if path.name == MANIFEST else (path, Path(f"{path}.take"), _beside(path)):
@@ -94,7 +98,7 @@ def find_take(path: Path) -> Path:
 
 
 def _beside(recording: Path) -> Path:
-    return recording.with_suffix(".take") if recording.suffix.lower() == ".mp4" else recording
+    return take_beside(recording) if recording.suffix.lower() == ".mp4" else recording
 
 
 def read_manifest(folder: Path) -> Manifest:

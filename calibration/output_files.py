@@ -1,0 +1,219 @@
+"""The one rule for the files that commands write.
+
+A name is claimed before the work starts, and gets its file only once that is whole. Nothing is replaced without
+--force. Even with it, no input is replaced, and nothing is written inside a take.
+"""
+
+import errno
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from nreal_observer.calibration.drafts import (
+    NameLock,
+    draft_of,
+    finished_entries,
+    put_in_place,
+    remove_abandoned_drafts,
+)
+from nreal_observer.calibration.errors import UserError, cannot_write
+
+Input = Path | str | None  # as the user gave it: a path, a URL, FILE#NAME, or a word such as "phone"
+
+
+class OutputFile:
+    """A claimed name."""
+
+    def __init__(self, path: Path, force: bool) -> None:
+        self.path = path
+        self._force = force
+
+    def write(self, data: bytes) -> None:
+        with self.writing() as draft:
+            draft.write_bytes(data)
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Gives a draft to write, and puts it in place if the block ends without an error."""
+        with _blaming_the_disk(self.path):
+            if is_device(self.path):
+                yield self.path
+                return
+            target = real_path(self.path)
+            with draft_of(target) as draft, _named_as(draft, self.path):
+                yield draft
+                with suppress(OSError):  # a private file stays private, where the file system has modes
+                    shutil.copymode(target, draft)
+                try:
+                    put_in_place(draft, target, self._force)
+                except FileExistsError:
+                    put_in_place(draft, aside := unused_path(target), replace=False)
+                    raise _appeared(self.path, aside) from None
+
+
+class OutputFolder:
+    """A claimed folder. `earlier_files` lists the files in it that an earlier output of this kind consists of."""
+
+    def __init__(self, path: Path, force: bool, earlier_files: Callable[[Path], list[Path]]) -> None:
+        self.path = path
+        self._force = force
+        self._earlier_files = earlier_files
+        self._target = real_path(path)
+        # A folder that is there may be a disk of its own, so its lock and its draft go inside it.
+        self.locked_name = self._target / "output" if self._target.is_dir() else self._target
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Gives a draft folder to fill. If the block ends without an error, its files replace the earlier ones."""
+        with _blaming_the_disk(self.path), draft_of(self.locked_name) as draft, _named_as(draft, self.path):
+            draft.mkdir()
+            yield draft
+            earlier = self._earlier_files(self._target)
+            if (earlier and not self._force) or take_around(self._target):
+                raise _appeared(self.path, draft.rename(unused_path(self._target)))
+            made = {self._target / file.relative_to(draft): file for file in draft.rglob("*") if file.is_file()}
+            for target in sorted(made, key=lambda file: -len(file.parts)):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                put_in_place(made[target], target)
+            for stale in set(earlier) - set(made):
+                stale.unlink(missing_ok=True)
+            for folder in {file.parent for file in earlier} - {self._target}:
+                with suppress(OSError):  # it holds new files, or the user's
+                    folder.rmdir()
+
+
+class Outputs(ExitStack):
+    """The outputs of one command. Each name stays claimed until the `with` block ends."""
+
+    def __init__(self, force: bool, inputs: Iterable[Input] = ()) -> None:
+        super().__init__()
+        self._force = force
+        self._inputs = input_paths(inputs)
+        self._claimed: set[str] = set()
+
+    def file(self, path: Path, *suffixes: str) -> OutputFile:
+        """Checks and claims a file's name, which must end in one of `suffixes` if there are any."""
+        if suffixes and path.suffix.lower() not in suffixes:
+            raise UserError(f"{path}: the name should end in {suffixes[0]}.")
+        with _blaming_the_disk(path):
+            self._refuse_protected(path)
+            if path.is_dir():
+                raise UserError(f"{path}: is a folder. Give a file's name.")
+            if not is_device(path):
+                self._claim(path, real_path(path))
+            if path.exists() and not self._force:
+                raise UserError(f"{path}: exists already. Choose another name, or add --force to replace it.")
+            if path.exists() and not os.access(path, os.W_OK):
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        return OutputFile(path, self._force)
+
+    def folder(self, path: Path, earlier_files: Callable[[Path], list[Path]]) -> OutputFolder:
+        """Checks and claims a folder. Claim files first, as one of them may lie in it."""
+        with _blaming_the_disk(path):
+            for replaced in (path, *earlier_files(path)):
+                self._refuse_protected(replaced)
+            if path.exists() and not path.is_dir():
+                raise UserError(f"{path}: is a file. Give a folder's name.")
+            output = OutputFolder(path, self._force, earlier_files)
+            self._claim(path, output.locked_name)
+            if finished_entries(path) and not self._force:
+                raise UserError(f"{path}: is not empty. Choose another folder, or add --force to write into it.")
+        return output
+
+    def _refuse_protected(self, path: Path) -> None:
+        refuse_inside_take(path)
+        if path.is_file() and any(path.samefile(source) for source in self._inputs):
+            raise UserError(f"{path}: is also an input, which would be lost. Choose another name.")
+
+    def _claim(self, path: Path, name: Path) -> None:
+        # Letter case is ignored, as it is on the disks of Windows and macOS.
+        if (key := str(real_path(path)).casefold()) in self._claimed:
+            raise UserError(f"{path}: is named for two outputs. Give each a name of its own.")
+        self._claimed.add(key)
+        name.parent.mkdir(parents=True, exist_ok=True)
+        remove_abandoned_drafts(name.parent)
+        try:
+            self.enter_context(closing(NameLock(name)))
+        except TimeoutError:
+            raise being_written(path) from None
+
+
+def input_paths(inputs: Iterable[Input]) -> list[Path]:
+    """The files and folders that are there, of all that these inputs may stand for."""
+    names: list[Path | str] = []
+    for source in filter(None, inputs):
+        names.append(source)
+        if isinstance(source, str):
+            names.append(source.rpartition("#")[0])
+            if (start := source.lower().find("file:")) >= 0:
+                names.append(source[start + len("file:") :])  # as FFmpeg reads it
+                with suppress(OSError, ValueError):
+                    names.append(url2pathname(urlsplit(source[start:]).path))
+    return [Path(name) for name in names if os.path.exists(name)]  # noqa: PTH110  (a URL may be no valid path)
+
+
+def is_take(folder: Path) -> bool:
+    """Two signs are needed and enough: a damaged take lacks some, and any folder may hold a file named take.json."""
+    found = sum(os.path.lexists(folder / name) for name in ("take.json", "log.msgpack", "camera-1-1.mkv"))
+    return found + (folder.suffix.lower() == ".take") >= 2
+
+
+def take_around(path: Path) -> Path | None:
+    """The take that this path is or lies in, whether links are followed or not."""
+    places = (real_path(path), Path(os.path.abspath(path)))  # noqa: PTH100  (it follows no link)
+    return next((folder for place in places for folder in (place, *place.parents) if is_take(folder)), None)
+
+
+def refuse_inside_take(path: Path) -> None:
+    if take := take_around(path):
+        raise UserError(f"{path}: is inside the take {take}, which is never changed. Choose another place.")
+
+
+def is_device(path: Path) -> bool:
+    """Such as /dev/stdout, which is written directly and never replaced."""
+    return path.exists() and not (path.is_file() or path.is_dir())
+
+
+def real_path(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # `Path.resolve` raises on a loop of links
+
+
+def numbered_paths(path: Path) -> Iterator[Path]:
+    """The path itself, then NAME-2, NAME-3 and so on."""
+    yield path
+    yield from (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+
+
+def unused_path(path: Path) -> Path:
+    """The first of `numbered_paths` that is free now. It is not claimed."""
+    return next(candidate for candidate in numbered_paths(path) if not os.path.lexists(candidate))
+
+
+def being_written(path: Path) -> UserError:
+    return UserError(f"{path}: is being written by another command. Choose another name, or wait for it to end.")
+
+
+def _appeared(path: Path, aside: Path) -> UserError:
+    return UserError(f"{path}: was made by another program meanwhile, and is left as it is. Ours is saved as {aside}.")
+
+
+@contextmanager
+def _blaming_the_disk(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise cannot_write(path, error) from None
+
+
+@contextmanager
+def _named_as(draft: Path, path: Path) -> Iterator[None]:
+    """Errors speak of the name that the user gave."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(str(error).replace(str(draft), str(path))) from None
