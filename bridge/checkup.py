@@ -17,7 +17,6 @@ import av
 import cv2
 import numpy as np
 
-from nreal_observer.bridge.outputs.files import cannot_write
 from nreal_observer.bridge.outputs.live.sender import NO_SRT, srt_carrier
 from nreal_observer.bridge.outputs.live.targets import NO_VIRTUAL_CAMERA
 from nreal_observer.bridge.outputs.live.virtual_camera import ADVICE
@@ -28,7 +27,7 @@ from nreal_observer.bridge.render.primitives import primitive
 from nreal_observer.bridge.render.renderer import Renderer
 from nreal_observer.bridge.settings import Addresses
 from nreal_observer.bridge.storage import home
-from nreal_observer.calibration.errors import UserError, os_reason
+from nreal_observer.calibration.errors import UserError, cannot_write, os_reason
 from nreal_observer.calibration.lens import Lens
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.devices.cameras.camera import USUAL_RATE, CameraLostError, Picture

@@ -7,7 +7,8 @@ import msgspec
 
 from nreal_observer.bridge.camera_names import stored_name
 from nreal_observer.bridge.settings import MAX_DELAY_MS
-from nreal_observer.bridge.storage import home, write_whole
+from nreal_observer.bridge.storage import home
+from nreal_observer.calibration.drafts import update_file
 from nreal_observer.calibration.errors import UserError, os_reason
 from nreal_observer.calibration.user_files import decode_text, read_bytes
 
@@ -35,12 +36,15 @@ class DelayStore:
         return (self._read() or {}).get(camera)
 
     def remember(self, camera: str, delay: MeasuredDelay) -> None:
-        if (known := self._read()) is not None:
-            content = msgspec.json.encode(_File(FORMAT_VERSION, known | {camera: delay}))
-            try:
-                write_whole(self._path, msgspec.json.format(content) + b"\n")
-            except OSError as error:
-                self._warn(f"The delay cannot be remembered in {self._path} ({os_reason(error)}).")
+        def with_delay() -> bytes | None:
+            if (known := self._read()) is None:
+                return None
+            return msgspec.json.format(msgspec.json.encode(_File(FORMAT_VERSION, known | {camera: delay}))) + b"\n"
+
+        try:
+            update_file(self._path, with_delay)
+        except OSError as error:
+            self._warn(f"The delay cannot be remembered in {self._path} ({os_reason(error)}).")
 
     def _read(self) -> dict[str, MeasuredDelay] | None:
         if not self._path.exists():

@@ -1,7 +1,7 @@
 """Remembers each camera's lens between runs.
 
-Every lens has a file of its own, written whole, so that processes need no lock and a damaged file costs one lens.
-Each is also a lens file that `--lens` reads.
+Every lens has a file of its own, written whole, so that two services cannot undo each other's work and a damaged
+file costs one lens. Each is also a lens file that `--lens` reads.
 """
 
 import hashlib
@@ -15,11 +15,12 @@ from typing import Literal
 import msgspec
 
 from nreal_observer.bridge.camera_names import stored_name
-from nreal_observer.bridge.outputs.files import unused_path
-from nreal_observer.bridge.storage import home, write_whole
+from nreal_observer.bridge.storage import home
+from nreal_observer.calibration.drafts import write_whole
 from nreal_observer.calibration.errors import UserError, os_reason, printable
 from nreal_observer.calibration.lens import Lens, LensReading, lens_for_picture
 from nreal_observer.calibration.lens_files import read_lens
+from nreal_observer.calibration.output_files import unused_path
 from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
 
 FORMAT_VERSION = 1
