@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from nreal_observer.bridge.web.connections import Connections, Trust
 from nreal_observer.bridge.web.replies import RefusalError, json_reply
 from nreal_observer.calibration.errors import UserError
 
@@ -23,17 +24,18 @@ HEADERS = {
     "Server": "nreal-observer",
 }
 
-Check = Callable[[web.Request], None]
+Check = Callable[[web.Request], Trust]
 
 
-def guard(check: Check) -> Middleware:
+def guard(check: Check, connections: Connections) -> Middleware:
     """Runs the check before every request, and turns refusals into replies."""
 
     @web.middleware
     async def middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            check(request)
+            trust = check(request)
             _check_origin(request)
+            connections.grant(request, trust)
             return await handler(request)
         except (RefusalError, UserError) as error:
             status = error.status if isinstance(error, RefusalError) else 409
@@ -44,14 +46,15 @@ def guard(check: Check) -> Middleware:
     return middleware
 
 
-def check_local(request: web.Request) -> None:
+def check_local(request: web.Request) -> Trust:
     # Any other name is some web site's own, pointed at loopback so that its pages can read ours.
     if _host_of(request) not in ("127.0.0.1", "localhost", "::1"):
         raise RefusalError(403, "Use http://127.0.0.1 to reach the dashboard.")
+    return Trust.OWNER
 
 
 def network_check(names: Sequence[str], phone_token: str, dashboard_token: str | None) -> Check:
-    def check(request: web.Request) -> None:
+    def check(request: web.Request) -> Trust:
         host = _host_of(request)
         if not (_is_address(host) or host == "localhost" or any(fnmatchcase(host, name) for name in names)):
             raise RefusalError(403, "Use the laptop's address, as the QR code gives it.")
@@ -59,14 +62,16 @@ def network_check(names: Sequence[str], phone_token: str, dashboard_token: str |
         resource = request.match_info.route.resource
         route = resource.canonical if resource else ""
         if route.startswith("/static"):
-            return
+            return Trust.ANONYMOUS
         if route.startswith("/phone"):
             if not _matches(_token_of(request), phone_token):
                 raise RefusalError(403, "This link is not valid, or is from an earlier run. Scan the QR code again.")
-        elif dashboard_token is None:
+            return Trust.TOKEN
+        if dashboard_token is None:
             raise RefusalError(403, "The dashboard answers only on the laptop itself. --dashboard-token changes that.")
-        elif not _matches(_token_of(request) or request.cookies.get(COOKIE, ""), dashboard_token):
+        if not _matches(_token_of(request) or request.cookies.get(COOKIE, ""), dashboard_token):
             raise RefusalError(401, "The dashboard's token is missing or wrong.")
+        return Trust.OWNER
 
     return check
 

@@ -1,5 +1,6 @@
 """The laptop's end of the phone page: takes its packets over either transport, and passes them on to the studio."""
 
+import asyncio
 import re
 import time
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from nreal_observer.bridge.camera_names import phone_view
 from nreal_observer.bridge.orders import camera_preview
 from nreal_observer.bridge.reports import Notice
 from nreal_observer.bridge.web.checklist import PhoneProgress
+from nreal_observer.bridge.web.connections import Connections, Trust
 from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.replies import RefusalError, json_reply, page, to_json
 from nreal_observer.bridge.web.shared_routes import preview_reply, record_reply
@@ -30,14 +32,16 @@ from nreal_observer.devices.phone.packets import (
 from nreal_observer.devices.phone.pairing import Pairing, Phone
 
 DEVICES = ("iPhone", "iPad", "Android", "Macintosh", "Windows", "Linux")
+SILENCE_S = 20  # after which a socket, or a POST that has not arrived whole, is given up
 
 
 class PhoneLink:
-    def __init__(self, control: Control, notify: Callable[[Notice], None]) -> None:
+    def __init__(self, control: Control, connections: Connections, notify: Callable[[Notice], None]) -> None:
         self.cameras = control.settings.phones  # by seat
         self.pairing = Pairing(len(self.cameras))
         self._page_was_opened = False
         self._control = control
+        self._connections = connections
         self._notify = notify
         self._started_ns = time.perf_counter_ns()
         self._announced: set[str] = set()
@@ -73,7 +77,9 @@ class PhoneLink:
 
     async def _socket(self, request: web.Request) -> web.WebSocketResponse:
         self._identify(request)
-        socket = web.WebSocketResponse(max_msg_size=MAX_MESSAGE_BYTES, compress=False, receive_timeout=30, timeout=1)
+        socket = web.WebSocketResponse(
+            max_msg_size=MAX_MESSAGE_BYTES, compress=False, receive_timeout=SILENCE_S, timeout=1
+        )
         await socket.prepare(request)
         try:
             async for message in socket:
@@ -88,8 +94,8 @@ class PhoneLink:
 
     async def _post(self, request: web.Request) -> web.Response:
         try:
-            data = await request.read()
-        except ConnectionError:
+            data = await asyncio.wait_for(request.read(), SILENCE_S)
+        except (ConnectionError, TimeoutError):
             raise RefusalError(400, "The request was cut short.") from None
         return json_reply(self._exchange(request, data, "POST"))
 
@@ -106,6 +112,7 @@ class PhoneLink:
         seat = self.pairing.seat_of(request.query.get("phone", ""))
         if seat is None:
             raise RefusalError(403, "This phone is not the camera.")
+        self._connections.grant(request, Trust.OWNER)
         return seat
 
     def _identify(self, request: web.Request) -> tuple[str, str]:
@@ -131,6 +138,7 @@ class PhoneLink:
         seat = self.pairing.seat_of(identity[0])
         if standing != "paired" or seat is None or (phone := self.pairing.seats[seat]) is None:
             return reply
+        self._connections.grant(request, Trust.OWNER)
         phone.transport = transport
         if ping:
             phone.dropped, phone.overflowed = ping.dropped, ping.overflowed
