@@ -6,6 +6,7 @@ from importlib import import_module
 
 import click
 
+from nreal_observer.bridge.cli.secret_arguments import hide_from_process_list, without_secret_arguments
 from nreal_observer.bridge.threads import spare_the_cores
 from nreal_observer.calibration.errors import UserError
 
@@ -50,6 +51,7 @@ def commands() -> None:
 
 
 def main() -> None:
+    hide_from_process_list()
     spare_the_cores()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -61,9 +63,10 @@ def main() -> None:
         sys.exit(2)
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "nreal-observer"
-        click.echo(f"Error: {error.format_message()}\nSee '{command} --help'.", err=True)
+        message = without_secret_arguments(error.format_message())
+        click.echo(f"Error: {message}\nSee '{command} --help'.", err=True)
         sys.exit(2)
     except UserError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {without_secret_arguments(str(error))}")
     except click.Abort:
         sys.exit(130)

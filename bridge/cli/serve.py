@@ -11,6 +11,7 @@ import click
 from nreal_observer.bridge.cli import options
 from nreal_observer.bridge.cli.camera_choices import camera_choices
 from nreal_observer.bridge.cli.options import FILE
+from nreal_observer.bridge.cli.secret_arguments import url_from
 from nreal_observer.bridge.nudges import nudges_path, read_nudges
 from nreal_observer.bridge.orders import StartRecording
 from nreal_observer.bridge.outputs.files import check_output, check_take, take_beside
@@ -44,7 +45,7 @@ def secret(text: str) -> str:
     "--camera",
     multiple=True,
     default=[PHONE],
-    metavar="phone|INDEX|FILE|URL|wearer|none",
+    metavar="phone|INDEX|FILE|URL|@FILE|wearer|none",
     help="Where the picture comes from. Repeat it for several cameras.",
 )
 @click.option("--microphone", metavar="default|INDEX|NAME", help="Record a laptop microphone, as doctor lists them.")
@@ -64,7 +65,12 @@ def secret(text: str) -> str:
 @click.option("--take", type=FILE, metavar="DIR", help="The folder for --record's take.  [default: FILE.take]")
 @options.force_option
 @click.option("--recordings", type=FILE, default="recordings", metavar="DIR", help="Where the record buttons save.")
-@click.option("--stream", multiple=True, metavar="URL", help="Send the video to an rtmp:// or srt:// URL. Repeatable.")
+@click.option(
+    "--stream",
+    multiple=True,
+    metavar="URL|@FILE",
+    help="Send the video to an rtmp:// or srt:// URL, or to the one in FILE. Repeatable.",
+)
 @click.option("--virtual-camera", is_flag=True, help="Offer the video to other programs as a webcam.")
 @click.option("--inset", is_flag=True, help="Show the wearer's own view in a corner.")
 @options.logo_option
@@ -122,6 +128,7 @@ def serve(
     if token and token == dashboard_token:
         raise UserError("--token and --dashboard-token are the same, which would give every phone the dashboard.")
     first, *others = camera_choices(camera, lens, delay)
+    stream = tuple(url_from(each, "--stream") for each in stream)
     streams = tuple(map(check_target, (*stream, VIRTUAL_CAMERA) if virtual_camera else stream))
     if first.source == NO_CAMERA and (record or streams):
         option = "--record" if record else "--stream" if stream else "--virtual-camera"

@@ -138,6 +138,9 @@ def _anchor(camera: CameraStatus) -> Step:
 
 
 def _lens(camera: CameraStatus) -> list[Step]:
+    if camera.has_picture and camera.lens == "unconfirmed":
+        advice = "If it is the same camera, start with --lens and the file that 'nreal-observer lens --list' names."
+        return [Step("lens", "todo", "The lens may be another camera's", ("Press Calibrate lens.", advice))]
     if camera.pose is None or camera.lens != "assumed":
         return []
     advice = "Carry the camera a few steps round the anchor, keeping it in view, and its lens is learned by itself."

@@ -13,7 +13,7 @@ from nreal_observer.bridge.web.renders import Renders
 from nreal_observer.devices.network import vpn_names
 
 NETWORK_CHECK_EVERY_S = 5.0
-PHONE_FIELDS = ("description", "transport", "dropped", "overflowed")
+PHONE_FIELDS = ("id", "description", "transport", "dropped", "overflowed")
 PRIVATE_FIELDS = ("position_ns", "alignment")
 ALIGNMENT_FIELDS = ("headset", "error_cm", "error_degrees", "error_px")
 

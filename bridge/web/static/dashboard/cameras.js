@@ -10,7 +10,7 @@ const TRACKING = {
   tripod: ["standing still", "good"],
   fading: ["lost", "bad"],
 };
-const LENSES = { assumed: "guessed", file: "from its file", remembered: "remembered", movement: "learned from movement", calibrated: "calibrated" };
+const LENSES = { unconfirmed: "guessed from an earlier camera of the same name", assumed: "guessed", file: "from its file", remembered: "remembered", movement: "learned from movement", calibrated: "calibrated" };
 const MATTES = { background: "the clean background", chroma: "a chroma key", model: "the segmentation model", body: "a body shape" };
 
 function toggle(button, isOn, body, url = "/api/programme") {
