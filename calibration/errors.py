@@ -1,5 +1,7 @@
 """The error that users see."""
 
+import re
+
 
 class UserError(Exception):
     """Something the user can put right. The message names the cause and the fix, and is shown without a traceback."""
@@ -18,6 +20,12 @@ def printable(text: str, limit: int = 80) -> str:
     """Text from the network, made safe to put in a message."""
     shown = "".join(letter if letter.isprintable() else "?" for letter in text[:limit])
     return shown + "…" if len(text) > limit else shown
+
+
+def readable(text: str) -> str:
+    """Text that can be encoded. Bytes of a file's name that are no UTF-8 are shown as Latin-1, their usual origin."""
+    latin = re.sub("[\udca0-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), text)
+    return latin.encode(errors="replace").decode()
 
 
 def cell_text(text: str) -> str:

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import click
 
-from nreal_observer.bridge.cli.options import FILE
-from nreal_observer.bridge.outputs.files import cannot_write, check_output
-from nreal_observer.bridge.storage import write_whole
+from nreal_observer.bridge.cli.options import FILE, force_option
 from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.output_files import Outputs
 
 CM_PER_UNIT = {"": 1.0, "cm": 1.0, "mm": 0.1, "in": 2.54}
 # Below these, the enlarged pattern would run off its page.
@@ -40,7 +39,7 @@ def ruler_length(text: str) -> float:
     metavar="CM",
     help="How long the 10 cm ruler came out on an uncorrected print. This one undoes the printer's scaling.",
 )
-@click.option("--force", is_flag=True, help="Replace files even if this command did not write them.")
+@force_option
 def board(out: Path, paper: str, poster: bool, spares: int, measured: float | None, force: bool) -> None:
     """Write the sheets to print, and the anchor's picture for Unity."""
     from nreal_observer.bridge.printing import documents
@@ -49,17 +48,19 @@ def board(out: Path, paper: str, poster: bool, spares: int, measured: float | No
 
     if poster and measured and measured < SHORTEST_ON_POSTER_CM:
         raise UserError(f"--measured: a poster has no room to correct under {SHORTEST_ON_POSTER_CM} cm. Print at 100%.")
-    check_output(out, force or documents.is_ours(out), ".pdf")
-    picture, note = (out.with_name(f"{out.stem}-picture{suffix}") for suffix in (".jpg", ".txt"))
-    for path in (picture, note):
-        check_output(path, force or documents.is_ours(path))
     scale = (measured or RULER_CM) / RULER_CM
-    pdf = documents.poster_pdf(paper, scale) if poster else documents.sheets_pdf(paper, spares, scale)
-    for path, content in ((out, pdf), (picture, documents.picture_jpeg()), (note, documents.picture_note())):
-        try:
-            write_whole(path, content)
-        except OSError as error:
-            raise cannot_write(path, error) from None
+    with Outputs(force) as outputs:
+        sheets = outputs.file(out, ".pdf")
+        picture, note = (out.with_name(f"{out.stem}-picture{suffix}") for suffix in (".jpg", ".txt"))
+        picture_file, note_file = outputs.file(picture), outputs.file(note)
+        pdf = documents.poster_pdf(paper, scale) if poster else documents.sheets_pdf(paper, spares, scale)
+        for file, content in (
+            (sheets, pdf),
+            (picture_file, documents.picture_jpeg()),
+            (note_file, documents.picture_note()),
+        ):
+            # All three are put in place together, so a failed write leaves the old set.
+            outputs.enter_context(file.writing()).write_bytes(content)
     settings = "with the same settings as before" if measured else "at 100% (actual size)"
     click.echo(f"Wrote {out}. Print it {settings}, {'' if poster else 'one-sided, '}on matte paper, and check a ruler.")
     if not poster:

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from nreal_observer.bridge.cli.options import FILE
-from nreal_observer.bridge.outputs.files import check_output
-from nreal_observer.calibration.errors import UserError
+from nreal_observer.bridge.cli.options import FILE, force_option
+from nreal_observer.calibration.output_files import Outputs
 
 if TYPE_CHECKING:
     from nreal_observer.calibration.lens_fit import LensFit, ModelChoice
@@ -25,25 +24,24 @@ GOOD_COVERAGE = 0.5
     default="auto",
     help="'auto' takes a fisheye only where it fits clearly better.",
 )
-@click.option("--force", is_flag=True, help="Replace the output file if it exists.")
+@force_option
 def calibrate(pictures: tuple[str, ...], board: Path | None, out: Path, model: "ModelChoice", force: bool) -> None:
     """Fit a lens to photos or a video of a board, seen at different tilts and all over the picture."""
     from nreal_observer.bridge.lens_footage import files_named, gather, listed
-    from nreal_observer.calibration.board_files import read_board
-    from nreal_observer.calibration.lens_writer import write_lens
+    from nreal_observer.calibration.board_files import board_inputs, read_board
+    from nreal_observer.calibration.lens_writer import lens_text
 
     files = files_named(pictures)
-    if out.suffix.lower() not in (".yaml", ".yml"):
-        raise UserError(f"{out}: the name should end in .yaml.")
-    check_output(out, force, inputs=[*files, board])
     notes: list[str] = []
-    session = gather(files, read_board(board) if board else None, notes.append)
-    try:
-        fit = session.fit(model)
-    finally:
-        for note in notes:
-            click.echo(note, err=True)
-    write_lens(out, fit.lens, fit.figures)
+    with Outputs(force, [*files, *board_inputs(board)]) as outputs:
+        lens_file = outputs.file(out, ".yaml", ".yml")
+        session = gather(files, read_board(board) if board else None, notes.append)
+        try:
+            fit = session.fit(model)
+        finally:
+            for note in notes:
+                click.echo(note, err=True)
+        lens_file.write(lens_text(fit.lens, fit.figures).encode())
     if session.is_inverted:
         click.echo("The board is printed inverted, white on black.", err=True)
     for reason in dict.fromkeys(reason for _, reason in fit.left_out):

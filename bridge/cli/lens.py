@@ -45,19 +45,30 @@ def _show(file: str, as_json: bool) -> None:
 
 
 def _list(as_json: bool) -> None:
+    from nreal_observer.bridge.camera_names import is_unique
     from nreal_observer.bridge.lens_store import LensStore
     from nreal_observer.calibration.lens import LensReading
 
     entries = LensStore().all()
     if as_json:
-        labels = [{"camera": e.camera, "zoom": e.zoom, "method": e.method, "file": str(e.path)} for e in entries]
+        labels = [
+            {
+                "camera": e.camera,
+                "zoom": e.zoom,
+                "method": e.method,
+                "file": str(e.path),
+                "confirmed": is_unique(e.camera),
+            }
+            for e in entries
+        ]
         readings = [_values(LensReading.of(entry.lens, "")) for entry in entries]
         click.echo(json.dumps([label | reading for label, reading in zip(labels, readings, strict=True)]))
         return
     if not entries:
         click.echo("No lens is remembered yet.")
     for number, camera in enumerate(_cameras(entries), 1):
-        click.echo(f"{number}. {printable(camera)}")
+        doubt = "" if is_unique(camera) else " (any camera may have this name, so its lens is only a guess)"
+        click.echo(f"{number}. {printable(camera)}{doubt}")
         for entry in (entry for entry in entries if entry.camera == camera):
             zoom, found = f"zoom {printable(entry.zoom)}, " if entry.zoom else "", entry.lens
             click.echo(f"   {zoom}{found.width}x{found.height}, fx {found.fx:.1f}, by {entry.method}: {entry.path}")

@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.progress import track as with_progress
 
 from nreal_observer.bridge.cli.options import FILE, board_option, force_option, lens_option
-from nreal_observer.bridge.outputs.files import cannot_write, check_output
 from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.output_files import OutputFile, Outputs
 from nreal_observer.calibration.tum import format_line
 
 if TYPE_CHECKING:
@@ -40,26 +40,36 @@ def track(
     force: bool,
 ) -> None:
     """Locate the camera in each frame of a video, or in a photo."""
-    from nreal_observer.calibration.board_files import read_anchor
+    from nreal_observer.calibration.board import MarkerBoard
+    from nreal_observer.calibration.board_files import board_inputs, read_anchor
     from nreal_observer.calibration.lens_files import read_lens
-    from nreal_observer.calibration.tracking.hindsight import track_with_hindsight
+    from nreal_observer.calibration.tracking.map_file import map_files
     from nreal_observer.calibration.tracking.tracker import Tracker
-    from nreal_observer.devices.cameras.video_file import VideoFile
 
     if raw and (map_path or save_lens):
         raise UserError("--raw learns nothing from one frame to the next. Leave it out to use --map or --save-lens.")
-    # A path can be made again, so one is replaced without asking. Any other kind of file may be a recording.
-    check_output(out, force or out.suffix.lower() == ".tum", inputs=[video, lens, board])
-    if map_path:
-        check_output(map_path, force, ".toml", inputs=[video, lens, board])
-    if save_lens:
-        check_output(save_lens, force, None if save_lens.suffix.lower() == ".yml" else ".yaml", [video, lens, board])
-    if out.absolute() in [path.absolute() for path in (map_path, save_lens) if path]:
-        raise UserError(f"{out}: is named for two outputs. Give --out a name of its own, ending in .tum.")
-    reading = read_lens(lens) if lens else None
-    if reading and reading.note:
-        click.echo(reading.note, err=True)
-    tracker = Tracker(read_anchor(board), reading, lambda text: click.echo(text, err=True), raw)
+    with Outputs(force, [video, lens, *board_inputs(board)]) as outputs:
+        trace_file = outputs.file(out)
+        map_file = outputs.file(map_path, ".toml") if map_path else None
+        lens_file = outputs.file(save_lens, ".yaml", ".yml") if save_lens else None
+        anchor = read_anchor(board)
+        planned = map_files(map_path, MarkerBoard(anchor.dictionary, {})) if map_path else {}
+        beside_map = [outputs.file(path) for path in planned if path != map_path]
+        reading = read_lens(lens) if lens else None
+        if reading and reading.note:
+            click.echo(reading.note, err=True)
+        tracker = Tracker(anchor, reading, lambda text: click.echo(text, err=True), raw)
+        _track(tracker, video, raw, trace_file)
+        if map_file:
+            _save_map(tracker, map_file, beside_map)
+        if lens_file:
+            _save_lens(tracker, lens_file)
+
+
+def _track(tracker: "Tracker", video: Path, raw: bool, out: OutputFile) -> None:
+    from nreal_observer.calibration.tracking.hindsight import track_with_hindsight
+    from nreal_observer.devices.cameras.video_file import VideoFile
+
     console = Console(stderr=True)
     with closing(VideoFile(video)) as file:
         quiet = not console.is_interactive
@@ -73,13 +83,9 @@ def track(
     if file.complaint:
         click.echo(file.complaint, err=True)
     click.echo(summary)
-    if map_path:
-        _save_map(tracker, map_path)
-    if save_lens:
-        _save_lens(tracker, save_lens)
 
 
-def _write_path(locations: Iterable[tuple[int, "Location"]], video: Path, out: Path) -> str:
+def _write_path(locations: Iterable[tuple[int, "Location"]], video: Path, out: OutputFile) -> str:
     from nreal_observer.calibration.tracking.solve import NotLocated
 
     lines, errors_px = [], []
@@ -94,32 +100,31 @@ def _write_path(locations: Iterable[tuple[int, "Location"]], video: Path, out: P
             errors_px.append(location.error_px)
     if not lines:
         raise UserError(f"{video}: the camera was not located in any frame: {reasons.most_common(1)[0][0]}.")
-    try:
-        out.write_text("".join(lines), encoding="ascii")
-    except OSError as error:
-        raise cannot_write(out, error) from None
+    out.write("".join(lines).encode())
     total = len(lines) + reasons.total()
-    summary = f"Located {len(lines)} of {total} frames, to {median(errors_px):.2f} px. Wrote {out}."
+    summary = f"Located {len(lines)} of {total} frames, to {median(errors_px):.2f} px. Wrote {out.path}."
     return "\n".join([summary, *(f"Not located in {count}: {reason}." for reason, count in reasons.most_common())])
 
 
-def _save_map(tracker: "Tracker", path: Path) -> None:
-    from nreal_observer.calibration.tracking.map_file import write_board
+def _save_map(tracker: "Tracker", out: OutputFile, beside: list[OutputFile]) -> None:
+    from nreal_observer.calibration.tracking.map_file import map_files
 
     board = tracker.marker_map()
     assert board is not None  # as a frame was located
-    write_board(path, board)
-    click.echo(f"Wrote {path}, with markers {', '.join(map(str, sorted(board.corners)))}.")
+    contents = map_files(out.path, board)
+    for file in (*beside, out):
+        file.write(contents[file.path])
+    click.echo(f"Wrote {out.path}, with markers {', '.join(map(str, sorted(board.corners)))}.")
     if unmapped := tracker.unmapped_markers():
         click.echo(f"Seen but not mapped: {', '.join(map(str, unmapped))}. Walk past each while it lies still.")
 
 
-def _save_lens(tracker: "Tracker", path: Path) -> None:
-    from nreal_observer.calibration.lens_writer import write_lens
+def _save_lens(tracker: "Tracker", out: OutputFile) -> None:
+    from nreal_observer.calibration.lens_writer import lens_text
 
     if tracker.learned_lens is None:
         raise UserError(
-            f"{path}: was not written, as no lens was solved. Leave out --lens, and film a walk round the anchor."
+            f"{out.path}: was not written, as no lens was solved. Leave out --lens, and film a walk round the anchor."
         )
-    write_lens(path, tracker.learned_lens)
-    click.echo(f"Wrote {path}, with a focal length of {tracker.learned_lens.fx:.1f} px.")
+    out.write(lens_text(tracker.learned_lens).encode())
+    click.echo(f"Wrote {out.path}, with a focal length of {tracker.learned_lens.fx:.1f} px.")

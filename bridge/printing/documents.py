@@ -3,7 +3,6 @@
 import io
 from collections.abc import Callable
 from functools import cache, partial
-from pathlib import Path
 
 from PIL import Image
 from reportlab import rl_config
@@ -13,23 +12,12 @@ from nreal_observer.bridge.printing import anchor_pages, other_pages
 from nreal_observer.bridge.printing.page import Page, Size
 from nreal_observer.bridge.printing.picture import PX_PER_CM, anchor_picture
 from nreal_observer.calibration.board import DEFAULT_MARKER_CENTRES, PICTURE_SIZE, SPARE_MARKERS
-from nreal_observer.calibration.errors import UserError
-from nreal_observer.calibration.user_files import read_bytes
 
 TITLE = "nreal-observer anchor"
 PAPERS: dict[str, Size] = {"a4": (21.0, 29.7), "letter": (21.59, 27.94)}
 POSTERS: dict[str, Size] = {"a4": (84.1, 59.4), "letter": (91.44, 60.96)}  # A1, and 36 x 24 inches
-SIGNATURES = {".pdf": f"/Title ({TITLE})", ".jpg": f"{TITLE} picture", ".txt": f"# The {TITLE} picture"}
 
 Drawing = tuple[Size, Callable[[Page], None]]
-
-
-def is_ours(path: Path) -> bool:
-    """Whether the file is one of these, so that nothing is lost by replacing it."""
-    try:
-        return SIGNATURES[path.suffix.lower()].encode() in read_bytes(path)
-    except (UserError, KeyError):
-        return False
 
 
 def sheets_pdf(paper: str, spares: int, printer_scale: float = 1.0) -> bytes:
@@ -54,13 +42,13 @@ def poster_pdf(paper: str, printer_scale: float = 1.0) -> bytes:
 def picture_jpeg() -> bytes:
     file, dpi = io.BytesIO(), round(2.54 * PX_PER_CM)
     picture = Image.fromarray(anchor_picture())
-    picture.save(file, "JPEG", quality=92, subsampling=0, dpi=(dpi, dpi), comment=SIGNATURES[".jpg"])
+    picture.save(file, "JPEG", quality=92, subsampling=0, dpi=(dpi, dpi), comment=f"{TITLE} picture")
     return file.getvalue()
 
 
 def picture_note() -> bytes:
     return (
-        f"{SIGNATURES['.txt']}, for NRSDK's image tracking. In Unity, select the JPEG, choose\n"
+        f"# The {TITLE} picture, for NRSDK's image tracking. In Unity, select the JPEG, choose\n"
         "# Assets > Create > NRSDK > TrackingImageDatabase, and enter this width. Lengths are in metres.\n"
         f"format_version = 1\nwidth = {PICTURE_SIZE[0]}\nheight = {PICTURE_SIZE[1]}\n"
     ).encode()

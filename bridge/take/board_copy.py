@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from nreal_observer.calibration.board import Anchor, CharucoBoard, MarkerBoard
-from nreal_observer.calibration.tracking.map_file import write_board
+from nreal_observer.calibration.drafts import write_whole
+from nreal_observer.calibration.tracking.map_file import map_files
 
 
 def copy_board(anchor: Anchor, path: Path) -> None:
-    path.parent.mkdir(exist_ok=True)
-    draft = path.with_suffix(".part")
-    write_board(draft, MarkerBoard(anchor.dictionary, {}))  # which names the dictionary, and writes it if need be
-    lines = [line for line in draft.read_text(encoding="utf-8").splitlines() if not line.startswith("#")]
+    files = map_files(path, MarkerBoard(anchor.dictionary, {}))  # which name the dictionary, and hold it if need be
+    lines = [line for line in files[path].decode().splitlines() if not line.startswith("#")]
     if isinstance(anchor, CharucoBoard):
         lines += [
             "",
@@ -21,5 +20,5 @@ def copy_board(anchor: Anchor, path: Path) -> None:
         for marker, corners in anchor.corners.items():
             lines += ["", "[[marker]]", f"id = {marker}", f"corners = {corners.round(7).tolist()}"]
             lines += ["loose = true"] if marker in anchor.loose else []
-    draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
-    draft.replace(path)
+    for file, data in (files | {path: "\n".join([*lines, ""]).encode()}).items():
+        write_whole(file, data)

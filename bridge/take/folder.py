@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from nreal_observer.calibration.drafts import write_whole
-from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.errors import UserError, readable
 from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
 
 FORMAT_VERSION = 1
@@ -28,7 +28,7 @@ class TakeCamera(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         # A file's name may hold bytes that are no text, which JSON cannot.
-        msgspec.structs.force_setattr(self, "name", self.name.encode(errors="replace").decode())
+        msgspec.structs.force_setattr(self, "name", readable(self.name))
 
 
 class Manifest(Struct, frozen=True, kw_only=True):

@@ -11,7 +11,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from nreal_observer.bridge.storage import home, write_whole
+from nreal_observer.bridge.storage import home
+from nreal_observer.calibration.drafts import update_file
 from nreal_observer.calibration.errors import UserError, os_reason
 from nreal_observer.calibration.user_files import blaming, read_bytes
 from nreal_observer.devices.network import LOOPBACK, network_addresses
@@ -24,13 +25,8 @@ def kept_certificate() -> Path:
     """Made once, so that a phone has to accept it once. It is kept when the address changes, which costs nothing."""
     path = home() / "certificate.pem"
     try:
-        if x509.load_pem_x509_certificate(path.read_bytes()).not_valid_after_utc > _now() + DAY:
-            tls_context(path, None)
-            return path
-    except (OSError, ValueError, UserError):
-        pass
-    try:
-        write_whole(path, _self_signed(), mode=0o600)
+        if not _is_usable(path):  # asked again under the lock, so that two services which start at once share one
+            update_file(path, lambda: None if _is_usable(path) else _self_signed(), mode=0o600)
     except OSError as error:
         raise UserError(
             f"{path}: cannot be written ({os_reason(error)}). Set NREAL_OBSERVER_HOME to a folder that can."
@@ -62,6 +58,14 @@ def host_names(certificate: Path) -> list[str]:
     except (x509.ExtensionNotFound, ValueError):
         listed = []
     return [*(name.lower() for name in listed), own, f"{own}.local"]
+
+
+def _is_usable(path: Path) -> bool:
+    try:
+        tls_context(path, None)
+        return x509.load_pem_x509_certificate(path.read_bytes()).not_valid_after_utc > _now() + DAY
+    except (OSError, ValueError, UserError):
+        return False
 
 
 def _now() -> datetime.datetime:

@@ -1,13 +1,15 @@
 """The recordings that the dashboard lists. A request names one of these; it never gives a path."""
 
 import datetime
+import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from nreal_observer.bridge.orders import StartRecording
-from nreal_observer.bridge.outputs.files import check_output, check_take, take_beside, unused_path
-from nreal_observer.bridge.take.folder import MANIFEST
+from nreal_observer.bridge.take.folder import MANIFEST, take_beside
+from nreal_observer.calibration.errors import cannot_write, readable
+from nreal_observer.calibration.output_files import numbered_paths, refuse_inside_take, unused_path
 
 
 @dataclass(frozen=True)
@@ -34,16 +36,27 @@ class Library:
         return take if (take / MANIFEST).is_file() else None
 
     def new_file(self, name: str) -> Path:
-        check_output(path := unused_path(self._folder / name), force=False)
-        return path
+        """A name that is free now. Whoever writes the file claims it."""
+        refuse_inside_take(self._folder)
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self._folder).close()
+        except OSError as error:
+            raise cannot_write(self._folder / name, error) from None
+        return unused_path(self._folder / name)
 
     def new_recording(self) -> StartRecording:
         path = self.new_file(f"spectator-{datetime.datetime.now():%Y%m%d-%H%M%S}.mp4")
-        check_take(take_beside(path), force=False)
         return StartRecording(path, take_beside(path))
 
     def paths(self) -> dict[str, Path]:
-        return {path.name: path for path in self._folder.glob("[!.]*.mp4")} | self._elsewhere
+        """By the name that is listed. For a name that is no UTF-8, that is a readable one which no other file has."""
+        found = {path.name: path for path in self._folder.glob("[!.]*.mp4")} | self._elsewhere
+        listed = {name: path for name, path in found.items() if readable(name) == name}
+        for name in sorted(found.keys() - listed.keys()):
+            free = next(one.name for one in numbered_paths(Path(readable(name))) if one.name not in listed)
+            listed[free] = found[name]
+        return listed
 
     def listing(self, leaving_out: Path | None) -> list[Listed]:
         listed = []

@@ -6,6 +6,8 @@ from typing import TypeVar
 import msgspec
 from aiohttp import web
 
+from nreal_observer.calibration.errors import readable
+
 STATIC = Path(__file__).with_name("static")
 
 Body = TypeVar("Body")
@@ -20,7 +22,19 @@ class RefusalError(Exception):
 
 
 def to_json(value: object) -> bytes:
-    return msgspec.json.encode(value, enc_hook=str)  # NaN becomes null, which a browser can parse
+    """NaN becomes null, which a browser can parse. Any text may hold a file's name, and so bytes that are no UTF-8."""
+    return msgspec.json.encode(_readable(msgspec.to_builtins(value, enc_hook=str)))
+
+
+def _readable(value: object) -> object:
+    match value:
+        case str() if not value.isascii():
+            return readable(value)
+        case dict():
+            return {_readable(key): _readable(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_readable(item) for item in value]
+    return value
 
 
 def json_reply(value: object, status: int = 200) -> web.Response:

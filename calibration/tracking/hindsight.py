@@ -2,9 +2,10 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar, overload
+from typing import BinaryIO, TypeVar, overload
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def locate_with_hindsight(
 
 def track_with_hindsight(tracker: Tracker, frames: Iterable[tuple[int, Image]]) -> "Locations":
     """The same with a new tracker of the caller's, which has the lens and the map afterwards."""
-    with _blaming_the_disk(tempfile.TemporaryFile) as file:
+    with _temporary_file() as file:
         journal = Journal(file)
         for t_ns, rgb in frames:
             location = tracker.track(rgb, t_ns)
@@ -95,13 +96,23 @@ class Locations(Sequence[Location]):
         return Located(pose, lens, float(frame["error_px"]), markers, float(frame["opacity"]), basis, *expected)
 
 
+@contextmanager
+def _temporary_file() -> Iterator[BinaryIO]:
+    file = _blaming_the_disk(tempfile.TemporaryFile)
+    try:
+        yield file
+    finally:
+        with suppress(OSError):  # on a full disk, closing fails again to write what nobody needs any more
+            file.close()
+
+
 def _blaming_the_disk(action: Callable[[], Result]) -> Result:
     try:
         return action()
     except OSError as error:
         raise UserError(
             f"The tracker's notes cannot be kept in the temporary folder ({os_reason(error)}). "
-            "Free 300 MB there for each hour of video."
+            "Free 300 MB there for each hour of video, or name another folder in the variable TMPDIR."
         ) from None
 
 

@@ -7,13 +7,15 @@ import cv2
 import numpy as np
 
 from nreal_observer.calibration.board import MarkerBoard, marker_cells
-from nreal_observer.calibration.errors import UserError, os_reason
+from nreal_observer.calibration.drafts import write_whole
+from nreal_observer.calibration.errors import cannot_write, readable
+from nreal_observer.calibration.output_files import Outputs
 
 DICTIONARY_FILE = "dictionary.yml"
 
 
 def board_text(board: MarkerBoard, dictionary_file: str = DICTIONARY_FILE) -> str:
-    """`dictionary_file` is named only for a dictionary that OpenCV does not have; `write_board` writes it too."""
+    """`dictionary_file` is named only for a dictionary that OpenCV does not have."""
     name = json.dumps(_predefined_name(board.dictionary) or dictionary_file, ensure_ascii=False)
     lines = ["# Markers where tracking found them. Map them again if any is moved.", f"dictionary = {name}"]
     for marker, corners in sorted(board.corners.items()):
@@ -22,15 +24,28 @@ def board_text(board: MarkerBoard, dictionary_file: str = DICTIONARY_FILE) -> st
     return "\n".join(lines) + "\n"
 
 
+def map_files(path: Path, board: MarkerBoard) -> dict[Path, bytes]:
+    """The content of each file. A dictionary of the user's own goes beside the board, as NAME.dictionary.yml."""
+    # The board file is UTF-8, so the name that it gives must be too.
+    beside = path.with_name(readable(f"{path.stem}.{DICTIONARY_FILE}"))
+    own = {} if _predefined_name(board.dictionary) else {beside: _dictionary_text(board.dictionary).encode()}
+    return own | {path: board_text(board, beside.name).encode()}
+
+
 def write_board(path: Path, board: MarkerBoard) -> None:
-    """A dictionary of the user's own goes beside it, as NAME.dictionary.yml."""
-    beside = path.with_suffix(f".{DICTIONARY_FILE}")
+    """Writes a map among the program's own files, as in a take."""
     try:
-        if _predefined_name(board.dictionary) is None:
-            beside.write_text(_dictionary_text(board.dictionary), encoding="utf-8")
-        path.write_text(board_text(board, beside.name), encoding="utf-8")
+        for file, data in map_files(path, board).items():
+            write_whole(file, data)
     except OSError as error:
-        raise UserError(f"{path}: cannot be written ({os_reason(error)}). Check the folder and free space.") from None
+        raise cannot_write(path, error) from None
+
+
+def save_map(path: Path, board: MarkerBoard) -> None:
+    """Writes a map among the user's files, and replaces none of them."""
+    with Outputs(force=False) as outputs:
+        for output, data in [(outputs.file(file), data) for file, data in map_files(path, board).items()]:
+            output.write(data)
 
 
 def _predefined_name(dictionary: cv2.aruco.Dictionary) -> str | None:

@@ -117,7 +117,9 @@ def test_a_stream_key_is_in_no_command_line_and_still_reaches_the_server(start, 
         sources = [["-listen", "1", "-i", rtmp.replace(SECRET, "other")], ["-i", f"{srt}&mode=listener"]]
         for source, log in zip(sources, logs, strict=True):
             command = ["ffmpeg", "-v", "verbose", "-nostdin", *source, "-c", "copy", "-f", "null", "-"]
-            stack.callback(stack.enter_context(subprocess.Popen(command, stderr=stack.enter_context(log.open("w")))).kill)
+            stack.callback(
+                stack.enter_context(subprocess.Popen(command, stderr=stack.enter_context(log.open("w")))).kill
+            )
         port = stack.enter_context(serving(MotionJpeg))
         options = ["--camera", f"http://127.0.0.1:{port}/video", "--token", SECRET + "t"]
         service = start("serve", *options, *(f"--stream={url}" for url in urls), env={"TMPDIR": str(temporary)})
