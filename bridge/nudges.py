@@ -5,6 +5,7 @@ from typing import Annotated
 
 import msgspec
 
+from nreal_observer.calibration.decimal_commas import comma_hint
 from nreal_observer.calibration.drafts import update_file, write_whole
 from nreal_observer.calibration.errors import UserError, cannot_write
 from nreal_observer.calibration.pose import Pose, from_degrees
@@ -48,9 +49,11 @@ def read_nudges(path: Path) -> dict[str, Nudge]:
         return {}
     with blaming(path):
         try:
-            stored = msgspec.json.decode(decode_text(read_bytes(path)), type=_File)
+            stored = msgspec.json.decode(text := decode_text(read_bytes(path)), type=_File)
         except msgspec.DecodeError as error:
-            raise UserError(f"is damaged ({error}). Correct it, or delete it to forget the nudges.") from None
+            raise UserError(
+                f"is damaged ({error}). Correct it, or delete it to forget the nudges.{comma_hint(text)}"
+            ) from None
         if stored.format_version > FORMAT_VERSION:
             raise UserError("was written by a later nreal-observer. Update this one, or delete the file.")
     return stored.headsets

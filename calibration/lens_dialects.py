@@ -2,8 +2,9 @@
 
 import math
 
+from nreal_observer.calibration.decimal_commas import USE_A_POINT
 from nreal_observer.calibration.errors import UserError
-from nreal_observer.calibration.lens_fields import NOTE, finite_numbers, is_camera, refuse_misspelling
+from nreal_observer.calibration.lens_fields import NOTE, distortion_terms, finite_numbers, is_camera, refuse_misspelling
 from nreal_observer.calibration.lens_fisheyes import from_symmetric, from_unified
 from nreal_observer.calibration.opencv_files import numbers_in, table_of, word_of
 from nreal_observer.calibration.user_files import Table
@@ -49,11 +50,12 @@ def _from_kalibr(camera: Table) -> Table:
     intrinsics = finite_numbers(camera["intrinsics"], "intrinsics")
     model = word_of(camera.get("camera_model"), "camera_model") or "pinhole"
     if (model, len(intrinsics)) == ("omni", 5):
-        terms = finite_numbers(camera.get("distortion_coeffs", []), "distortion_coeffs")
+        terms = distortion_terms(camera.get("distortion_coeffs", []), "distortion_coeffs")
         size = {"resolution": camera["resolution"]} if "resolution" in camera else {}
         return size | _unified(intrinsics[1:], intrinsics[0], terms[:2], terms[2:])
     if (model, len(intrinsics)) != ("pinhole", 4):
-        raise UserError("Kalibr's camera_model should be pinhole, with four intrinsics, or omni, with five.")
+        hint = f" {USE_A_POINT}" if len(intrinsics) > 4 else ""
+        raise UserError(f"Kalibr's camera_model should be pinhole, with four intrinsics, or omni, with five.{hint}")
     return camera | {"k": camera_matrix(*intrinsics)}
 
 
@@ -62,14 +64,15 @@ def _from_boofcv(camera: Table) -> Table:
     intrinsics = _named_intrinsics(pinhole)
     if model == "kannala_brandt":
         asymmetric = [term for name in ("radial", "tangent") for term in numbers_in(camera.get(name) or [], name)]
-        symmetric = finite_numbers(camera.get("symmetric") or [], "symmetric")
+        symmetric = distortion_terms(camera.get("symmetric") or [], "symmetric")
         return pinhole | _fisheye(intrinsics, *from_symmetric(symmetric), asymmetric)
     if "radial_tangential" not in camera:
         refuse_misspelling(camera, ["radial_tangential"])
     brown = table_of(camera.get("radial_tangential"))
     if "radial" not in brown:
         refuse_misspelling(brown, ["radial"])
-    radial, tangential = finite_numbers(brown.get("radial") or [], "radial"), [_number(brown, t) for t in ("t1", "t2")]
+    radial = distortion_terms(brown.get("radial") or [], "radial")
+    tangential = [_number(brown, t) for t in ("t1", "t2")]
     if model == "omnidirectional_universal":
         if "mirror_offset" not in camera:
             raise UserError("'mirror_offset' is missing, which its model needs.")

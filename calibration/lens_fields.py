@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
+from nreal_observer.calibration.decimal_commas import USE_A_POINT, split_decimal_in
 from nreal_observer.calibration.errors import UserError, printable
 from nreal_observer.calibration.lens import LensModel, LensReading, vertical_fov
-from nreal_observer.calibration.opencv_files import numbers_in, word_of
+from nreal_observer.calibration.opencv_files import numbers_in, word_of, words_in
 from nreal_observer.calibration.user_files import Table
 
 # A key may also be written without its underscores, or with spaces or hyphens for them.
@@ -33,6 +34,7 @@ MODELS: dict[str, LensModel] = {
 COEFFICIENT_COUNTS = {"pinhole": (0, 4, 5, 8, 12, 14), "fisheye": (0, 4)}
 MAX_SIDE, MAX_NUMBER = 100_000, 1e9
 MAX_TANGENTIAL, MAX_SKEW = 0.02, 0.002  # more than any real lens has
+NEAR_CORNER = 0.02  # of the picture's sides
 NOTE = "Note"  # what a conversion had to leave out. No file's key has a capital
 SAY_WHICH = "Add 'distortion_model: fisheye' or 'distortion_model: pinhole'."
 
@@ -53,12 +55,11 @@ def refuse_misspelling(table: Table, names: Iterable[str]) -> None:
 def read_camera(table: Table, source: str) -> LensReading:
     fx, skew, cx, fy, cy = _intrinsics(table)
     size = _size(table)
+    _refuse_other_units(fx, fy, cx, cy, size)
     if size and not (0 < cx < size[0] and 0 < cy < size[1]):
         raise UserError(
             f"its centre ({cx:.0f}, {cy:.0f}) lies outside its {size[0]}x{size[1]} picture. Check the size."
         )
-    if min(fx, fy) < 0.05 * max(size or (2 * cx, 2 * cy)):
-        raise UserError(f"its focal length, {min(fx, fy):g}, is too short to be in pixels. Is it in millimetres?")
     named = _model(table)
     distortion = _distortion(table, named)
     notes = [table[NOTE]] if NOTE in table else []
@@ -78,6 +79,28 @@ def finite_numbers(value: object, name: str) -> list[float]:
     if not all(math.isfinite(number) and abs(number) < MAX_NUMBER for number in numbers):
         raise UserError(f"'{name}' holds NaN or a vast number, so the calibration failed. Calibrate again.")
     return numbers
+
+
+def distortion_terms(value: object, name: str) -> list[float]:
+    """No calibration gives whole numbers, so [-0,2, 0,1] is two terms with decimal commas, and not four."""
+    terms = finite_numbers(value, name)
+    if pair := split_decimal_in(words_in(value, name)):
+        raise UserError(f"'{name}' holds '{printable(pair)}', which looks like a decimal comma. {USE_A_POINT}")
+    return terms
+
+
+def _refuse_other_units(fx: float, fy: float, cx: float, cy: float, size: tuple[int, int] | None) -> None:
+    width, height = size or (0, 0)
+    if min(abs(cx), abs(cy)) <= 1 or (0 < cx < NEAR_CORNER * width and 0 < cy < NEAR_CORNER * height):
+        raise UserError(
+            f"its centre (cx {cx:g}, cy {cy:g}) is at the picture's edge, so it is not in pixels. Is it normalised? "
+            "Give cx, cy, fx and fy in pixels, with cx near half the width and cy near half the height."
+        )
+    if min(fx, fy) < 0.05 * max(size or (2 * cx, 2 * cy)):
+        raise UserError(
+            f"its focal length, {min(fx, fy):g}, is too short to be in pixels. Is it in millimetres, or normalised? "
+            "Give fx and fy in pixels."
+        )
 
 
 def _squeezed(key: str) -> str:
@@ -110,8 +133,9 @@ def _intrinsics(table: Table) -> tuple[float, float, float, float, float]:
     matrix = _agreed_numbers(table, keys)
     if matrix[2::3] == [0, 0, 1]:  # column by column, as Open3D and MATLAB write it
         matrix = matrix[0::3] + matrix[1::3] + matrix[2::3]
-    if len(matrix) != 9 or min(matrix[0], matrix[4]) < 1 or matrix[6:] != [0, 0, 1]:
-        raise UserError(f"'{keys[0]}' should be the nine numbers fx 0 cx, 0 fy cy, 0 0 1, in pixels.")
+    if len(matrix) != 9 or min(matrix[0], matrix[4]) <= 0 or matrix[6:] != [0, 0, 1]:
+        hint = f" {USE_A_POINT}" if len(matrix) > 9 else ""
+        raise UserError(f"'{keys[0]}' should be the nine numbers fx 0 cx, 0 fy cy, 0 0 1, in pixels.{hint}")
     return matrix[0], matrix[1], matrix[2], matrix[4], matrix[5]
 
 
@@ -144,12 +168,14 @@ def _model(table: Table) -> LensModel | None:
 def _distortion(table: Table, model: LensModel | None) -> tuple[float, ...]:
     keys = _keys(table, DISTORTION_KEYS)
     coefficients = _agreed_numbers(table, keys) if keys else []
-    if not keys and "k1" in table:
+    if keys:
+        distortion_terms(table[keys[0]], keys[0])
+    elif "k1" in table:
         if model is None and "k4" in table and "p1" not in table:
             raise UserError(f"names no model, and its k1 to k4 may be a fisheye's. {SAY_WHICH}")
         order = "k1 k2 k3 k4" if model == "fisheye" else "k1 k2 p1 p2 k3" + " k4 k5 k6" * ("k4" in table)
         coefficients = [term for name in order.split() for term in finite_numbers(table.get(name, 0), name)]
-    elif not keys:
+    else:
         for other, value in table.items():
             is_several = isinstance(value, dict | list) or (isinstance(value, str) and len(value.split()) > 3)
             if re.search("dist|coef", other) and is_several:

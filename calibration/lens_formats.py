@@ -31,7 +31,7 @@ COLMAP_MODELS = {
 COLMAP_LINE = re.compile(r"(?m)^[ \t]*+(\d{1,9})[ \t]++([A-Za-z_]++)[ \t]++(\d++)[ \t]++(\d++)[ \t]++([^#\n]++)")
 STEAMVR_FOV = re.compile(r"(?im)^[ \t]*+fov[ \t]*+=[ \t]*+([^\s/#;]*+)")
 ROS_INI_FIELD = re.compile(
-    r"(?im)^[ \t]*+(width|height|camera matrix|distortion)[ \t]*+\n((?:\s*+[-+.\d][-+.\de]*+)++)"
+    r"(?im)^[ \t]*+(width|height|camera matrix|distortion)[ \t]*+\n((?:\s*+[-+.\d][-+.,\de]*+)++)"
 )
 
 

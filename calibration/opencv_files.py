@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import yaml
 
+from nreal_observer.calibration.decimal_commas import USE_A_POINT, comma_hint, split_decimal_in
 from nreal_observer.calibration.errors import UserError, printable
 from nreal_observer.calibration.user_files import Table
 
@@ -42,7 +43,8 @@ def parse_storage(text: str) -> Table:
     except RecursionError:
         raise UserError(TOO_LARGE) from None
     except (ElementTree.ParseError, yaml.YAMLError, ValueError) as error:
-        raise UserError(f"cannot be parsed: {printable(str(error).splitlines()[0], 120)}.") from None
+        near = error.doc[max(error.pos - 3, 0) : error.pos + 3] if isinstance(error, json.JSONDecodeError) else ""
+        raise UserError(f"cannot be parsed: {printable(str(error).splitlines()[0], 120)}.{comma_hint(near)}") from None
     return table_of(document)
 
 
@@ -59,6 +61,15 @@ def word_of(value: object, name: str) -> str:
 
 def numbers_in(value: object, name: str) -> list[float]:
     """The numbers of a scalar, a list, rows of lists or an OpenCV matrix."""
+    words = words_in(value, name)
+    try:
+        return [float(re.sub(r"(?i)\.(nan|inf)", r"\1", word) if isinstance(word, str) else word) for word in words]
+    except (TypeError, ValueError, OverflowError):
+        raise UserError(f"'{name}' should hold only numbers, with a point for decimals and not a comma.") from None
+
+
+def words_in(value: object, name: str) -> list[Any]:
+    """The same numbers as they were written."""
     if isinstance(value, dict):
         value = value.get("data")
     _need_one(value, name)
@@ -67,10 +78,7 @@ def numbers_in(value: object, name: str) -> list[float]:
         words += row.split(maxsplit=MAX_NUMBERS) if isinstance(row, str) else row if isinstance(row, list) else [row]
         if len(words) > MAX_NUMBERS:
             raise UserError(f"'{name}' holds over {MAX_NUMBERS} numbers, which is too many.")
-    try:
-        return [float(re.sub(r"(?i)\.(nan|inf)", r"\1", word) if isinstance(word, str) else word) for word in words]
-    except (TypeError, ValueError, OverflowError):
-        raise UserError(f"'{name}' should hold only numbers, with a point for decimals.") from None
+    return words
 
 
 def _need_one(value: object, name: str) -> None:
@@ -100,6 +108,18 @@ def _from_xml(element: ElementTree.Element, depth: int) -> object:
     if not children:
         return (element.text or "").strip().strip('"')
     return [value for _, value in children] if all(tag == "_" for tag, _ in children) else _table(children)
+
+
+def _refuse_split_values(items: list[object]) -> None:
+    """YAML reads {k1: -0,2} as a k1 of -0, and a key 2 that has no value."""
+    for before, key, value in zip(items[1::2], items[2::2], items[3::2], strict=False):
+        if (
+            value == ""
+            and isinstance(before, str)
+            and isinstance(key, str)
+            and (pair := split_decimal_in([before, key]))
+        ):
+            raise UserError(f"'{printable(pair)}' looks like a decimal comma. {USE_A_POINT}")
 
 
 class _YamlReader:
@@ -134,6 +154,8 @@ class _YamlReader:
             value = self._values_until(yaml.SequenceEndEvent, depth + 1)
         elif isinstance(event, yaml.MappingStartEvent):
             items = self._values_until(yaml.MappingEndEvent, depth + 1)
+            if event.flow_style:
+                _refuse_split_values(items)
             value = _table(zip(items[::2], items[1::2], strict=True))
         if event.anchor:
             self._anchors[event.anchor] = (value, self._count - before)

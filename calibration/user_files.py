@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypeVar, get_args
 
 import msgspec
 
+from nreal_observer.calibration.decimal_commas import USE_A_POINT, comma_hint, decimal_comma_in, split_decimal_in
 from nreal_observer.calibration.errors import UserError, os_reason, printable
 
 MAX_FILE_BYTES = 16 << 20
@@ -19,6 +20,14 @@ MAX_TOML_BYTES = 1 << 20
 MAX_LISTED = 30
 # tomllib's time and memory grow with the square of the number of a key's parts.
 LONG_DOTTED_KEY = re.compile(r"""\.(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.){32}""")
+# In valid TOML: a comment or a string, which are passed over, or else a list of plain numbers.
+NUMBER_LIST = re.compile(
+    r"#[^\n]*+"
+    r'|"""(?:[^"\\]|\\.|"(?!""))*+"{3,5}|"(?:[^"\\]|\\.)*+"'
+    r"|'''(?:[^']|'(?!''))*+'{3,5}|'[^']*+'"
+    r"|\[(?P<numbers>(?:[-+\d\s,._eE]|#[^\n]*+)*+)\]",
+    re.DOTALL,
+)
 
 Table = dict[str, Any]
 Schema = TypeVar("Schema", bound=msgspec.Struct)
@@ -68,7 +77,9 @@ def read_toml(path: Path) -> Table:
     text = decode_text(read_bytes(path, MAX_TOML_BYTES))
     try:
         if not LONG_DOTTED_KEY.search(text):
-            return tomllib.loads(text)
+            table = tomllib.loads(text)
+            _refuse_decimal_commas(text)
+            return table
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"is not valid TOML: {printable(str(error), 200)}.{_toml_hint(str(error), text)}") from None
     except (RecursionError, ValueError):
@@ -76,12 +87,24 @@ def read_toml(path: Path) -> Table:
     raise UserError("is not valid TOML: a value is too long or too deeply nested.")
 
 
+def _refuse_decimal_commas(text: str) -> None:
+    """TOML reads [0,5, 1] as three numbers, where its writer may have meant two."""
+    for found in NUMBER_LIST.finditer(text):
+        if found["numbers"] and (doubtful := decimal_comma_in(re.sub("#.*", "", found["numbers"]))):
+            line, written = text.count("\n", 0, found.start()) + 1, printable(" ".join(found[0].split()))
+            raise UserError(
+                f"line {line}: '{printable(doubtful)}' in {written} looks like a decimal comma. "
+                f"{USE_A_POINT} If these are two numbers, put a space after the comma."
+            )
+
+
 def _toml_hint(complaint: str, text: str) -> str:
     if "\\" in complaint or "hex" in complaint:
         return " Write Windows paths with / or in 'single quotes'."
     if "“" in text or "\N{NO-BREAK SPACE}" in text:
         return " Use straight quotes and plain spaces: text copied from a page may have others."
-    return ""
+    place = re.search(r"at line (\d+)", complaint)
+    return comma_hint(text.split("\n")[int(place[1]) - 1 if place else -1])
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -119,13 +142,22 @@ def convert_table(table: object, schema: type[Schema]) -> Schema:
             values[name] = msgspec.convert(value, fields[name].type)
         except msgspec.ValidationError:
             wanted = _description(fields[name].type)
-            is_quoted = isinstance(value, str) and value.lstrip("-").replace(".", "", 1).isdecimal()
-            hint = " Write a number without quotes." * is_quoted
-            raise UserError(f"'{name}' should be {wanted}, not {_shown(value)}.{hint}") from None
+            raise UserError(f"'{name}' should be {wanted}, not {_shown(value)}.{_value_hint(value)}") from None
     for name, field in fields.items():
         if field.required and name not in values:
             raise UserError(f"'{name}' is missing. It should be {_description(field.type)}.")
     return schema(**values)
+
+
+def _value_hint(value: object) -> str:
+    if isinstance(value, list):
+        is_split = len(value) != 3 and split_decimal_in(
+            [one for one in value if isinstance(one, int) and abs(one) < 1e9]
+        )
+        return f" {USE_A_POINT}" if is_split else ""
+    if isinstance(value, str) and re.fullmatch(r"-?\d*[.,]?\d+", value[:100]):
+        return f" Write a number without quotes.{comma_hint(value)}"
+    return ""
 
 
 def _in_lower_case(table: Table) -> Table:

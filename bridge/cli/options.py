@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from nreal_observer.bridge.settings import MAX_DELAY_MS, Addresses
+from nreal_observer.calibration.decimal_commas import comma_hint
 from nreal_observer.devices.network import LOOPBACK
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -25,7 +26,7 @@ def seconds(text: str | float) -> float:
             return float(text)
     except ValueError:
         pass
-    raise ValueError(f"'{text}' is not a positive number of seconds.")
+    raise ValueError(f"'{text}' is not a positive number of seconds.{comma_hint(str(text))}")
 
 
 def milliseconds(text: str | float) -> float:
@@ -34,7 +35,9 @@ def milliseconds(text: str | float) -> float:
             if 0 < abs(number) < 0.5:
                 raise click.BadParameter(f"{text} looks like seconds. Give milliseconds, such as {number * 1000:g}.")
             return number
-    raise ValueError(f"'{text}' is not a number of milliseconds from -{MAX_DELAY_MS} to {MAX_DELAY_MS}.")
+    raise ValueError(
+        f"'{text}' is not a number of milliseconds from -{MAX_DELAY_MS} to {MAX_DELAY_MS}.{comma_hint(str(text))}"
+    )
 
 
 def address(text: str) -> str:

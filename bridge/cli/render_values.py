@@ -6,9 +6,12 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import Literal
 
+import click
+
 from nreal_observer.bridge.cli.options import milliseconds
 from nreal_observer.bridge.nudges import Nudge
 from nreal_observer.bridge.settings import WEARERS_VIEW
+from nreal_observer.calibration.decimal_commas import USE_A_POINT, comma_hint, decimal_comma_in
 
 
 def camera(text: str) -> int:
@@ -31,11 +34,27 @@ def delay(text: str) -> tuple[int | None, float]:
 
 def nudge(text: str) -> tuple[str | None, Nudge]:
     headset, _, written = text.rpartition("=")
+    if doubtful := decimal_comma_in(written) or _far_shift(written):
+        raise ValueError(
+            f"'{doubtful}' in '{text}' looks like a decimal comma. {USE_A_POINT} "
+            "If these are two numbers, give each a point: 0.0,5.0."
+        )
     with suppress(ValueError):
         numbers = [float(part) for part in written.split(",")]
         if len(numbers) in (3, 4) and all(abs(number) <= 360 for number in numbers):
+            if len(numbers) == 4 and "." not in written:  # 0,0,-1,1 is valid, and yet it may be meant as 0,0,-1.1
+                reading = "x {:g} m, y {:g} m, z {:g} m and a turn of {:g} degrees".format(*numbers)
+                click.echo(f"--nudge {text} is read as {reading}. {USE_A_POINT}", err=True)
             return headset or None, Nudge(*numbers)
-    raise ValueError(f"'{text}' is not X,Y,Z or X,Y,Z,YAW, in metres and degrees, such as 0.02,0,0,-1.")
+    raise ValueError(
+        f"'{text}' is not X,Y,Z or X,Y,Z,YAW, in metres and degrees, such as 0.02,0,0,-1.{comma_hint(written)}"
+    )
+
+
+def _far_shift(written: str) -> str | None:
+    """0,5,0,0 and 0,0,5,0 would be 5 m with a fourth number, where half a metre with three is far more likely."""
+    found = re.fullmatch(r"(-?\d+,(?:[2-9]|\d\d+)),-?\d+,-?\d+|-?\d+,(-?\d+,(?:[2-9]|\d\d+)),0", written.strip())
+    return (found[1] or found[2]) if found else None
 
 
 def moment(text: str | float) -> float:
@@ -44,7 +63,7 @@ def moment(text: str | float) -> float:
         parts = [float(part) for part in str(text).split(":")]
         if len(parts) <= 3 and all(0 <= part < 1e6 for part in parts):
             return sum(part * 60.0**power for power, part in enumerate(reversed(parts)))
-    raise ValueError(f"'{text}' is not a time such as 12.5 or 1:30.")
+    raise ValueError(f"'{text}' is not a time such as 12.5 or 1:30.{comma_hint(str(text))}")
 
 
 def size(text: str) -> tuple[int | None, int]:
@@ -68,4 +87,4 @@ def sync(text: str) -> Literal["auto", "sound", "motion"] | float:
     with suppress(ValueError):
         if math.isfinite(seconds := float(text)) and abs(seconds) < 1e6:
             return seconds
-    raise ValueError(f"'{text}' is not auto, sound, motion or a number of seconds.")
+    raise ValueError(f"'{text}' is not auto, sound, motion or a number of seconds.{comma_hint(text)}")
