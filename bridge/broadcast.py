@@ -14,12 +14,10 @@ EVENTS, READABLE = int(zmq.EVENTS), int(zmq.POLLIN)
 class Broadcaster:
     """Keeps up to `backlog` messages for each subscriber.
 
-    Past that, a slow subscriber loses messages alone; or, if `counted`, all lose them and `dropped` says so.
+    Past that, a slow subscriber loses messages alone with `send`, while `try_send` sends nothing to anyone.
     """
 
-    def __init__(self, context: zmq.Context[zmq.Socket[bytes]], port: int, backlog: int, counted: bool = False) -> None:
-        self.dropped = 0
-        self._is_counted = counted
+    def __init__(self, context: zmq.Context[zmq.Socket[bytes]], port: int, backlog: int) -> None:
         self._has_overflowed = False
         self._socket = context.socket(zmq.XPUB)
         self._socket.setsockopt(zmq.XPUB_VERBOSE, 1)
@@ -34,13 +32,15 @@ class Broadcaster:
             raise bind_error(error, LOOPBACK, port, "--bus-port") from None
         self.port = int(self._socket.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
 
-    def send(self, *frames: bytes) -> None:
+    def try_send(self, *frames: bytes) -> bool:
         try:
             self._send(frames)
         except zmq.Again:
-            if self._is_counted:
-                self.dropped += 1
-                return
+            return False
+        return True
+
+    def send(self, *frames: bytes) -> None:
+        if not self.try_send(*frames):
             # Sent this way, it sets the slow subscriber aside until that has caught up.
             self._has_overflowed = True
             self._socket.setsockopt(zmq.XPUB_NODROP, 0)

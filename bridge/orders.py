@@ -1,11 +1,12 @@
 """What the main process asks of the relay and the studio."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from nreal_observer.bridge.nudges import Nudge
 from nreal_observer.bridge.scene import Scene
+from nreal_observer.bridge.take.claim import Replaceable
 from nreal_observer.calibration.pose import Pose
 
 
@@ -18,6 +19,14 @@ class SetLock:
 class SetHidden:
     id: int
     hidden: bool
+
+
+@dataclass(frozen=True)
+class SetAccepted:
+    """Puts a waiting headset on air, or removes a headset."""
+
+    headset: str
+    accepted: bool
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class Call:
 class StartRecording:
     path: Path
     take: Path
-    replaces: bool = False
+    replaces: Replaceable = field(default_factory=Replaceable)
     is_the_whole_job: bool = False  # as with --record, whose failure ends the service
 
 
@@ -113,7 +122,7 @@ class FollowFeed:
     port: int
 
 
-RelayOrder = SetLock | SetHidden | SetNudges | SetAlignment | SetScene | Call
+RelayOrder = SetLock | SetAccepted | SetHidden | SetNudges | SetAlignment | SetScene | Call
 CameraOrder = SetDelay | Calibrate | LearnBackground | SaveMap
 StudioOrder = (
     StartRecording | StopRecording | WantPreview | SetProgramme | SetMatte | SetScene | FollowFeed | CameraOrder

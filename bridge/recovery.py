@@ -6,9 +6,10 @@ from itertools import count
 from pathlib import Path
 
 from nreal_observer.bridge import orders
-from nreal_observer.bridge.outputs.files import take_beside
+from nreal_observer.bridge.relay.memory import RelayMemory
 from nreal_observer.bridge.reports import RelayReady, Report, StudioReady, StudioStatus
 from nreal_observer.bridge.settings import Settings
+from nreal_observer.bridge.take.folder import take_beside
 
 RELAY, STUDIO = "relay", "studio"
 MAX_CRASHES, WITHIN_S = 4, 60.0
@@ -21,6 +22,7 @@ class Recovery:
         self.ports: RelayReady | None = None
         self.studio: StudioStatus | None = None
         self._is_locked = False
+        self._relay_memory = settings.relay_memory
         self._has_been_ready: set[str] = set()
         self._crashed_at: dict[str, list[float]] = defaultdict(list)
         self._next_recording = settings.record
@@ -42,12 +44,17 @@ class Recovery:
                 self._has_been_ready.add(RELAY)
                 taken = replace(self.settings.addresses, sharing_port=sharing, discovery_port=discovery, bus_port=bus)
                 self.settings = replace(self.settings, addresses=taken)
+            case RelayMemory():
+                self._relay_memory = report
             case StudioReady():
                 self._has_been_ready.add(STUDIO)
             case StudioStatus():
                 self.studio = report
                 if report.recording:
                     self._next_recording = None
+
+    def relay_settings(self) -> Settings:
+        return replace(self.settings, relay_memory=self._relay_memory)
 
     def studio_settings(self) -> Settings:
         return replace(self.settings, record=self._next_recording)

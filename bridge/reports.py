@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from nreal_observer.bridge.outputs.live.targets import OutputStatus
+from nreal_observer.bridge.relay.memory import RelayMemory
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.devices.recent import Recent
 from nreal_observer.devices.sharing.values import Value
@@ -13,6 +14,13 @@ from nreal_observer.devices.sharing.values import Value
 STATUS_EVERY_S = 0.25
 
 LinkState = Literal["ok", "delayed", "not responding"]
+AlignmentBasis = Literal["sighting", "measurement", "scene", "nudges"]
+ALIGNMENT_BASES: dict[AlignmentBasis, str] = {
+    "sighting": "a sighting of the anchor",
+    "measurement": "the camera's measurement",
+    "scene": "the scene file",
+    "nudges": "nudges only",
+}
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,49 @@ class HeadsetStatus:
     jitter_ms: float | None
     rate_hz: float
     shim: ShimStatus | None
+    aligned_by: AlignmentBasis | None = None
+    place_assumed_again: bool = False  # its stock app has restarted since the user last said where it is
+    paired: bool = False
+    world: int = 0
+    measured: Pose | None = None  # the measured alignment that is in use
+
+
+@dataclass(frozen=True)
+class WaitingHeadset:
+    """A headset that is connected, but not on air."""
+
+    name: str
+    address: str
+    shim: bool
+    objects: int
+    removed: bool  # the user has decided against it, so nobody is asked again
+
+
+@dataclass(frozen=True)
+class KeyMismatch:
+    """An app whose shim has a pairing key that this laptop does not have."""
+
+    name: str
+    address: str
+
+    @property
+    def problem(self) -> str:
+        return f"The pairing key of {self.name} at {self.address} does not match this laptop's"
+
+    @property
+    def advice(self) -> str:
+        return (
+            "If it is your app, copy PairingKey.cs from its NrealObserver folder to this laptop, "
+            "and run 'nreal-observer pair PairingKey.cs'. It then connects by itself."
+        )
+
+
+@dataclass(frozen=True)
+class HeadsetVerdict:
+    """A headset was accepted or removed, which is to be saved for later runs."""
+
+    name: str
+    accepted: bool
 
 
 @dataclass(frozen=True)
@@ -86,6 +137,8 @@ class RelayStatus:
     locked: bool = False
     values_replaced: int = 0  # by newer ones, while waiting for their turn to a client
     feed_dropped: int = 0
+    waiting: tuple[WaitingHeadset, ...] = ()
+    key_mismatches: tuple[KeyMismatch, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -215,6 +268,8 @@ Report = (
     RelayReady
     | StudioReady
     | RelayStatus
+    | RelayMemory
+    | HeadsetVerdict
     | StudioStatus
     | Preview
     | MapSaved

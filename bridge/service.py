@@ -77,7 +77,7 @@ class Service:
     def _start(self, name: str) -> None:
         recovery, module = self._recovery, f"nreal_observer.bridge.{name}.process"
         if name == RELAY:
-            child = Child(name, module, recovery.settings, recovery.generation)
+            child = Child(name, module, recovery.relay_settings(), recovery.generation)
         else:
             child = Child(name, module, recovery.studio_settings(), self._phone_ports, recovery.studio)
         self._children[name] = child

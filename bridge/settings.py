@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nreal_observer.bridge.nudges import Nudge
 from nreal_observer.bridge.orders import StartRecording
+from nreal_observer.bridge.relay.memory import RelayMemory
 from nreal_observer.bridge.scene import Scene
 from nreal_observer.devices.network import ANY_ADDRESS, LOOPBACK
 
@@ -58,6 +59,7 @@ class Settings:
     streams: tuple[str, ...] = ()
     logo: Path | None = None
     logo_corner: str = "bottom-right"
+    relay_memory: RelayMemory = field(default_factory=RelayMemory)
 
     @property
     def cameras(self) -> tuple[CameraChoice, ...]:

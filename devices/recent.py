@@ -1,7 +1,7 @@
 """A dict for what others can add to without end."""
 
 from collections import OrderedDict
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -19,3 +19,7 @@ class Recent(OrderedDict[Key, Value]):
         self.move_to_end(key)
         if len(self) > self.limit:
             self.popitem(last=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Lets it be pickled, which would otherwise call the constructor with no limit."""
+        return type(self), (self.limit,), None, None, iter(self.items())

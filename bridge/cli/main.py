@@ -18,6 +18,7 @@ MODULES = {
     "doctor": "doctor",
     "info": "info",
     "lens": "lens",
+    "pair": "shim",
     "record": "remote",
     "render": "render",
     "serve": "serve",

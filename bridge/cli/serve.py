@@ -1,6 +1,5 @@
 """`nreal-observer serve`."""
 
-import os
 import secrets
 from ipaddress import IPv4Network
 from pathlib import Path
@@ -14,13 +13,16 @@ from nreal_observer.bridge.cli.options import FILE
 from nreal_observer.bridge.cli.secret_arguments import url_from
 from nreal_observer.bridge.nudges import nudges_path, read_nudges
 from nreal_observer.bridge.orders import StartRecording
-from nreal_observer.bridge.outputs.files import check_output, check_take, take_beside
 from nreal_observer.bridge.outputs.live.targets import VIRTUAL_CAMERA, check_target
 from nreal_observer.bridge.render.quality import Quality
-from nreal_observer.bridge.scene import read_scene
+from nreal_observer.bridge.scene import Scene, read_scene
+from nreal_observer.bridge.scene_inputs import scene_inputs
 from nreal_observer.bridge.settings import NO_CAMERA, PHONE, WEARERS_VIEW, Addresses, Settings
-from nreal_observer.bridge.take.folder import refuse_inside
+from nreal_observer.bridge.take.claim import check_recording
+from nreal_observer.bridge.take.folder import take_beside
+from nreal_observer.calibration.board_files import board_inputs
 from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.output_files import Input
 
 QUALITIES = ["auto", *(quality.name.lower() for quality in Quality)]
 
@@ -84,7 +86,11 @@ def secret(text: str) -> str:
 @click.option("--duration", type=options.seconds, metavar="S", help="Stop after this many seconds.")
 @click.option("--wait-for-headset", is_flag=True, help="Start playing and recording once a headset has connected.")
 @click.option(
-    "--allow", type=network, multiple=True, metavar="ADDR[/BITS]", help="Admit only these headsets. Repeatable."
+    "--allow",
+    type=network,
+    multiple=True,
+    metavar="ADDR[/BITS]",
+    help="Put these headsets on air with no click, and refuse all others. Repeatable.",
 )
 @click.option("--token", type=secret, metavar="TEXT", help="The phone's token.  [default: random]")
 @click.option(
@@ -128,20 +134,23 @@ def serve(
     if token and token == dashboard_token:
         raise UserError("--token and --dashboard-token are the same, which would give every phone the dashboard.")
     first, *others = camera_choices(camera, lens, delay)
+    url_files = [each[1:] for each in (*camera, *stream) if each.startswith("@")]
     stream = tuple(url_from(each, "--stream") for each in stream)
     streams = tuple(map(check_target, (*stream, VIRTUAL_CAMERA) if virtual_camera else stream))
     if first.source == NO_CAMERA and (record or streams):
         option = "--record" if record else "--stream" if stream else "--virtual-camera"
         raise UserError(f"{option} needs a picture, and --camera is none. Name a camera, or leave {option} out.")
+    loaded_scene = read_scene(scene)
+    inputs: list[Input] = [*url_files, *(one.source for one in (first, *others)), *lens, scene, logo, cert, key]
     settings = Settings(
         camera=first.source,
         lens=first.lens,
         delay_ns=first.delay_ns,
         more_cameras=tuple(others),
         addresses=Addresses(**addresses),
-        scene=read_scene(scene),
+        scene=loaded_scene,
         board=board,
-        record=_first_recording(record, take, force, [*camera, *lens, board, scene, logo]),
+        record=_first_recording(record, take, force, inputs, board, loaded_scene),
         duration_s=duration,
         wait_for_headset=wait_for_headset,
         microphone=microphone,
@@ -159,15 +168,12 @@ def serve(
 
 
 def _first_recording(
-    record: Path | None, take: Path | None, force: bool, inputs: list[Path | str | None]
+    record: Path | None, take: Path | None, force: bool, inputs: list[Input], board: Path | None, scene: Scene
 ) -> StartRecording | None:
     if take and not record:
         raise UserError("--take names the folder of --record's take. Add --record, or use --recordings.")
     if record is None:
         return None
-    check_output(record, force, ".mp4", inputs)
-    order = StartRecording(record, take or take_beside(record), force, is_the_whole_job=True)
-    check_take(order.take, force)
-    existing = [path for path in inputs if path and os.path.exists(path)]  # noqa: PTH110  (a URL may be no valid path)
-    refuse_inside(order.take, existing, "which this recording would replace. Choose another name.")
-    return order
+    take = take or take_beside(record)
+    replaces = check_recording(record, take, force, [*inputs, *board_inputs(board), *scene_inputs(scene)])
+    return StartRecording(record, take, replaces, is_the_whole_job=True)

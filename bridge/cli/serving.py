@@ -1,10 +1,13 @@
 """Runs the service with its terminal and its web pages."""
 
 import time
+from dataclasses import replace
 
 from nreal_observer.bridge.cli.greeting import greeting
 from nreal_observer.bridge.cli.terminal import Terminal
-from nreal_observer.bridge.reports import Notice, Report, StudioReady
+from nreal_observer.bridge.headset_store import read_verdicts, save_verdict
+from nreal_observer.bridge.relay.memory import RelayMemory
+from nreal_observer.bridge.reports import HeadsetVerdict, Notice, Report, StudioReady
 from nreal_observer.bridge.running import registered
 from nreal_observer.bridge.scene_watcher import SceneWatcher
 from nreal_observer.bridge.service import Service
@@ -12,6 +15,7 @@ from nreal_observer.bridge.settings import Settings
 from nreal_observer.bridge.web.links import Links
 from nreal_observer.bridge.web.options import WebOptions
 from nreal_observer.bridge.web.server import WebServer
+from nreal_observer.calibration.errors import UserError
 
 ADDRESS_CHECK_EVERY_S = 3.0
 
@@ -43,6 +47,11 @@ class Greeter:
 
 def run_service(settings: Settings, options: WebOptions) -> None:
     def spread(report: Report) -> None:
+        if isinstance(report, HeadsetVerdict):
+            try:
+                save_verdict(report.name, report.accepted)
+            except UserError as error:
+                spread(Notice(f"The next run will not remember headset {report.name}. {error}"))
         web.take(report)
         terminal.show(report)
         greeter.hear(report)
@@ -50,6 +59,11 @@ def run_service(settings: Settings, options: WebOptions) -> None:
     with Terminal() as terminal, WebServer(settings, options, terminal.show) as web, registered(web.links.local_port):
         greeter = Greeter(settings, options, terminal, web.links)
         watcher = SceneWatcher(options.scene_file, lambda text: spread(Notice(text)))
-        service = Service(settings, spread, web.phone.ports, watcher)
+        memory = RelayMemory()
+        try:
+            memory.accepted.update(read_verdicts())
+        except UserError as error:
+            spread(Notice(f"The headsets of earlier runs must be accepted again. {error}"))
+        service = Service(replace(settings, relay_memory=memory), spread, web.phone.ports, watcher)
         web.control.order = service.order
         service.run()

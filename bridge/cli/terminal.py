@@ -105,6 +105,10 @@ class Terminal:
 
     def _rows(self) -> list[Row]:
         rows = [_headset_row(headset) for headset in self._relay.headsets] or [("Headsets", "none yet", "yellow")]
+        waiting = [headset.name for headset in self._relay.waiting if not headset.removed]
+        if waiting:
+            rows.append(("Waiting", f"{', '.join(waiting)}, not on air until accepted on the dashboard", "yellow"))
+        rows += [("Refused", mismatch.problem, "yellow") for mismatch in self._relay.key_mismatches]
         drops = f"{self._relay.feed_dropped} poses; {self._relay.values_replaced} relayed values replaced by newer ones"
         if (studio := self._studio) and studio.cameras:
             rows += [_camera_row(camera, len(studio.cameras) > 1) for camera in studio.cameras]
@@ -126,6 +130,9 @@ def _camera_row(camera: reports.CameraStatus, is_one_of_many: bool) -> Row:
 
 
 def _headset_row(headset: reports.HeadsetStatus) -> Row:
-    aligned = "aligned" if headset.aligned else "not aligned"
+    aligned = f"aligned by {reports.ALIGNMENT_BASES[headset.aligned_by]}" if headset.aligned_by else "not aligned"
+    if headset.place_assumed_again:
+        aligned += " (restarted, so its place is assumed again)"
     text = f"{headset.name}, {aligned}, {headset.objects} objects, {headset.rate_hz:.0f} Hz, {headset.link}"
-    return "Headset", text, "green" if headset.aligned and headset.link == "ok" else "yellow"
+    is_well = headset.aligned and not headset.place_assumed_again and headset.link == "ok"
+    return "Headset", text, "green" if is_well else "yellow"

@@ -24,6 +24,7 @@ class SharedObject:
     style: ObjectStyle | None
     created_ns: int
     calls: Calls
+    ordinal: int  # tells it from its owner's other objects with the same key
     pose: tuple[int, Pose] | None = None  # the latest, in its headset's world
     values: tuple[int, list[Value]] | None = None
     data: tuple[int, bytes] | None = None  # the latest

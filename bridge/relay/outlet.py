@@ -5,7 +5,7 @@ from itertools import count
 
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.bus import messages as bus
-from nreal_observer.bridge.reports import Notice, SaidOnce
+from nreal_observer.bridge.reports import HeadsetVerdict, Notice, SaidOnce
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,25 @@ class StockCall:
     name: str
 
 
+@dataclass(frozen=True)
+class SetWaiting:
+    """Tells the Sharing server whether a connection is on air."""
+
+    guid: str
+    is_waiting: bool
+
+
+@dataclass(frozen=True)
+class ThrowOut:
+    """Tells the Sharing server to close a connection."""
+
+    guid: str
+
+
 # Each start of the relay has its own run of numbers. The largest object id made from them still fits a double.
 NUMBERS_PER_GENERATION, GENERATIONS = 1 << 20, 256
 
-Outgoing = feed.FeedEntry | bus.Message | Notice | ToShim | StockCall
+Outgoing = feed.FeedEntry | bus.Message | Notice | HeadsetVerdict | ToShim | StockCall | SetWaiting | ThrowOut
 
 
 class Outlet(list[Outgoing]):

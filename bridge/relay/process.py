@@ -9,17 +9,29 @@ import zmq
 
 from nreal_observer.bridge.broadcast import Broadcaster
 from nreal_observer.bridge.bus.messages import Message, encode
-from nreal_observer.bridge.feed import Entry, encode_entry
-from nreal_observer.bridge.orders import Call, RelayOrder, SetAlignment, SetHidden, SetLock, SetNudges, SetScene
+from nreal_observer.bridge.feed import Entry
+from nreal_observer.bridge.orders import (
+    Call,
+    RelayOrder,
+    SetAccepted,
+    SetAlignment,
+    SetHidden,
+    SetLock,
+    SetNudges,
+    SetScene,
+)
+from nreal_observer.bridge.pairing_keys import KeyCache
 from nreal_observer.bridge.processes import Parent
-from nreal_observer.bridge.relay.outlet import StockCall, ToShim
+from nreal_observer.bridge.relay.feed_publisher import FeedPublisher
+from nreal_observer.bridge.relay.outlet import SetWaiting, StockCall, ThrowOut, ToShim
 from nreal_observer.bridge.relay.roster import Roster
-from nreal_observer.bridge.reports import STATUS_EVERY_S, Notice, RelayReady
+from nreal_observer.bridge.reports import STATUS_EVERY_S, HeadsetVerdict, Notice, RelayReady
 from nreal_observer.bridge.settings import Settings
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 from nreal_observer.devices.allowance import Allowance
 from nreal_observer.devices.sharing.admission import Admission
-from nreal_observer.devices.sharing.server import SharingServer
+from nreal_observer.devices.sharing.hub import Hub
+from nreal_observer.devices.sharing.server import SharingServer, first_object_id
 
 CHORES_EVERY_NS = 20 * MILLISECOND
 BUS_BACKLOG = 20_000
@@ -36,17 +48,19 @@ def run(parent: Parent, settings: Settings, generation: int = 0, feed_port: int 
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
     try:
         ports, admission = (addresses.sharing_port, addresses.discovery_port), Admission(settings.allowed)
-        with closing(SharingServer(addresses.bind, *ports, admission, generation=generation)) as server:
+        roster = Roster(settings.scene, settings.nudges, generation, settings.allowed, settings.relay_memory)
+        hub = Hub(first_object_id(generation), needs_approval=True, pairing_keys=KeyCache(roster.outgoing.warn).keys)
+        with closing(SharingServer(addresses.bind, *ports, admission, hub=hub)) as server:
             bus = Broadcaster(context, addresses.bus_port, BUS_BACKLOG)
-            feed = Broadcaster(context, feed_port, FEED_BACKLOG, counted=True)
-            Relay(parent, Roster(settings.scene, settings.nudges, generation), server, bus, feed).run()
+            feed = FeedPublisher(Broadcaster(context, feed_port, FEED_BACKLOG))
+            Relay(parent, roster, server, bus, feed).run()
     finally:
         context.destroy()
 
 
 class Relay:
     def __init__(
-        self, parent: Parent, roster: Roster, server: SharingServer, bus: Broadcaster, feed: Broadcaster
+        self, parent: Parent, roster: Roster, server: SharingServer, bus: Broadcaster, feed: FeedPublisher
     ) -> None:
         self._parent = parent
         self._roster = roster
@@ -58,7 +72,7 @@ class Relay:
 
     def run(self) -> None:
         server = self._server
-        self._parent.report(RelayReady(server.port, server.discovery.port, self._bus.port, self._feed.port))
+        self._parent.report(RelayReady(server.port, server.discovery.port, self._bus.port, self._feed.socket.port))
         chores_due_ns = 0
         while not self._parent.stopping:
             happenings = server.poll(CHORES_EVERY_NS)
@@ -75,13 +89,19 @@ class Relay:
     def _publish(self) -> None:
         for item in self._roster.outgoing:
             if isinstance(item, Entry):
-                self._feed.send(encode_entry(item))
+                self._feed.send(item)
             elif isinstance(item, Message):
                 self._bus.send(*encode(item))
             elif isinstance(item, ToShim):
                 self._server.hub.send_to_shim(item.guid, item.kind, item.body)
             elif isinstance(item, StockCall):
                 self._server.hub.call(item.id, item.name)
+            elif isinstance(item, SetWaiting):
+                self._server.hub.set_waiting(item.guid, item.is_waiting)
+            elif isinstance(item, ThrowOut):
+                self._server.hub.throw_out(item.guid)
+            elif isinstance(item, HeadsetVerdict):
+                self._parent.report(item)
             else:
                 self._say(item)
         self._roster.outgoing.clear()
@@ -96,6 +116,10 @@ class Relay:
         for order in self._parent.orders():
             self._obey(order, now_ns)
             self._status_due_ns = 0
+        if (memory := self._roster.memory).has_changed:  # before the status that confirms the change to the user
+            memory.has_changed = False
+            self._parent.report(memory)
+        self._feed.retry(now_ns)
         if self._bus.take_overflow():
             self._roster.outgoing.warn(
                 f"A program on the bus has fallen {BUS_BACKLOG:,} messages behind, and is losing messages."
@@ -120,6 +144,10 @@ class Relay:
         match order:
             case SetLock(locked):
                 self._server.set_lock(locked)
+            case SetAccepted(headset, True):
+                self._roster.accept(now_ns, headset)
+            case SetAccepted(headset, False):
+                self._roster.remove(now_ns, headset)
             case SetHidden(object_id, hidden):
                 self._roster.set_hidden(now_ns, object_id, hidden)
             case Call(headset, object_id, method):
@@ -132,9 +160,12 @@ class Relay:
                 self._roster.set_scene(now_ns, scene)
 
     def _greet_subscribers(self) -> None:
-        topics, studio_is_new = self._bus.new_subscriptions(), self._feed.new_subscriptions()
+        topics, studio_is_new = self._bus.new_subscriptions(), self._feed.socket.new_subscriptions()
+        if studio_is_new:  # the state must not be newer than what the rate limit still holds back
+            self._roster.flush(time.perf_counter_ns())
+            self._publish()
         for item in self._roster.current_state() if topics or studio_is_new else ():
             if isinstance(item, Entry) and studio_is_new:
-                self._feed.send(encode_entry(item))
+                self._feed.send(item)
             elif isinstance(item, Message) and item.topic.encode().startswith(topics):
                 self._bus.send(*encode(item))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.relay.asset_store import AssetStore
 from nreal_observer.bridge.relay.headset import Headset
-from nreal_observer.bridge.relay.outlet import Outgoing, Outlet, ToShim
+from nreal_observer.bridge.relay.outlet import Outgoing, ToShim
 from nreal_observer.bridge.relay.shim_objects import ShimObjects
 from nreal_observer.bridge.relay.shim_parts import ShimParts
 from nreal_observer.bridge.relay.shim_worlds import ShimWorlds
@@ -29,7 +29,8 @@ REMEMBERED_BATCHES, MAX_NOTES = 10_000, 50
 
 
 class ShimApp:
-    def __init__(self, run: int, headset: Headset, assets: AssetStore, t_ns: int, outlet: Outlet) -> None:
+    def __init__(self, run: int, headset: Headset, assets: AssetStore, t_ns: int) -> None:
+        self._outlet = outlet = headset.outlet
         self.run = run
         self.headset = headset
         self.guid: str | None = None
@@ -38,10 +39,9 @@ class ShimApp:
         self.clock = PingClock()
         self._joined = feed.SenderJoined(t_ns, outlet.new_number(), headset.name, rest_after_ns=0)
         self._sender = self._joined.sender
-        self.parts = ShimParts(assets, outlet)
-        self.objects = ShimObjects(headset.name, self._sender, self.parts, outlet)
-        self._outlet = outlet
-        self._worlds = ShimWorlds(headset, outlet)
+        self.parts = ShimParts(assets, headset)
+        self.objects = ShimObjects(headset, run, self._sender, self.parts)
+        self._worlds = ShimWorlds(headset, run)
         self._received: Recent[int, None] = Recent(REMEMBERED_BATCHES)
         self._highest = 0
         self._offset_ns: int | None = None
@@ -66,7 +66,7 @@ class ShimApp:
             self._ping_due_ns = now_ns + PING_EVERY_NS
             self._send(ShimKind.PING, frames.PING.pack(now_ns))
             self._send(ShimKind.ACK, frames.ACK.pack(self._highest, not self.headset.world.is_located))
-            self._ask_for_assets()
+            self._ask_for_assets(now_ns)
 
     def hear(self, t_ns: int, kind: int, body: bytes) -> None:
         self.heard_ns = t_ns
@@ -80,7 +80,7 @@ class ShimApp:
                     self._hear_sighting(t_ns, *frames.SIGHTING.unpack_from(body))
                 case ShimKind.CHUNK:
                     self.parts.hear_chunk(t_ns, body)
-                    self._ask_for_assets()
+                    self._ask_for_assets(t_ns)
                 case ShimKind.NOTES:
                     self._notes = [
                         printable(line, 300) for line in body.decode(errors="replace").splitlines()[:MAX_NOTES] if line
@@ -128,8 +128,8 @@ class ShimApp:
         if self.guid:
             self._outlet.append(ToShim(self.guid, kind, body))
 
-    def _ask_for_assets(self) -> None:
-        if request := self.parts.request():
+    def _ask_for_assets(self, now_ns: int) -> None:
+        if request := self.parts.request(now_ns):
             self._send(ShimKind.WANT, request)
 
     def _hear_pong(self, t_ns: int, sent_ns: int, device_us: int) -> None:

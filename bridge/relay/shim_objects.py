@@ -5,33 +5,42 @@ from collections.abc import Iterator
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.bus import messages as bus
 from nreal_observer.bridge.relay.calls import Calls
-from nreal_observer.bridge.relay.headset import World
-from nreal_observer.bridge.relay.outlet import Outgoing, Outlet
+from nreal_observer.bridge.relay.headset import Headset, World
+from nreal_observer.bridge.relay.outlet import Outgoing
 from nreal_observer.bridge.relay.shim_object import ShimObject
 from nreal_observer.bridge.relay.shim_parts import ShimParts
 from nreal_observer.calibration.axes import from_unity
 from nreal_observer.calibration.history import Sample
-from nreal_observer.calibration.units import MICROSECOND
+from nreal_observer.calibration.units import MICROSECOND, SECOND
 from nreal_observer.devices.recent import Recent
 from nreal_observer.devices.shim.batches import MAX_OBJECTS, TELEPORTED, Batch, Declaration
 
 REMEMBERED_REMOVALS = 20_000
+CLOCK_MARGIN_NS = SECOND  # a later fit of the shim's clock may put an object's first sample earlier
 
 
 class ShimObjects:
-    def __init__(self, headset: str, sender: int, parts: ShimParts, outlet: Outlet) -> None:
+    def __init__(self, headset: Headset, run: int, sender: int, parts: ShimParts) -> None:
         self.living: dict[int, ShimObject] = {}
-        self._headset = headset
+        self._headset = headset.name
+        self._memory = headset.memory
+        self._run = run
         self._sender = sender
         self._first_id = (1 << 31) + (sender << 24)  # above every stock id, and apart from every other run's
         self._parts = parts
-        self._outlet = outlet
+        self._outlet = headset.outlet
         self._removed: Recent[int, int] = Recent(REMEMBERED_REMOVALS)  # with when, on the device's clock
         self._newest_key: tuple[int, set[int]] = (-1, set())  # its time, and what it listed
         self._ended: dict[int, int] = {}  # those of the removed that this batch speaks of
 
     def with_id(self, object_id: int) -> ShimObject | None:
         return self.living.get(object_id - self._first_id)
+
+    def set_hidden(self, now_ns: int, object_id: int, hidden: bool) -> None:
+        if thing := self.with_id(object_id):
+            thing.hidden = hidden
+            self._memory.set_hidden((self._headset, self._run, thing.number), hidden)
+            self._outlet.append(feed.ObjectHidden(now_ns, object_id, hidden))
 
     def apply(self, t_ns: int, batch: Batch, world: World, offset_ns: int) -> None:
         sampled_ns = batch.time_us * MICROSECOND
@@ -74,7 +83,7 @@ class ShimObjects:
             if thing.declaration and thing.latest:
                 yield self._added(thing.created_ns, thing.number, thing.declaration)
                 if thing.hidden:
-                    yield feed.ObjectHidden(thing.created_ns, thing.id, True)
+                    yield feed.ObjectHidden(thing.created_ns - CLOCK_MARGIN_NS, thing.id, True)
                 move = feed.Move(thing.id, thing.latest[0], thing.scale, thing.color)
                 yield feed.Sampled(thing.published_ns, self._sender, thing.sampled_ns, [move])
                 yield from thing.calls.current_state()
@@ -113,6 +122,9 @@ class ShimObjects:
         self._outlet.append(self._added(t_ns, number, declaration))
         if thing := self.living.get(number):
             thing.declaration, thing.created_ns, thing.published_ns = declaration, t_ns, t_ns
+            if (self._headset, self._run, number) in self._memory.hidden:
+                thing.hidden = True
+                self._outlet.append(feed.ObjectHidden(t_ns - CLOCK_MARGIN_NS, thing.id, True))
             if declaration.look:
                 self._parts.add(thing.id, declaration, declaration.look)
             else:

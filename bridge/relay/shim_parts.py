@@ -5,7 +5,8 @@ from collections.abc import Iterator, KeysView
 
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.relay.asset_store import MAX_TOTAL_BYTES, AssetStore
-from nreal_observer.bridge.relay.outlet import Outlet
+from nreal_observer.bridge.relay.headset import Headset
+from nreal_observer.bridge.relay.quota import UPLOAD_BYTES_PER_SECOND
 from nreal_observer.calibration.errors import printable
 from nreal_observer.devices.shim.asset_sizes import objection_to
 from nreal_observer.devices.shim.batches import Declaration, Look
@@ -17,10 +18,11 @@ NO_ROOM = f"does not fit in the {MAX_OWN_BYTES >> 20} MB for a headset, or the {
 
 
 class ShimParts:
-    def __init__(self, store: AssetStore, outlet: Outlet) -> None:
+    def __init__(self, store: AssetStore, headset: Headset) -> None:
         self.downloads = Downloads()
         self._store = store
-        self._outlet = outlet
+        self._headset = headset.name
+        self._outlet = headset.outlet
         self._parts: dict[int, tuple[Declaration, Look]] = {}  # by our id
         self._users: Counter[bytes] = Counter()
         self._missing: dict[bytes, None] = {}
@@ -47,18 +49,28 @@ class ShimParts:
                 if self.downloads.failed.get(asset) == NO_ROOM:  # it may fit next time
                     del self.downloads.failed[asset]
 
-    def request(self) -> bytes | None:
+    def request(self, now_ns: int) -> bytes | None:
         """The body of the next Want, if one is due."""
+        if not self._outlet.is_on_air:
+            return None
+        if not self._outlet.quota.may_upload(now_ns):
+            self._outlet.warn(
+                f"Headset {self._headset} replaces its meshes and textures faster than the "
+                f"{UPLOAD_BYTES_PER_SECOND // 1000} KB a second that one headset may add to a take, so they come late."
+            )
+            return None
         return self.downloads.request(self._still_missing())
 
     def hear_chunk(self, t_ns: int, body: bytes) -> None:
         name, data = self.downloads.receive(body) or (b"", b"")
         if name not in self._users:
             return
-        has_room = self._store.bytes_of(self._users) + len(data) <= MAX_OWN_BYTES
+        bytes_in_use = self._store.bytes_of(self._users) + len(data)
         if objection := objection_to(data):
             self.downloads.failed[name] = objection
-        elif not (has_room and self._store.add(t_ns, name, data)):
+        elif bytes_in_use <= MAX_OWN_BYTES and self._store.add(t_ns, name, data):
+            self._outlet.quota.charge_upload(t_ns, len(data), bytes_in_use)
+        else:
             self.downloads.failed[name] = NO_ROOM
 
     def count_triangles(self, t_ns: int) -> None:
@@ -73,7 +85,7 @@ class ShimParts:
                 left_out.add(part_id)
             else:
                 room -= triangles
-        self._outlet += (feed.ObjectHidden(t_ns, id, id in left_out) for id in sorted(left_out ^ self._left_out))
+        self._outlet.extend(feed.ObjectHidden(t_ns, id, id in left_out) for id in sorted(left_out ^ self._left_out))
         self._left_out = left_out
 
     def whole_objects(self) -> set[int]:

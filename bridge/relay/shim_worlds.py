@@ -2,7 +2,6 @@
 
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.relay.headset import Headset, World
-from nreal_observer.bridge.relay.outlet import Outlet
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.calibration.units import MICROSECOND
 
@@ -10,9 +9,10 @@ REMEMBERED_WORLDS = 16
 
 
 class ShimWorlds:
-    def __init__(self, headset: Headset, outlet: Outlet) -> None:
+    def __init__(self, headset: Headset, run: int) -> None:
         self._headset = headset
-        self._outlet = outlet
+        self._run = run
+        self._outlet = headset.outlet
         self._worlds: dict[int, World] = {}
         self._newest_us = -1
 
@@ -24,6 +24,7 @@ class ShimWorlds:
                 self._forget(t_ns, next(old for old, world in self._worlds.items() if world is not headset.world))
             # A stock connection of the same glasses may already be using the first.
             self._worlds[epoch] = World(self._outlet.new_number()) if self._worlds else headset.world
+            headset.identify(self._worlds[epoch], (headset.name, self._run, epoch))
             headset.align(t_ns, self._worlds[epoch])
         world = self._worlds[epoch]
         if time_us > self._newest_us:

@@ -98,7 +98,7 @@ class CameraRoutes:
         camera = self._camera(request)
         if camera.alignment is None:
             raise RefusalError(409, "No alignment has been measured. Measure the delay first.")
-        self._control.use_alignment(camera.number, camera.alignment)
+        await self._control.use_alignment(camera.number, camera.alignment)
         return json_reply({"headset": camera.alignment.headset})
 
     async def _learn_background(self, request: web.Request) -> web.Response:

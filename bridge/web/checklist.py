@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from nreal_observer.bridge.reports import CameraStatus, RelayStatus
+from nreal_observer.bridge.reports import ALIGNMENT_BASES, CameraStatus, RelayStatus
 from nreal_observer.bridge.settings import Addresses
 from nreal_observer.calibration.errors import printable
 from nreal_observer.devices.network import is_loopback
@@ -40,7 +40,14 @@ def checklist(facts: Facts) -> list[Step]:
         for camera in facts.cameras
         for step in (_camera(facts, camera), _anchor(camera), *_lens(camera))
     ]
-    return [_network(facts), *cameras, _glasses(facts), _alignment(facts.relay), _models(facts.relay)]
+    return [
+        _network(facts),
+        *cameras,
+        _glasses(facts),
+        *_not_on_air(facts.relay),
+        _alignment(facts.relay),
+        _models(facts.relay),
+    ]
 
 
 def _of_camera(step: Step, number: int) -> Step:
@@ -73,6 +80,9 @@ def _glasses(facts: Facts) -> Step:
         return Step("glasses", "todo", f"{', '.join(silent)} is not responding", (advice,))
     if relay.headsets:
         return Step("glasses", "ok", f"Glasses connected: {', '.join(headset.name for headset in relay.headsets)}")
+    if relay.waiting or relay.key_mismatches:
+        removed = [f"{one.name} was removed. Press Accept to put it on air." for one in relay.waiting if one.removed]
+        return Step("glasses", "todo", "No glasses are on air", tuple(removed))
     if refused := next((knock for knock in relay.knocks if knock.refusal), None):
         advice = f"They were turned away because {refused.refusal}. Put that right, and restart the app."
         return Step("glasses", "todo", f"Glasses at {refused.address} were refused", (advice,))
@@ -87,6 +97,17 @@ def _glasses(facts: Facts) -> Step:
     return Step("glasses", "todo", "No discovery heard from the glasses", (advice, *_unreachable(facts, both)))
 
 
+def _not_on_air(relay: RelayStatus) -> list[Step]:
+    steps = []
+    if waiting := [headset.name for headset in relay.waiting if not headset.removed]:
+        advice = "It is not drawn or recorded. On the dashboard, press Accept if it is yours, and Ignore if it is not."
+        steps.append(Step("waiting", "todo", f"Waiting to be accepted: {', '.join(waiting)}", (advice,)))
+    if relay.key_mismatches:
+        latest = relay.key_mismatches[-1]
+        steps.append(Step("pairing", "todo", latest.problem, (latest.advice,)))
+    return steps
+
+
 def _alignment(relay: RelayStatus) -> Step:
     if not relay.headsets:
         return Step("alignment", "later", "Align the glasses")
@@ -95,10 +116,16 @@ def _alignment(relay: RelayStatus) -> Step:
         return Step(
             "alignment", "todo", f"{', '.join(lost)} has lost tracking", ("Add light, and look slowly round the room.",)
         )
+    bases = {one.name: ALIGNMENT_BASES[one.aligned_by] for one in relay.headsets if one.aligned_by}
+    if len(set(bases.values())) > 1:
+        aligned = "Aligned with the anchor: " + "; ".join(f"{name} by {basis}" for name, basis in bases.items())
+    else:
+        aligned = f"Aligned with the anchor, by {next(iter(bases.values()), '')}"
     # Even if the scene file places it: after a recentre, that place is wrong.
     if blind := [name for name, shim in shims.items() if shim.needs_sighting]:
         is_placed = all(headset.aligned for headset in relay.headsets)
-        title = "Aligned only by the scene file or a nudge" if is_placed else "Connected, but not aligned"
+        assumed = "nudges" if all(bases.get(name) == ALIGNMENT_BASES["nudges"] for name in blind) else "the scene file"
+        title = f"Aligned only by {assumed}" if is_placed else "Connected, but not aligned"
         return Step(
             "alignment", "todo", title, (f"Wearing {', '.join(blind)}, look at the anchor picture from nearby.",)
         )
@@ -108,7 +135,15 @@ def _alignment(relay: RelayStatus) -> Step:
             "Or restart the app with the glasses on the anchor's centre, facing its far edge, and nudge the rest.",
         )
         return Step("alignment", "todo", "Connected, but not aligned", advice)
-    return Step("alignment", "ok", "Aligned with the anchor")
+    if restarted := [headset.name for headset in relay.headsets if headset.place_assumed_again]:
+        advice = (
+            f"{aligned}. That is right only if the app started at the same place as before, facing the same way.",
+            "Check the picture. Nudge the content into place, or press Measure delay, which measures the place too.",
+        )
+        return Step("alignment", "todo", f"{', '.join(restarted)} restarted, so its place is assumed again", advice)
+    if any(headset.aligned_by in ("scene", "nudges") for headset in relay.headsets):
+        return Step("alignment", "ok", aligned, ("That assumes where the app started. Nothing has measured it.",))
+    return Step("alignment", "ok", aligned)
 
 
 def _camera(facts: Facts, camera: CameraStatus) -> Step:

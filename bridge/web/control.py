@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from nreal_observer.bridge import orders, reports
-from nreal_observer.bridge.nudges import Nudge, write_nudges
+from nreal_observer.bridge.nudges import Nudge, save_nudge
 from nreal_observer.bridge.settings import Settings
 from nreal_observer.bridge.web.library import Library
 from nreal_observer.bridge.web.replies import RefusalError
@@ -36,7 +36,7 @@ class Control:
         self._asked_at: dict[str, float] = {}
         self._outcome: reports.Recorded | reports.RecordingFailed | None = None
         self._saved_map: reports.MapSaved | None = None
-        self._applied: dict[int, reports.MeasuredAlignment] = {}  # by camera
+        self._ordered: dict[int, reports.MeasuredAlignment] = {}  # by camera
         self._changed = asyncio.Event()
         self._starting = asyncio.Lock()
 
@@ -100,6 +100,18 @@ class Control:
         self.order(orders.SetLock(locked))
         await self.until(lambda: self.relay.locked == locked, CONFIRM_S)
 
+    async def set_accepted(self, name: str, accepted: bool) -> None:
+        """Puts a waiting headset on air, or removes a headset. It returns once that has happened."""
+
+        def is_waiting() -> bool:
+            return any(headset.name == name and (accepted or not headset.removed) for headset in self.relay.waiting)
+
+        if not self._headset(name) and all(headset.name != name for headset in self.relay.waiting):
+            raise RefusalError(404, "No headset of that name is connected.")
+        self.order(orders.SetAccepted(name, accepted))
+        if not await self.until(lambda: not is_waiting() and (accepted or not self._headset(name)), CONFIRM_S):
+            raise RefusalError(504, "The relay has not answered yet.")
+
     async def set_hidden(self, object_id: int, hidden: bool) -> None:
         def matching() -> list[bool]:
             return [shared.hidden == hidden for shared in self.relay.objects if shared.id == object_id]
@@ -125,13 +137,11 @@ class Control:
         """Adds the step and saves the sum. None forgets the headset's nudges."""
         if headset not in self.nudges and all(known.name != headset for known in self.relay.headsets):
             raise RefusalError(404, "No headset of that name is connected.")
-        nudges = {name: nudge for name, nudge in self.nudges.items() if name != headset}
-        if step is not None:
-            nudges[headset] = self.nudges.get(headset, Nudge()).then(step)
-        write_nudges(self._nudges_file, nudges)
-        self.nudges = nudges
-        self.order(orders.SetNudges(nudges))
-        return nudges.get(headset, Nudge())
+        total = save_nudge(self._nudges_file, headset, step)
+        others = {name: nudge for name, nudge in self.nudges.items() if name != headset}
+        self.nudges = others | ({headset: total} if total else {})
+        self.order(orders.SetNudges(self.nudges))
+        return total or Nudge()
 
     def camera(self, number: int) -> reports.CameraStatus:
         if not 1 <= number <= len(self.settings.cameras):
@@ -154,19 +164,32 @@ class Control:
             raise RefusalError(409, self._saved_map.failure)
         return self._saved_map
 
-    def use_alignment(self, camera: int, measured: reports.MeasuredAlignment) -> None:
-        if measured.headset in self.nudges:  # it corrected the alignment that this replaces
-            self.nudge(measured.headset, None)
-        self._applied[camera] = measured
-        self.order(orders.SetAlignment(measured.world, measured.anchor_from_world))
+    async def use_alignment(self, camera: int, measured: reports.MeasuredAlignment) -> None:
+        headset = self._headset(measured.headset)
+        if headset is None or (headset.world != measured.world and not self.is_in_use(measured)):
+            raise RefusalError(409, "The headset has restarted or recentred since it was measured. Measure again.")
+        self._order_alignment(camera, measured)
+        await self.until(lambda: self.is_in_use(measured), CONFIRM_S)
 
     def is_in_use(self, measured: reports.MeasuredAlignment) -> bool:
-        return measured in self._applied.values()
+        """Only the relay knows, as a measurement holds for one origin of the headset."""
+        headset = self._headset(measured.headset)
+        return headset is not None and headset.measured == measured.anchor_from_world
+
+    def _headset(self, name: str) -> reports.HeadsetStatus | None:
+        return next((headset for headset in self.relay.headsets if headset.name == name), None)
+
+    def _order_alignment(self, camera: int, measured: reports.MeasuredAlignment) -> None:
+        if measured.headset in self.nudges:  # it corrected the alignment that this replaces
+            self.nudge(measured.headset, None)
+        self._ordered[camera] = measured
+        self.order(orders.SetAlignment(measured.world, measured.anchor_from_world))
 
     def _align_the_unaligned(self) -> None:
         for camera in self.studio.cameras:
-            if camera.alignment and camera.alignment.error_cm is None and not self.is_in_use(camera.alignment):
-                self.use_alignment(camera.number, camera.alignment)
+            measured = camera.alignment
+            if measured and measured.error_cm is None and measured not in self._ordered.values():
+                self._order_alignment(camera.number, measured)
 
     async def next_preview(self, name: str, seen: int) -> tuple[int, bytes] | None:
         """The newest picture, once it is not the one already seen. A slow viewer so skips, and never falls behind."""

@@ -60,6 +60,7 @@ class Dashboard:
             web.post(r"/api/objects/{id:[0-9]{1,16}}", self._object),
             web.post(r"/api/objects/{id:[0-9]{1,16}}/call", self._call),
             web.post("/api/headsets/{name}/call", self._call),
+            web.post("/api/headsets/{name}/{verdict:accept|remove}", self._judge_headset),
             web.post("/api/headsets/{name}/nudge", self._nudge),
             web.delete("/api/headsets/{name}/nudge", self._nudge),
             web.post(r"/api/phones/{number:[0-9]{1,10}}/{verdict:approve|refuse}", self._decide),
@@ -113,7 +114,7 @@ class Dashboard:
         if path is None or not path.is_file():
             raise RefusalError(404, "There is no recording of that name.")
         how = "attachment" if "download" in request.query else "inline"
-        disposition = f"{how}; filename*=UTF-8''{quote(path.name)}"
+        disposition = f"{how}; filename*=UTF-8''{quote(request.match_info['name'])}"
         return web.FileResponse(path, headers={"Content-Type": "video/mp4", "Content-Disposition": disposition})
 
     async def _lock(self, request: web.Request) -> web.Response:
@@ -125,6 +126,10 @@ class Dashboard:
         body = await read_body(request, ObjectBody)
         await self._control.set_hidden(int(request.match_info["id"]), body.hidden)
         return json_reply(body)
+
+    async def _judge_headset(self, request: web.Request) -> web.Response:
+        await self._control.set_accepted(request.match_info["name"], request.match_info["verdict"] == "accept")
+        return json_reply({})
 
     async def _nudge(self, request: web.Request) -> web.Response:
         step = await read_body(request, Nudge) if request.method == "POST" else None

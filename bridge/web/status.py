@@ -15,6 +15,7 @@ from nreal_observer.devices.network import vpn_names
 NETWORK_CHECK_EVERY_S = 5.0
 PHONE_FIELDS = ("id", "description", "transport", "dropped", "overflowed")
 PRIVATE_FIELDS = ("position_ns", "alignment")
+PRIVATE_HEADSET_FIELDS = ("world", "measured")
 ALIGNMENT_FIELDS = ("headset", "error_cm", "error_degrees", "error_px")
 
 
@@ -65,6 +66,11 @@ class Status:
                 for waiting in phones.pairing.waiting(time.perf_counter_ns())
             ],
             "headsets": list(map(self._headset, relay.headsets)),
+            "waiting_headsets": relay.waiting,
+            "key_mismatches": [
+                {"name": one.name, "address": one.address, "text": f"{one.problem}. {one.advice}"}
+                for one in relay.key_mismatches
+            ],
             "objects": relay.objects,
             "locked": relay.locked,
             "markers": control.setup.markers if control.setup else [],
@@ -85,4 +91,5 @@ class Status:
 
     def _headset(self, headset: HeadsetStatus) -> dict[str, object]:
         added = {"shim": headset.shim is not None, "nudge": self._control.nudges.get(headset.name)}
-        return asdict(headset) | asdict(headset.shim or ShimStatus()) | added
+        public = {name: value for name, value in vars(headset).items() if name not in PRIVATE_HEADSET_FIELDS}
+        return public | asdict(headset.shim or ShimStatus()) | added

@@ -1,9 +1,12 @@
-"""Who may use the Sharing server. The protocol has no authentication, so all that there is to go by is the address."""
+"""Who may connect to the Sharing server. A stock app has no authentication, so this goes by the address."""
 
 from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv4Network
 
-from nreal_observer.devices.network import is_loopback
+
+def is_local(address: str) -> bool:
+    """Whether it is a program on this laptop. Other loopback addresses are devices, which tests can play."""
+    return address in ("127.0.0.1", "::1")
 
 
 class Admission:
@@ -17,8 +20,8 @@ class Admission:
         return self._locked_in is not None
 
     def lock(self, connected: Iterable[str]) -> None:
-        """Those connected now may come back, as after restarting their app. On loopback, each connection is new."""
-        self._locked_in = (self._locked_in or set()) | {address for address in connected if not is_loopback(address)}
+        """Those connected now may come back, as after restarting their app. A local program is always new."""
+        self._locked_in = (self._locked_in or set()) | {address for address in connected if not is_local(address)}
 
     def unlock(self) -> None:
         self._locked_in = None

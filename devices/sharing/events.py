@@ -12,6 +12,7 @@ class Joined:
     guid: str
     address: str
     hello: Hello | None = None  # from a shim
+    is_paired: bool = False  # it has proved that it has one of our pairing keys
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,8 +71,16 @@ class Knocked:
 
 
 @dataclass(frozen=True, slots=True)
+class KeyMismatch:
+    """A shim has a pairing key that we do not have."""
+
+    address: str
+    device: str
+
+
+@dataclass(frozen=True, slots=True)
 class Trouble:
     text: str
 
 
-Event = Joined | ShimFrame | Left | Heard | Created | Destroyed | ValuesSent | RpcSent | Knocked | Trouble
+Event = Joined | ShimFrame | Left | Heard | Created | Destroyed | ValuesSent | RpcSent | Knocked | KeyMismatch | Trouble

@@ -1,6 +1,7 @@
 """The Sharing server's state and rules, with no I/O: bytes go in, and events and waiting frames come out."""
 
-from collections.abc import Callable, Hashable
+import hmac
+from collections.abc import Callable, Hashable, Iterable
 
 from google.protobuf.message import DecodeError
 
@@ -18,29 +19,38 @@ from nreal_observer.devices.sharing.framing import (
     FramingError,
     Kind,
 )
+from nreal_observer.devices.sharing.object_list import OBJECT_IDS, ObjectList
 from nreal_observer.devices.sharing.outbox import MAX_SHARE, MAX_WAITING
-from nreal_observer.devices.sharing.peer import Peer, weight_of
+from nreal_observer.devices.sharing.peer import Peer, is_same_device, weight_of
 from nreal_observer.devices.sharing.rooms import MAX_COMMAND_LISTS, MAX_ROOMS, Rooms
 from nreal_observer.devices.sharing.values import PREFIX, RPC, VALUES
 from nreal_observer.devices.shim.frames import FROM_SHIM, Hello, MalformedError, ShimKind
+from nreal_observer.devices.shim.pairing import answer_challenge
 
 TCP_SEGMENT = 1448  # of Ethernet and Wi-Fi, with timestamps
 REFUSED_ID = -1
-# Ids stay clear of the type words 1 and 2, which one SDK helper leaves out, and all take five bytes.
-OBJECT_IDS = range(1 << 28, 1 << 31)
 MAX_KEY_BYTES = 256
 MAX_BODY = 64 << 10  # of anything but a batch
 MAX_WARNINGS = 32  # about one connection
+BEFORE_LOGIN = (Kind.LOGIN, ShimKind.HELLO, ShimKind.KEY_CHALLENGE, ShimKind.KEY_PROOF)
+PASSED_ON = (Kind.CREATE, Kind.DESTROY, Kind.DATA)
 
 
 class Hub:
-    def __init__(self, first_id: int = OBJECT_IDS.start) -> None:
-        self._next_id = first_id
+    def __init__(
+        self,
+        first_id: int = OBJECT_IDS.start,
+        needs_approval: bool = False,
+        pairing_keys: Callable[[], Iterable[bytes]] = tuple,
+    ) -> None:
+        """With `needs_approval`, each `Joined` must be answered with `set_waiting` before that client is read again."""
+        self._needs_approval = needs_approval
+        self._pairing_keys = pairing_keys
         self._peers: dict[str, Peer] = {}
-        self._objects: dict[int, bodies.NetObject] = {}
+        self._objects = ObjectList(first_id)
         self._rooms = Rooms()
         self._events: list[events.Event] = []
-        self._speaker: int | None = None  # the `id` of the peer whose frame is being handled
+        self._speaker: Hashable = None  # the share of the peer whose frame is being handled
         self._has_overflowed = False
         self._handlers: dict[int, Callable[[Peer, Frame], None]] = {
             Kind.LOGIN: self._login,
@@ -55,6 +65,8 @@ class Hub:
             Kind.UPLOAD: self._upload,
             Kind.DATA: self._data,
             ShimKind.HELLO: self._hello,
+            ShimKind.KEY_CHALLENGE: self._key_challenge,
+            ShimKind.KEY_PROOF: self._key_proof,
             **dict.fromkeys(FROM_SHIM, self._shim_frame),
         }
 
@@ -64,23 +76,33 @@ class Hub:
 
     def receive(self, peer: Peer, data: bytes) -> int:
         """Returns what the frames in it count for against the peer's rate."""
-        weight, self._speaker = 0, id(peer)
+        weight = 0
         try:
             for frame in peer.reader.feed(data):
                 if not peer.closed:
                     weight += weight_of(frame)
-                    self._handle(peer, frame)
-                    self._drop_overflowed()
+                    self._handle_or_defer(peer, frame)
         except FramingError as error:
             self.warn(peer, f"was disconnected: {error}.")
             self.disconnect(peer, "it sent a broken frame")
-        self._speaker = None
         return weight
+
+    def set_waiting(self, guid: str, is_waiting: bool) -> None:
+        """A waiting client takes part in Sharing, but cannot destroy, move or call the objects of those on air."""
+        if peer := self._peers.get(guid):
+            peer.is_waiting, frames, peer.deferred = is_waiting, peer.deferred, None
+            for frame in frames or ():
+                if not peer.closed:
+                    self._handle_or_defer(peer, frame)
+
+    def throw_out(self, guid: str) -> None:
+        if peer := self._peers.get(guid):
+            self.disconnect(peer, "it was removed")
 
     def is_flooding(self, sender: Peer) -> bool:
         """Whether it is filling the queue of a client that reads as fast as it may, and must not suffer for that."""
         return any(
-            peer.outbox.shares.get(id(sender), 0) > MAX_SHARE and not peer.outbox.is_blocked
+            peer.outbox.shares.get(_share_of(sender), 0) > MAX_SHARE and not peer.outbox.is_blocked
             for peer in self._peers.values()
         )
 
@@ -122,14 +144,25 @@ class Hub:
             self._remove(object_id)
         self._events.append(events.Left(peer.guid, reason))
 
+    def _handle_or_defer(self, peer: Peer, frame: Frame) -> None:
+        if peer.deferred is not None:
+            peer.deferred.append(frame)
+            return
+        self._speaker = _share_of(peer)
+        self._handle(peer, frame)
+        self._drop_overflowed()
+        self._speaker = None
+
     def _handle(self, peer: Peer, frame: Frame) -> None:
         handler = self._handlers.get(frame.kind)
         if handler is None:
             self.warn(peer, f"sent the unknown message {frame.kind}, which was skipped.")
-        elif not peer.guid and frame.kind not in (Kind.LOGIN, ShimKind.HELLO):
+        elif not peer.guid and frame.kind not in BEFORE_LOGIN:
             self.warn(peer, "sent a request before logging in, which was skipped.")
         elif len(frame.body) > MAX_BODY and frame.kind != ShimKind.BATCH:
             self.warn(peer, f"sent a message {frame.kind} of over {MAX_BODY >> 10} KB, too long, which was skipped.")
+        elif peer.is_waiting and frame.kind in PASSED_ON and self._is_crowding_out(peer):
+            self.warn(peer, "is not accepted, and sends faster than a headset on air can read. Some was skipped.")
         else:
             try:
                 handler(peer, frame)
@@ -146,6 +179,23 @@ class Hub:
         else:
             peer.outbox.gap_ns = 0  # the shim reads properly, and its pings must not wait
 
+    def _is_crowding_out(self, waiting: Peer) -> bool:
+        """Slowing each connection down is not enough, as many together could overflow the queue of one on air."""
+        queues = (peer.outbox for peer in self._peers.values() if not peer.is_waiting)
+        return any(outbox.shares.get(_share_of(waiting), 0) > 2 * MAX_SHARE for outbox in queues)
+
+    def _key_challenge(self, peer: Peer, frame: Frame) -> None:
+        if peer.hello and not peer.guid:
+            exchange = answer_challenge(self._pairing_keys(), frame.body)
+            peer.expected_proof = exchange.expected_proof if exchange else None
+            self._send([peer], Frame(ShimKind.KEY_ANSWER, SERVER, exchange.answer if exchange else b""))
+            if exchange is None:
+                self._events.append(events.KeyMismatch(peer.address, peer.hello.device))
+
+    def _key_proof(self, peer: Peer, frame: Frame) -> None:
+        expected, peer.expected_proof = peer.expected_proof, None
+        peer.is_paired = expected is not None and hmac.compare_digest(expected, frame.body)
+
     def _shim_frame(self, peer: Peer, frame: Frame) -> None:
         if peer.hello:
             self._events.append(events.ShimFrame(peer.guid, frame.kind, frame.body))
@@ -158,12 +208,21 @@ class Hub:
             return
         if guid == peer.guid:
             return
+        earlier = self._peers.get(guid)
+        if earlier and self._needs_approval and not is_same_device(earlier, peer):
+            if not earlier.is_waiting or earlier.deferred is not None:
+                self.warn(peer, "tried to log in with the GUID of a headset that is on air, and was disconnected.")
+                self.disconnect(peer, "it tried to take another's GUID")
+                return
+            self.disconnect(earlier, "another device took its GUID")  # so that its objects cannot get on air this way
         self._log_out(peer, "it logged in under another GUID")
-        if earlier := self._peers.get(guid):
+        if earlier:
             earlier.closed = True  # its objects and rooms pass to the new connection
+        if self._needs_approval:
+            peer.is_waiting, peer.deferred = True, []
         peer.guid = guid
         self._peers[guid] = peer
-        self._events.append(events.Joined(guid, peer.address, peer.hello))
+        self._events.append(events.Joined(guid, peer.address, peer.hello, peer.is_paired))
 
     def _context(self, peer: Peer, _: Frame) -> None:
         self._events.append(events.Heard(peer.guid))
@@ -183,12 +242,12 @@ class Hub:
 
     def _create(self, peer: Peer, frame: Frame) -> None:
         key = _text(bodies.CreateRequest.FromString(frame.body).key)
-        created = bodies.NetObject(key=key, id=self._next_id, owner=peer.guid)
-        list_size = HEADER.size + bodies.Context(objects=[*self._objects.values(), created]).ByteSize()
+        created = self._objects.draft(key, peer.guid)
         if len(key.encode()) > MAX_KEY_BYTES:
             self._refuse(peer, key, f"its name is over {MAX_KEY_BYTES} bytes long.")
             return
-        if list_size > MAX_STOCK_FRAME:
+        evicted = self._objects.evictions_for(created, lambda owner: self._is_waiting(owner) and not peer.is_waiting)
+        if evicted is None:
             self._refuse(
                 peer,
                 key,
@@ -196,15 +255,17 @@ class Hub:
                 "Nreal's client can read. Share fewer objects, or shorten their names.",
             )
             return
-        if list_size > TCP_SEGMENT:
+        for object_id in evicted:
+            self.warn(self._peers[self._objects[object_id].owner], "lost objects, to make room for a headset on air.")
+            self._remove(object_id)
+        self._objects.add(created)
+        if self._objects.frame_size() > TCP_SEGMENT:
             self._events.append(
                 events.Trouble(
                     "The object list has outgrown one TCP segment. Over Wi-Fi it may arrive in two parts, "
                     "which Nreal's client garbles. Share fewer objects, or shorten their names."
                 )
             )
-        self._next_id = self._next_id + 1 if self._next_id + 1 in OBJECT_IDS else OBJECT_IDS.start
-        self._objects[created.id] = created
         self._events.append(events.Created(peer.guid, created.id, key))
         self._broadcast(Kind.CREATED, bodies.Created(created=created).SerializeToString())
 
@@ -213,8 +274,20 @@ class Hub:
         refusal = bodies.NetObject(key=key[:512], id=REFUSED_ID, owner=peer.guid)
         self._reply(peer, Kind.CREATED, bodies.Created(created=refusal).SerializeToString())
 
-    def _destroy(self, _: Peer, frame: Frame) -> None:
-        self._remove(bodies.Destroy.FromString(frame.body).id)
+    def _is_waiting(self, guid: str) -> bool:
+        return self._peers[guid].is_waiting
+
+    def _may_touch(self, peer: Peer, object_id: int) -> bool:
+        listed = self._objects.get(object_id) if peer.is_waiting else None
+        if listed is None or self._is_waiting(listed.owner):
+            return True
+        self.warn(peer, "is not accepted, so it cannot destroy, move or call the objects of a headset on air.")
+        return False
+
+    def _destroy(self, peer: Peer, frame: Frame) -> None:
+        object_id = bodies.Destroy.FromString(frame.body).id
+        if self._may_touch(peer, object_id):
+            self._remove(object_id)
 
     def _remove(self, object_id: int) -> None:
         if self._objects.pop(object_id, None) is not None:
@@ -235,6 +308,11 @@ class Hub:
 
     def _data(self, sender: Peer, frame: Frame) -> None:
         data_type, object_id = PREFIX.unpack_from(frame.body) if len(frame.body) >= PREFIX.size else (0, 0)
+        # One SDK helper leaves the type word out, so that the id comes first.
+        if not (
+            self._may_touch(sender, object_id) and self._may_touch(sender, int.from_bytes(frame.body[:4], "little"))
+        ):
+            return
         listed = self._objects.get(object_id)
         is_own_values = listed is not None and data_type == VALUES and listed.owner == sender.guid
         if is_own_values:
@@ -246,7 +324,8 @@ class Hub:
         recipients = [peer for peer in self._recipients(sender, frame.target) if not (is_own_values and peer is sender)]
         if recipients and self._fits(sender, "a SynData message", len(frame.body)):
             # Anything else that starts with a 1 may be an app's own bytes, which must all arrive.
-            replaces = (sender.guid, object_id, frame.target) if listed is not None and data_type == VALUES else None
+            is_replaceable = is_own_values or (listed is not None and data_type == VALUES and not sender.is_waiting)
+            replaces = (sender.guid, object_id, frame.target) if is_replaceable else None
             self._send(recipients, Frame(Kind.DATA_RELAYED, frame.target, frame.body), replaces)
 
     def _recipients(self, sender: Peer, target: str) -> list[Peer]:
@@ -271,6 +350,11 @@ class Hub:
         for peer in peers:
             peer.outbox.put(encoded, replaces, self._speaker)
             self._has_overflowed |= peer.outbox.overflowed
+
+
+def _share_of(peer: Peer) -> Hashable:
+    """Whose part of another client's queue its frames count for. All who wait have one part together."""
+    return "waiting" if peer.is_waiting else id(peer)
 
 
 def _text(value: str | bytes) -> str:

@@ -13,8 +13,9 @@ from nreal_observer.devices.round_trip import round_trip_ms
 from nreal_observer.devices.sharing.admission import Admission
 from nreal_observer.devices.sharing.discovery import Discovery
 from nreal_observer.devices.sharing.events import Event, Knocked
-from nreal_observer.devices.sharing.hub import OBJECT_IDS, Hub
+from nreal_observer.devices.sharing.hub import Hub
 from nreal_observer.devices.sharing.link import Link
+from nreal_observer.devices.sharing.object_list import OBJECT_IDS
 from nreal_observer.devices.sharing.peer import FRAMES_PER_SECOND, MAX_CLIENTS, Peer, giving_way
 
 LOGIN_TIMEOUT_NS = 30 * SECOND
@@ -40,11 +41,11 @@ class SharingServer:
         discovery_port: int,
         admission: Admission,
         wait_tick_ns: int = WAIT_TICK_NS,
-        generation: int = 0,
+        hub: Hub | None = None,
     ) -> None:
         self.admission = admission
         self._wait_tick_ns = wait_tick_ns
-        self.hub = Hub(first_object_id(generation))
+        self.hub = hub or Hub()
         self._links: list[Link] = []
         self._events: list[TimedEvent] = []
         self._replaced_for_gone = 0
@@ -76,7 +77,8 @@ class SharingServer:
 
     def poll(self, timeout_ns: int) -> list[TimedEvent]:
         """Serves for at most about this long, and returns what happened, each with its time of arrival."""
-        for key, _ in self._wait(timeout_ns):
+        self._collect(time.perf_counter_ns())  # what the hub did on the application's word since the last call
+        for key, _ in self._wait(0 if self._events else timeout_ns):
             key.data()
         for link in self._links:
             self._write(link)

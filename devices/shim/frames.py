@@ -31,6 +31,9 @@ class ShimKind(IntEnum):
     NOTES = 20009
     CALL = 20010
     GOODBYE = 20011
+    KEY_CHALLENGE = 20012
+    KEY_ANSWER = 20013
+    KEY_PROOF = 20014
 
 
 FROM_SHIM = (ShimKind.PONG, ShimKind.BATCH, ShimKind.SIGHTING, ShimKind.CHUNK, ShimKind.NOTES, ShimKind.GOODBYE)

@@ -4,7 +4,7 @@ import pickle
 
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.bus import messages as bus
-from nreal_observer.bridge.relay.outlet import StockCall, ToShim
+from nreal_observer.bridge.relay.outlet import SetWaiting, StockCall, ToShim
 from nreal_observer.bridge.relay.roster import Roster
 from nreal_observer.bridge.scene import ObjectStyle, Scene
 from nreal_observer.bridge.studio.stage import Stage
@@ -77,5 +77,5 @@ class Pump:
             self.hub.send_to_shim(item.guid, item.kind, item.body)
         elif isinstance(item, StockCall):
             self.hub.call(item.id, item.name)
-        else:
+        elif not isinstance(item, SetWaiting):
             assert item.text.isprintable(), item

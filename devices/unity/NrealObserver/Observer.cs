@@ -44,7 +44,7 @@ namespace NrealObserver
         public string DeviceId => client.Identity.DeviceId;
         public bool IsConnected => client.IsConnected;
 
-        /// <summary>Why it is not connected, or null.</summary>
+        /// <summary>Why it is not connected, such as a laptop with another pairing key, or null.</summary>
         public string ConnectionProblem => client.Problem;
 
         /// <summary>The service cannot place this headset until the wearer looks at the anchor picture.</summary>
@@ -72,7 +72,7 @@ namespace NrealObserver
                 Destroy(this);
                 return;
             }
-            client = new Client(new Identity(StoredDeviceId()), Faults.Report);
+            client = new Client(new Identity(StoredDeviceId()) { Key = PairingKey.Hex }, Faults.Report);
             client.Called += DeliverCall;
             sampler = new Sampler(this, client);
             Instance = this;

@@ -1,9 +1,12 @@
-// Each headset's link and alignment, and each object's values.
+// The headsets that wait, each headset's link and alignment, and each object's values.
 
 import { byId, setText, showList } from "../dom.js";
 import { act } from "./actions.js";
 
 const LINK_TONES = { ok: "good", delayed: "warn", "not responding": "bad" };
+const ALIGNMENTS = { sighting: "aligned by a sighting", measurement: "aligned by a measurement", scene: "aligned by the scene file", nudges: "aligned by nudges only" };
+
+const decide = (name, verdict) => () => act("POST", `/api/headsets/${encodeURIComponent(name)}/${verdict}`);
 
 const milliseconds = (value) => (value === null ? "unknown" : `${value.toFixed(1)} ms`);
 
@@ -36,12 +39,15 @@ export function showHeadsets({ headsets, locked }) {
   showList(byId("headsets"), headsets, {
     template: "headset",
     keyOf: ({ name }) => name,
-    fill(part, { name, link, aligned, ping_ms, jitter_ms, rate_hz, nudge, shim, sightings, spread_cm, spread_degrees }) {
+    fill(part, { name, link, aligned_by, place_assumed_again, paired, ping_ms, jitter_ms, rate_hz, nudge, shim, sightings, spread_cm, spread_degrees }) {
       setText(part("name"), name);
       showTag(part("link"), link, LINK_TONES[link]);
-      showTag(part("aligned"), aligned ? "aligned" : "not aligned", aligned ? "good" : "warn");
+      showTag(part("aligned"), ALIGNMENTS[aligned_by] ?? "not aligned", aligned_by && !place_assumed_again ? "good" : "warn");
+      part("assumed").hidden = !place_assumed_again;
+      part("remove").onclick = decide(name, "remove");
       const facts = [`Ping ${milliseconds(ping_ms)}`, `jitter ${milliseconds(jitter_ms)}`, `${rate_hz.toFixed(0)} Hz`];
       if (sightings) facts.push(`anchor seen ${sightings}×, spread ${spread_cm.toFixed(1)} cm and ${spread_degrees.toFixed(1)}°`);
+      if (paired) facts.push("paired by its key");
       setText(part("facts"), facts.join(" · "));
       part("call").hidden = !shim;
       part("call").onclick = () => askAndCall(`/api/headsets/${encodeURIComponent(name)}/call`, name);
@@ -53,6 +59,33 @@ export function showHeadsets({ headsets, locked }) {
         button.onclick = () => act("POST", url, { [axis]: (sign * part("step").value) / (axis === "yaw" ? 1 : 100) });
       }
     },
+  });
+}
+
+export function showWaitingHeadsets({ waiting_headsets: headsets, key_mismatches: mismatches }) {
+  showList(byId("waiting-headsets"), headsets.filter(({ removed }) => !removed), {
+    template: "waiting-headset",
+    keyOf: ({ name }) => name,
+    fill(part, { name, address }) {
+      const place = name.includes(address) ? "" : ` at ${address}`;
+      setText(part("text"), `Headset ${name}${place} is waiting. It is not drawn or recorded until you accept it.`);
+      for (const verdict of ["accept", "remove"]) part(verdict).onclick = decide(name, verdict);
+    },
+  });
+  const removed = headsets.filter(({ removed }) => removed);
+  byId("removed-headsets").hidden = !removed.length;
+  showList(byId("removed-headsets"), removed, {
+    template: "removed-headset",
+    keyOf: ({ name }) => name,
+    fill(part, { name }) {
+      setText(part("name"), name);
+      part("accept").onclick = decide(name, "accept");
+    },
+  });
+  showList(byId("key-mismatches"), mismatches.slice(-1), {
+    template: "key-mismatch",
+    keyOf: ({ text }) => text,
+    fill: (part, { text }) => setText(part(), text),
   });
 }
 

@@ -3,7 +3,7 @@
 import { byId, call, sleep } from "../dom.js";
 import { showComposite } from "../viewer.js";
 import { showCameras, showProgramme } from "./cameras.js";
-import { showHeadsets, showObjects } from "./headsets.js";
+import { showHeadsets, showObjects, showWaitingHeadsets } from "./headsets.js";
 import { showPlan } from "./plan.js";
 import { showRecorder, showRecordings } from "./recordings.js";
 import { showRender } from "./render.js";
@@ -18,7 +18,7 @@ async function follow(url, everyMs, show) {
   }
 }
 
-const PANELS = [showProgramme, showCameras, showRecorder, showRender, showPhone, showChecklist, showHeadsets, showObjects, showPlan];
+const PANELS = [showProgramme, showCameras, showRecorder, showRender, showPhone, showChecklist, showHeadsets, showWaitingHeadsets, showObjects, showPlan];
 
 follow("/api/status", 250, (status) => PANELS.forEach((show) => show(status)));
 follow("/api/recordings", 1000, showRecordings);

@@ -2,6 +2,7 @@ namespace NrealObserver.Core
 {
     using System;
     using System.IO;
+    using System.Net;
     using System.Net.Sockets;
     using System.Threading;
 
@@ -12,7 +13,7 @@ namespace NrealObserver.Core
     internal sealed class Connection
     {
         const int SilenceTimeoutMs = 3000, IdleWakeMs = 100;
-        const int MaxIncomingFrame = 64 << 10;
+        const int MaxIncomingFrame = 64 << 10, MaxKeyAnswerFrame = 256;
         const int BytesPerWrite = 16 << 10; // so that a Pong can get in between the batches of a long backlog
 
         readonly Socket socket;
@@ -37,7 +38,8 @@ namespace NrealObserver.Core
         {
             mailroom.Incoming.Open(number);
             mailroom.Outgoing.Open(number);
-            identity.WriteHelloAndLogin(reply);
+            if (identity.Key == "") identity.WriteHelloAndLogin(reply);
+            else LogInWithKey(identity);
             Send(reply);
             var sender = new Thread(KeepSending) { IsBackground = true, Name = "NrealObserver sender" };
             sender.Start();
@@ -53,6 +55,50 @@ namespace NrealObserver.Core
                 mailroom.SomethingToSend.Set();
                 sender.Join();
             }
+        }
+
+        // Until the service has proved the key, it is sent only the Hello, and nothing that it asks is answered.
+        void LogInWithKey(Identity identity)
+        {
+            var exchange = new KeyExchange(identity.Key);
+            EndPoint service = socket.RemoteEndPoint;
+            identity.WriteHello(reply);
+            exchange.WriteChallenge(reply);
+            Send(reply);
+            ByteReader answer;
+            if (!TryReceiveKeyAnswer(out answer))
+            {
+                throw new PairingException(
+                    $"{service} did not prove that it has this app's pairing key. It may be another server, or an " +
+                    "older nreal-observer, or it has locked new headsets out.");
+            }
+            if (!exchange.IsProvedBy(answer))
+            {
+                throw new PairingException(
+                    $"The pairing key of the laptop at {service} does not match this app's. If it is your laptop, " +
+                    "run 'nreal-observer pair' on it with this app's PairingKey.cs.");
+            }
+            exchange.WriteProof(reply);
+            identity.WriteLogin(reply);
+        }
+
+        // A service sends nothing else before the login, so no later frame can be lost with this buffer.
+        bool TryReceiveKeyAnswer(out ByteReader answer)
+        {
+            answer = default(ByteReader);
+            var buffer = new byte[MaxKeyAnswerFrame];
+            long deadline = Clock.Now + SilenceTimeoutMs * Clock.Millisecond;
+            for (int filled = 0; filled < buffer.Length && Clock.Now < deadline;)
+            {
+                SocketError error;
+                int count = socket.Receive(buffer, filled, buffer.Length - filled, SocketFlags.None, out error);
+                if (count <= 0) break;
+                filled += count;
+                var stream = new ByteReader(buffer, 0, filled);
+                MessageId id;
+                if (Framing.TryRead(ref stream, out id, out answer)) return id == MessageId.KeyAnswer;
+            }
+            return false;
         }
 
         void KeepReceiving()

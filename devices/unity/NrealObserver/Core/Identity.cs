@@ -21,6 +21,10 @@ namespace NrealObserver.Core
         }
 
         public string DeviceId { get; }
+
+        /// <summary>The pairing key in hex, or blank to trust any service.</summary>
+        public string Key { get; set; } = "";
+
         public string SharingGuid { get; } = Guid.NewGuid().ToString();
 
         public static string NewDeviceId() => "light-" + Guid.NewGuid().ToString("N").Substring(0, 6);
@@ -29,12 +33,21 @@ namespace NrealObserver.Core
 
         public void WriteHelloAndLogin(ByteWriter writer)
         {
+            WriteHello(writer);
+            WriteLogin(writer);
+        }
+
+        public void WriteHello(ByteWriter writer)
+        {
             int hello = writer.BeginFrame(MessageId.Hello);
             writer.U16(ExtensionVersion);
             writer.U64(run);
             writer.Str8(DeviceId);
             writer.EndFrame(hello);
+        }
 
+        public void WriteLogin(ByteWriter writer)
+        {
             int login = writer.BeginFrame(MessageId.Login);
             Protobuf.WriteField(writer, 1, SharingGuid);
             writer.EndFrame(login);

@@ -50,7 +50,7 @@ namespace NrealObserver.Core
                 catch (Exception error) // one that left the thread could end the app
                 {
                     mailroom.Problem = error.Message;
-                    if (hasConnected) loyalUntil = Clock.Now + Loyalty;
+                    if (hasConnected && !(error is PairingException)) loyalUntil = Clock.Now + Loyalty;
                     else if (Clock.Now > loyalUntil) lastGood = null;
                     Thread.Sleep(RetryPauseMs);
                 }

@@ -25,5 +25,8 @@ namespace NrealObserver.Core
         Notes = 20009,
         Call = 20010,
         Goodbye = 20011,
+        KeyChallenge = 20012,
+        KeyAnswer = 20013,
+        KeyProof = 20014,
     }
 }

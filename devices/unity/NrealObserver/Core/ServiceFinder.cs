@@ -1,6 +1,7 @@
 namespace NrealObserver.Core
 {
     using System;
+    using System.Collections.Generic;
     using System.IO;
     using System.Net;
     using System.Net.Sockets;
@@ -11,8 +12,10 @@ namespace NrealObserver.Core
     {
         const int SharingPort = 1024, DiscoveryPort = 1989;
         const int AnswerTimeoutMs = 1000;
+        const int MaxTried = 64;
 
         readonly string address, discoveryAddress;
+        readonly List<IPEndPoint> tried = new List<IPEndPoint>(); // the latest last
 
         /// <param name="address">HOST or HOST:PORT of the service, or blank to discover it.</param>
         /// <param name="discoveryAddress">HOST or HOST:PORT to which the discovery datagram goes.</param>
@@ -32,13 +35,36 @@ namespace NrealObserver.Core
                 if (IPAddress.IsLoopback(target.Address)) socket.Bind(new IPEndPoint(IPAddress.Loopback, 0));
                 else socket.EnableBroadcast = true;
                 socket.SendTo(Encoding.ASCII.GetBytes("RequestForServerIP"), target);
-                if (!socket.Poll(AnswerTimeoutMs * 1000, SelectMode.SelectRead))
-                {
-                    throw new IOException($"Nothing answered the discovery datagram to {target}.");
-                }
-                var answer = new byte[512];
-                return Resolve(Encoding.ASCII.GetString(answer, 0, socket.Receive(answer)), SharingPort);
+                IPEndPoint chosen = ChooseAnswer(socket);
+                if (chosen == null) throw new IOException($"Nothing answered the discovery datagram to {target}.");
+                tried.Remove(chosen);
+                tried.Add(chosen);
+                if (tried.Count > MaxTried) tried.RemoveAt(0);
+                return chosen;
             }
+        }
+
+        // Another booth's laptop may always answer first, so those that answer take turns.
+        IPEndPoint ChooseAnswer(Socket socket)
+        {
+            IPEndPoint chosen = null;
+            var answer = new byte[512];
+            long deadline = Clock.Now + AnswerTimeoutMs * Clock.Millisecond;
+            for (long left; (left = deadline - Clock.Now) > 0 && socket.Poll((int)left, SelectMode.SelectRead);)
+            {
+                IPEndPoint service;
+                try
+                {
+                    service = Resolve(Encoding.ASCII.GetString(answer, 0, socket.Receive(answer)), SharingPort);
+                }
+                catch (Exception error) when (error is FormatException || error is IOException || error is SocketException)
+                {
+                    continue; // one answer that makes no sense must not hide the others
+                }
+                if (!tried.Contains(service)) return service;
+                if (chosen == null || tried.IndexOf(service) < tried.IndexOf(chosen)) chosen = service;
+            }
+            return chosen;
         }
 
         static IPEndPoint Resolve(string text, int defaultPort)

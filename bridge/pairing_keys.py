@@ -1,0 +1,107 @@
+"""This laptop's pairing keys, and the C# file in which a copy of the shim has one."""
+
+import re
+import secrets
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from nreal_observer.bridge.storage import home
+from nreal_observer.calibration.drafts import update_file
+from nreal_observer.calibration.errors import UserError, cannot_write
+from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
+from nreal_observer.devices.shim.pairing import KEY_BYTES
+
+FORMAT_VERSION = 1
+KEY_FILE = "PairingKey.cs"
+KEY_IN_SOURCE = re.compile(r'(?<=Hex = ")[^"\n]*(?=";)')
+HEX_KEY = f"^[0-9a-fA-F]{{{2 * KEY_BYTES}}}$"
+READ_AGAIN_S = 1.0
+
+
+class _File(msgspec.Struct):
+    format_version: int
+    keys: list[Annotated[str, msgspec.Meta(pattern=HEX_KEY)]]  # the first goes into new copies of the shim
+
+
+def keys_path() -> Path:
+    return home() / "pairing-keys.json"
+
+
+def read_keys() -> list[bytes]:
+    path = keys_path()
+    if not path.exists():
+        return []
+    with blaming(path):
+        try:
+            stored = msgspec.json.decode(decode_text(read_bytes(path)), type=_File)
+        except msgspec.DecodeError:
+            raise UserError(
+                f"is damaged. Delete it, and run 'nreal-observer pair' with each app's {KEY_FILE}."
+            ) from None
+        if stored.format_version > FORMAT_VERSION:
+            raise UserError("was written by a later nreal-observer. Update this one.")
+    return [bytes.fromhex(key) for key in stored.keys]
+
+
+def own_key() -> bytes:
+    """The key for new copies of the shim. It is made the first time."""
+    _add_key(lambda keys: None if keys else secrets.token_bytes(KEY_BYTES))
+    return read_keys()[0]
+
+
+def add_key(key: bytes) -> bool:
+    """Whether this laptop did not have it before."""
+    return _add_key(lambda keys: None if key in keys else key)
+
+
+def key_in(source_file: Path) -> bytes | None:
+    """The key in a copy of the shim's key file, or None if it is blank there. No error quotes the file."""
+    with blaming(source_file):
+        found = KEY_IN_SOURCE.search(decode_text(read_bytes(source_file)))
+        if found is None or (found[0] and not re.match(HEX_KEY, found[0])):
+            raise UserError(f"holds no pairing key. Use the {KEY_FILE} that 'nreal-observer shim' wrote, unchanged.")
+    return bytes.fromhex(found[0]) or None
+
+
+def with_key(source: bytes, key: bytes) -> bytes:
+    """The shim's key file, with this key in it."""
+    return KEY_IN_SOURCE.sub(key.hex(), source.decode()).encode()
+
+
+class KeyCache:
+    """Gives the relay the keys. It reads them again now and then, so that a new key needs no restart."""
+
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        self._keys: list[bytes] = []
+        self._due_s = 0.0
+
+    def keys(self) -> list[bytes]:
+        if time.monotonic() >= self._due_s:
+            self._due_s = time.monotonic() + READ_AGAIN_S
+            try:
+                self._keys = read_keys()
+            except (UserError, OSError) as error:
+                self._warn(str(error))
+        return self._keys
+
+
+def _add_key(choose: Callable[[list[bytes]], bytes | None]) -> bool:
+    added: list[bytes] = []
+
+    def new_content() -> bytes | None:
+        keys = read_keys()
+        if (key := choose(keys)) is None:
+            return None
+        added.append(key)
+        return msgspec.json.format(msgspec.json.encode(_File(FORMAT_VERSION, [one.hex() for one in (*keys, key)])))
+
+    try:
+        update_file(keys_path(), new_content, mode=0o600)
+    except OSError as error:
+        raise cannot_write(keys_path(), error) from None
+    return bool(added)

@@ -1,0 +1,38 @@
+"""How many bytes one headset may add to a take each second."""
+
+from nreal_observer.devices.allowance import Allowance
+
+FEED_BYTES_PER_SECOND, FEED_BURST_BYTES = 600_000, 1_200_000
+UPLOAD_BYTES_PER_SECOND, UPLOAD_FIRST_BURST_BYTES, UPLOAD_BURST_BYTES = 400_000, 2_000_000, 128_000_000
+RECORD_OVERHEAD_BYTES = 16
+
+
+class Quota:
+    """One headset's rate limits. They outlast its connections, so that reconnecting does not renew them."""
+
+    def __init__(self, now_ns: int) -> None:
+        self._feed = Allowance(FEED_BYTES_PER_SECOND, FEED_BURST_BYTES)
+        # The feed is charged at the time of its samples, so that the backlog after a gap in the Wi-Fi passes whole.
+        self._feed_clock_ns = now_ns
+        self._uploads = Allowance(UPLOAD_BYTES_PER_SECOND, UPLOAD_BURST_BYTES)
+        self._uploads.spend(now_ns, UPLOAD_BURST_BYTES - UPLOAD_FIRST_BURST_BYTES)  # the rest is earned with time
+        self._peak_asset_bytes = 0
+
+    @property
+    def has_feed_room(self) -> bool:
+        return not self._feed.is_spent(self._feed_clock_ns)
+
+    def advance_feed(self, t_ns: int) -> None:
+        self._feed_clock_ns = max(self._feed_clock_ns, t_ns)
+
+    def charge_feed(self, size: int) -> None:
+        self._feed.spend(self._feed_clock_ns, size + RECORD_OVERHEAD_BYTES)
+
+    def may_upload(self, now_ns: int) -> bool:
+        return not self._uploads.is_spent(now_ns)
+
+    def charge_upload(self, now_ns: int, size: int, bytes_in_use: int) -> None:
+        """What adds to the assets in use is a first upload, with a limit of its own. Only the rest is charged."""
+        growth = min(max(bytes_in_use - self._peak_asset_bytes, 0), size)
+        self._peak_asset_bytes += growth
+        self._uploads.spend(now_ns, size - growth + RECORD_OVERHEAD_BYTES)
