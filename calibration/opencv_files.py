@@ -90,7 +90,7 @@ def _table(pairs: Iterable[tuple[object, object]]) -> Table:
     table: Table = {}
     for key, value in pairs:
         name = key.strip().lower() if isinstance(key, str) else "?"
-        table[name] = value if table.get(name, value) == value else REPEATED
+        table[name] = value if name not in table or table[name] == value else REPEATED
     return table
 
 

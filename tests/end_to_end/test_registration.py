@@ -71,7 +71,7 @@ def test_a_ball_and_an_asymmetric_model_land_where_opencv_projects_them(start, w
 def test_track_writes_each_frames_pose_looking_along_minus_z(start, tmp_path):
     camera, views = Camera(distortion=BARREL), walk(6)
     inputs = [camera.film(tmp_path / "in.avi", views), "--lens", camera.write_lens(tmp_path / "lens.yml")]
-    for options in ([], ["--raw"]):
+    for options in ([], ["--raw", "--force"]):
         start("track", *inputs, "--out", "path.tum", *options).finish()
         for index, (row, (rvec, tvec)) in enumerate(zip(np.loadtxt(tmp_path / "path.tum"), views, strict=True)):
             right, down, forward = rotation = cv2.Rodrigues(rvec)[0]
