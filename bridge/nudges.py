@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from nreal_observer.calibration.decimal_commas import comma_hint
-from nreal_observer.calibration.drafts import update_file, write_whole
+from nreal_observer.calibration.drafts import update_file
 from nreal_observer.calibration.errors import UserError, cannot_write
 from nreal_observer.calibration.pose import Pose, from_degrees
 from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
@@ -76,10 +76,3 @@ def save_nudge(path: Path, headset: str, step: Nudge | None) -> Nudge | None:
     except OSError as error:
         raise cannot_write(path, error) from None
     return nudges.get(headset)
-
-
-def write_nudges(path: Path, nudges: dict[str, Nudge]) -> None:
-    try:
-        write_whole(path, msgspec.json.format(msgspec.json.encode(_File(FORMAT_VERSION, nudges))) + b"\n")
-    except OSError as error:
-        raise cannot_write(path, error) from None

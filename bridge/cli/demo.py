@@ -15,12 +15,13 @@ from rich.progress import track as with_progress
 from nreal_observer.bridge.cli import options
 from nreal_observer.bridge.cli.terminal import Terminal
 from nreal_observer.bridge.orders import StartRecording
-from nreal_observer.bridge.outputs.files import check_output, unused_path
 from nreal_observer.bridge.reports import Recorded, RelayReady, Report, StudioStatus
 from nreal_observer.bridge.scene import read_scene
 from nreal_observer.bridge.service import Service
 from nreal_observer.bridge.settings import Addresses, Settings
+from nreal_observer.bridge.take.claim import check_recording
 from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.output_files import unused_path
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.network import LOOPBACK
 
@@ -35,8 +36,9 @@ def demo(seconds: float, out: Path | None, force: bool) -> None:
     from nreal_observer.devices.cameras.camera import USUAL_RATE
 
     out = out or (Path("demo.mp4") if force else unused_path(Path("demo.mp4")))
-    check_output(out, force, ".mp4")
     with tempfile.TemporaryDirectory(prefix="nreal-observer-") as temporary:
+        take = Path(temporary) / "take"
+        record = StartRecording(out, take, check_recording(out, take, force), is_the_whole_job=True)
         clip, lens = Path(temporary) / "room.mp4", Path(temporary) / "lens.json"
         frames, console = max(round(seconds * USUAL_RATE), 1), Console()
         console.print("Making footage of a room, to stand in for the camera.")
@@ -45,7 +47,6 @@ def demo(seconds: float, out: Path | None, force: bool) -> None:
             list(with_progress(filming, "", frames, console=console, transient=True, disable=quiet))
         footage.write_lens(lens)
         scene = read_scene(app.write_scene(Path(temporary)))
-        record = StartRecording(out, Path(temporary) / "take", force, is_the_whole_job=True)
         settings = Settings(str(clip), Addresses.any_free(), scene, str(lens), record=record, wait_for_headset=True)
         _serve(replace(settings, quality="best"))  # a file can wait for a slow laptop
 

@@ -12,14 +12,13 @@ import numpy as np
 from nreal_observer.bridge.edit.angle import Shot
 from nreal_observer.bridge.edit.canvas import Canvas
 from nreal_observer.bridge.edit.options import RenderOptions
-from nreal_observer.bridge.outputs.files import cannot_write
 from nreal_observer.bridge.outputs.layers import LayerWriter, move_layers
 from nreal_observer.bridge.outputs.motion_gltf import MotionExport
 from nreal_observer.bridge.outputs.recorder import Recorder
 from nreal_observer.bridge.render.layer import Rectangle
 from nreal_observer.bridge.studio.pipeline import Image
 from nreal_observer.bridge.studio.stage import Stage
-from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.errors import UserError, cannot_write
 from nreal_observer.calibration.tracking.solve import Located
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Picture, Sound
