@@ -85,5 +85,5 @@ class Page:
             return [f"Corrected for a printer that made this ruler {measured}. It must now be {RULER_CM} cm."]
         return [
             f"This must be {RULER_CM} cm. If not, print at 100% (actual size), or give the",
-            "length that you measure, as in: nreal-observer board --measured 9.7",
+            "length that you measure, as in: nreal-observer board --measured 9.7 --force",
         ]

@@ -186,10 +186,10 @@ def test_the_picture_for_drawing_has_its_markers_in_place():
 
 
 @pytest.mark.parametrize("name", ["a.pdf", "a-picture.jpg", "a-picture.txt"])
-def test_it_replaces_its_own_files_but_no_other(tmp_path, write, name):
+def test_it_replaces_no_file_without_force(tmp_path, write, name):
     precious, arguments = write(name, "precious"), ["--out", str(tmp_path / "a.pdf"), "--poster"]
     with pytest.raises(UserError, match=f"{name}: exists already"):
         CliRunner().invoke(board, arguments, catch_exceptions=False)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"precious"]
     precious.unlink()
-    assert [CliRunner().invoke(board, arguments).exit_code for _ in range(2)] == [0, 0]
+    assert [CliRunner().invoke(board, arguments + more).exit_code for more in ([], [], ["--force"])] == [0, 1, 0]
