@@ -23,6 +23,7 @@ from nreal_observer.devices.network import LOOPBACK
 from nreal_observer.devices.phone.packets import (
     MAX_MESSAGE_BYTES,
     BadPacketError,
+    Microphone,
     Packet,
     Ping,
     Video,
@@ -32,6 +33,11 @@ from nreal_observer.devices.phone.packets import (
 from nreal_observer.devices.phone.pairing import Pairing, Phone
 
 DEVICES = ("iPhone", "iPad", "Android", "Macintosh", "Windows", "Linux")
+MICROPHONE_NEWS = {
+    "on": "sends sound again.",
+    "refused": "sends no sound, as its microphone is not allowed. Allow it in that browser's settings.",
+    "lost": "sends no sound, as its microphone does not work. The page keeps trying to open it.",
+}
 SILENCE_S = 20  # after which a socket, or a POST that has not arrived whole, is given up
 
 
@@ -142,6 +148,7 @@ class PhoneLink:
         phone.transport = transport
         if ping:
             phone.dropped, phone.overflowed = ping.dropped, ping.overflowed
+            self._note_microphone(phone, ping.microphone)
         is_busy = not all(self._pass_on(seat, phone, packet, now_ns) for packet in packets)
         if is_busy and transport != "POST":
             raise RefusalError(503, "The studio is busy.")  # so that the phone starts again from our acknowledgement
@@ -190,6 +197,11 @@ class PhoneLink:
             "size": control.setup and control.setup.wanted_sizes[number - 1],
             "ready": control.setup is not None,
         }
+
+    def _note_microphone(self, phone: Phone, state: Microphone) -> None:
+        if state != phone.microphone:
+            phone.microphone = state
+            self._notify(Notice(f"{phone.description} {MICROPHONE_NEWS[state]}", is_warning=state != "on"))
 
     def _announce(self, now_ns: int) -> None:
         waiting, is_alone = self.pairing.waiting(now_ns), len(self._control.settings.cameras) == 1

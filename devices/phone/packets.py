@@ -17,6 +17,7 @@ MAX_SIDE = 4096
 
 Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
 Side = Annotated[int, Meta(ge=16, le=MAX_SIDE)]
+Microphone = Literal["on", "refused", "lost"]
 
 
 class Ping(Struct, frozen=True, tag="ping", tag_field="kind"):
@@ -26,6 +27,7 @@ class Ping(Struct, frozen=True, tag="ping", tag_field="kind"):
     dropped: Count = 0  # frames that the phone has had no time to encode
     overflowed: Count = 0  # and no room to queue
     queued: Count = 0  # packets of video and sound that still wait on the phone, and will arrive after this one
+    microphone: Microphone = "on"
 
 
 class Media(Struct, frozen=True, tag_field="kind"):

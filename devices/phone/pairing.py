@@ -25,6 +25,7 @@ class Phone:
     dropped: int = 0
     overflowed: int = 0
     transport: str = ""
+    microphone: str = "on"
 
     @property
     def id(self) -> str:

@@ -1,17 +1,15 @@
-// The phone's camera and microphone: opens them, keeps them open, and sends what they give.
+// The phone's camera: opens it, keeps it open, and sends its pictures.
 
 import { Encoder } from "./encoder.js";
+import { RAW_SOUND } from "./microphone.js";
 import { canReadTracks, readPictures } from "./pictures.js";
 
 const USUAL_SIZE = [1280, 720];
 const MAX_SIDE = 1920;
 const STALL_MS = 3000;
-// Made for calls, these pump and muffle the sound of a room.
-const RAW_SOUND = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
 
 export class Camera {
   track = null;
-  hasSound = false;
   #stream = null;
   #frames = 0;
   #lastPicture = 0;
@@ -20,10 +18,14 @@ export class Camera {
   #opening = Promise.resolve();
   #deviceId;
 
-  constructor(link, video, soundReader) {
-    Object.assign(this, { link, video, soundReader });
+  constructor(link, video, microphone) {
+    Object.assign(this, { link, video, microphone });
     this.encoder = new Encoder((header, payload) => link.send(header, payload));
     video.classList.toggle("spare", canReadTracks);
+  }
+
+  get isOpening() {
+    return this.#isOpening;
   }
 
   // A screen lock, a call or another app ends the track, and does not always say so.
@@ -41,13 +43,13 @@ export class Camera {
   async #open(deviceId) {
     this.#isOpening = true;
     try {
-      this.#stopTracks(); // many phones cannot open two cameras at once
+      this.track?.stop(); // many phones cannot open two cameras at once
       this.#stream = await this.#request(deviceId);
     } finally {
       this.#isOpening = false;
       this.#lastPicture = performance.now();
     }
-    if (this.#isClosed) return this.#stopTracks();
+    if (this.#isClosed) return this.#stream.getTracks().forEach((track) => track.stop());
     [this.track] = this.#stream.getVideoTracks();
     this.#deviceId = this.track.getSettings().deviceId;
     this.video.srcObject = this.#stream;
@@ -55,19 +57,14 @@ export class Camera {
     const { frameRate, zoom } = this.track.getSettings();
     const identity = { lens: `${this.track.label.slice(-150)}${zoom ? ` ×${zoom}` : ""}`, fps: frameRate || 30 };
     readPictures(this.track, this.video, (picture) => this.#sendPicture(picture, identity));
-    const [microphone] = this.#stream.getAudioTracks();
-    this.hasSound = Boolean(microphone);
-    if (microphone) await this.soundReader.read(microphone, (piece) => this.#sendSound(piece));
+    const [sound] = this.#stream.getAudioTracks();
+    if (sound) await this.microphone.use(sound);
   }
 
   close() {
     this.#isClosed = true;
-    this.#stopTracks();
+    this.track?.stop();
     this.encoder.close();
-  }
-
-  #stopTracks() {
-    this.#stream?.getTracks().forEach((track) => track.stop());
   }
 
   async #request(deviceId) {
@@ -80,9 +77,11 @@ export class Camera {
       frameRate: 30,
     };
     try {
-      return await navigator.mediaDevices.getUserMedia({ video, audio: RAW_SOUND });
-    } catch {
-      return navigator.mediaDevices.getUserMedia({ video }); // a silent take is better than none
+      return await navigator.mediaDevices.getUserMedia({ video, audio: RAW_SOUND }); // so the browser asks only once
+    } catch (error) {
+      const stream = await navigator.mediaDevices.getUserMedia({ video }); // a silent take is better than none
+      this.microphone.fail(error);
+      return stream;
     }
   }
 
@@ -92,10 +91,5 @@ export class Camera {
     const header = { kind: "video", frame: ++this.#frames, t_ms: this.link.clock.toLaptop(picture.pageTime), ...identity };
     if (!this.link.hasRoom) this.link.overflowed++;
     else if (!this.encoder.encode({ ...picture, header })) this.link.dropped++;
-  }
-
-  #sendSound({ samples, rate, pageTime }) {
-    if (!this.link.hasRoom) return;
-    this.link.send({ kind: "audio", t_ms: this.link.clock.toLaptop(pageTime), rate }, new Uint8Array(samples.buffer));
   }
 }

@@ -25,6 +25,7 @@ export class Link {
   news = {}; // the reply to the latest ping
   dropped = 0;
   overflowed = 0;
+  microphone = null;
   #heard = -Infinity;
   #newsAt = -Infinity;
   #closed = false;
@@ -66,9 +67,10 @@ export class Link {
   }
 
   // On a socket, a ping arrives after all that was sent before it. A POST can overtake another.
-  #ping(queued = this.outbox.length) {
-    const { dropped, overflowed } = this;
-    return pack({ kind: "ping", sent_ms: performance.now(), dropped, overflowed, queued });
+  #ping(packets = this.outbox.length) {
+    const { dropped, overflowed, microphone } = this;
+    const queued = packets + (microphone?.isBehind ? 1 : 0);
+    return pack({ kind: "ping", sent_ms: performance.now(), dropped, overflowed, queued, microphone: microphone?.state });
   }
 
   #hear(reply) {

@@ -5,6 +5,7 @@ import { showComposite } from "../viewer.js";
 import { Camera } from "./camera.js";
 import { showLensControls } from "./lens-controls.js";
 import { Link } from "./link.js";
+import { Microphone } from "./microphone.js";
 import { SoundReader } from "./sound.js";
 
 const WEAK_BACKLOG_MS = 700;
@@ -17,8 +18,12 @@ const CAMERA_PROBLEMS = {
   NotFoundError: "This device has no camera.",
   NotReadableError: "Another app is using the camera. Close it, then try again.",
 };
+const MICROPHONE_PROBLEMS = {
+  refused: "No sound: the microphone is not allowed. Allow it in the browser's settings, then tap here",
+  lost: "No sound: the microphone does not work. End any call, or other app that uses it",
+};
 
-let shoot = null; // { link, soundReader, camera, wakeLock } between the tap and the end
+let shoot = null; // { link, soundReader, microphone, camera, wakeLock } between the tap and the end
 let passing = { text: "", until: 0 };
 
 function start() {
@@ -32,7 +37,7 @@ function start() {
 }
 
 function end(reason) {
-  for (const part of [shoot?.link, shoot?.camera, shoot?.soundReader]) part?.close();
+  for (const part of [shoot?.link, shoot?.camera, shoot?.microphone, shoot?.soundReader]) part?.close();
   shoot?.wakeLock?.release();
   shoot = null;
   [byId("welcome").hidden, byId("controls").hidden] = [false, true];
@@ -42,7 +47,8 @@ function end(reason) {
 function onNews(news) {
   if (news.standing in ENDINGS) return end(ENDINGS[news.standing]);
   if (news.ready && !shoot.camera) {
-    shoot.camera = new Camera(shoot.link, byId("local"), shoot.soundReader);
+    shoot.microphone = shoot.link.microphone = new Microphone(shoot.link, shoot.soundReader);
+    shoot.camera = new Camera(shoot.link, byId("local"), shoot.microphone);
     openCamera();
   }
   refresh();
@@ -54,7 +60,6 @@ async function openCamera(deviceId) {
   try {
     await camera.open(deviceId);
     if (camera.track) await showLensControls(camera.track, say);
-    if (!camera.hasSound && !hadWorked) say("No microphone: the video will be silent");
   } catch (error) {
     const problem = CAMERA_PROBLEMS[error.name] ?? `The camera did not start: ${error.message}`;
     if (hadWorked) say(problem); // it is tried again
@@ -90,9 +95,12 @@ function hint({ isConnected, news, outbox }) {
 function refresh() {
   if (!shoot) return;
   const { recording } = shoot.link.news;
-  const text = hint(shoot.link);
-  byId("hint").hidden = !text;
-  setText(byId("hint"), text ?? "");
+  const texts = { advice: hint(shoot.link), silence: MICROPHONE_PROBLEMS[shoot.microphone?.state] };
+  for (const [id, text] of Object.entries(texts)) {
+    byId(id).hidden = !text;
+    setText(byId(id), text ?? "");
+  }
+  byId("hint").hidden = !texts.advice && !texts.silence;
   byId("timer").hidden = !recording;
   setText(byId("timer"), `● ${clockText(recording?.seconds ?? 0)}`);
   byId("record").setAttribute("aria-label", recording ? "Stop" : "Record");
@@ -101,6 +109,7 @@ function refresh() {
 
 async function toggleRecording() {
   const { news, query } = shoot.link;
+  shoot.soundReader.flush();
   try {
     const reply = await call("POST", `/phone/record/${news.recording ? "stop" : "start"}?${query}`);
     if (reply.frames) say(`Saved on the laptop: ${clockText(reply.seconds)}`);
@@ -111,12 +120,14 @@ async function toggleRecording() {
 
 byId("start").onclick = start;
 byId("record").onclick = toggleRecording;
+byId("silence").onclick = () => shoot.microphone.open();
 byId("lens").onchange = () => openCamera(byId("lens").value);
 byId("lens").hidden = true;
 document.addEventListener("visibilitychange", resume);
 addEventListener("pageshow", resume); // iOS may fire only this
 setInterval(() => {
   if (!document.hidden && shoot?.camera?.needsReopening) openCamera();
+  if (shoot?.camera?.track) shoot.microphone.check(!document.hidden && !shoot.camera.isOpening);
   refresh();
 }, 500);
 showComposite(byId("screen"), () => `/phone/preview?${shoot.link.query}`, () => shoot?.camera && !document.hidden);

@@ -6,10 +6,13 @@ const MAX_LATENESS_MS = 5000;
 
 export const canReadTracks = "MediaStreamTrackProcessor" in globalThis;
 
-export async function eachFrameOf(track, maxBufferSize, use) {
+export async function eachFrameOf(track, maxBufferSize, use, readsAtOnce = 1) {
   const reader = new MediaStreamTrackProcessor({ track, maxBufferSize }).readable.getReader();
+  // With one read at a time, each frame needs its own turn of the event loop, and a busy page falls ever further behind.
+  const reads = Array.from({ length: readsAtOnce }, () => reader.read());
   for (;;) {
-    const { value: frame, done } = await reader.read();
+    const { value: frame, done } = await reads.shift();
+    reads.push(reader.read());
     if (done) return;
     try {
       use(frame);

@@ -4,11 +4,13 @@ import { MediaClock } from "./clock.js";
 import { canReadTracks, eachFrameOf } from "./pictures.js";
 
 const PIECE_MS = 40;
+const BUFFERED_BLOCKS = 500; // of 10 ms
 
 export class SoundReader {
   #context = null;
   #loading = null;
   #nodes = [];
+  #flush = () => {};
 
   // Must be made in a tap, or Safari keeps the audio context suspended.
   constructor() {
@@ -18,19 +20,27 @@ export class SoundReader {
   }
 
   async read(track, use) {
-    const gather = gatherer(use);
+    const { gather, flush } = gatherer(use);
+    this.flush();
+    this.#flush = flush;
     if (canReadTracks) {
       // These carry the microphone's own timestamps, where an audio context adds a delay that varies.
       const clock = new MediaClock(5000);
-      eachFrameOf(track, 500, (data) => {
+      const onData = (data) => {
         const samples = new Float32Array(data.numberOfFrames);
         data.copyTo(samples, { planeIndex: 0, format: "f32-planar" });
         gather(samples, data.sampleRate, clock.toPage(data.timestamp / 1000, performance.now() - data.duration / 1000));
-      });
+      };
+      eachFrameOf(track, BUFFERED_BLOCKS, onData, BUFFERED_BLOCKS);
     } else if (this.#context) {
       await this.#loading;
       this.#listen(track, gather);
     }
+  }
+
+  // Hands over the last piece, however short it is.
+  flush() {
+    this.#flush();
   }
 
   close() {
@@ -57,13 +67,15 @@ function gatherer(use) {
   let piece = null;
   const lengthMs = () => (piece.samples.length * 1000) / piece.rate;
   const flush = () => {
+    if (!piece) return;
     use({ ...piece, samples: Int16Array.from(piece.samples, (level) => Math.max(-1, Math.min(1, level)) * 32767) });
     piece = null;
   };
-  return (samples, rate, pageTime) => {
+  const gather = (samples, rate, pageTime) => {
     if (piece && (rate !== piece.rate || Math.abs(piece.pageTime + lengthMs() - pageTime) > 10)) flush();
     piece ??= { samples: [], rate, pageTime };
     piece.samples.push(...samples);
     if (lengthMs() >= PIECE_MS) flush();
   };
+  return { gather, flush };
 }

@@ -1,0 +1,86 @@
+// The phone's microphone: sends its sound, and opens it again when it stops, without touching the camera.
+
+// Made for calls, these pump and muffle the sound of a room.
+export const RAW_SOUND = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+
+// The checks come twice a second. They are counted, not timed, so that a stall of this page is not blamed on the microphone.
+const STALL_CHECKS = 6;
+const RETRY_CHECKS = 4;
+const BEHIND_MS = 300;
+
+export class Microphone {
+  state = "on"; // or "refused" or "lost"
+  #track = null;
+  #sentUntil = Infinity; // page time
+  #silentChecks = 0;
+  #checksUntilRetry = 0;
+  #isOpening = false;
+  #isClosed = false;
+
+  constructor(link, soundReader) {
+    Object.assign(this, { link, soundReader });
+  }
+
+  // Whether sound that has been captured is still waiting in the browser's buffers.
+  get isBehind() {
+    return this.state === "on" && performance.now() - this.#sentUntil > BEHIND_MS;
+  }
+
+  async use(track) {
+    this.#track?.stop();
+    [this.#track, this.#silentChecks] = [track, 0];
+    if (this.#isClosed) return track.stop();
+    await this.soundReader.read(track, (piece) => this.#send(piece, track));
+  }
+
+  // Takes the error with which the browser denied a request for sound.
+  fail(error) {
+    if (this.#isWorking) return;
+    this.state = error.name === "NotAllowedError" ? "refused" : "lost";
+    this.#checksUntilRetry = RETRY_CHECKS;
+  }
+
+  // A call, another app or an unplugged headset ends or mutes the track, and does not always say so.
+  async check(mayOpen) {
+    this.#silentChecks++;
+    if (this.#isWorking || this.#isOpening) return;
+    this.soundReader.flush();
+    if (this.state === "on") [this.state, this.#checksUntilRetry] = ["lost", 0];
+    if (!mayOpen || this.#checksUntilRetry-- > 0) return;
+    // The browser must not ask a user who has refused again and again.
+    if (this.state === "lost" || (await isAllowed())) await this.open();
+  }
+
+  async open() {
+    if (this.#isOpening) return;
+    [this.#isOpening, this.#checksUntilRetry] = [true, RETRY_CHECKS];
+    try {
+      await this.use((await navigator.mediaDevices.getUserMedia({ audio: RAW_SOUND })).getAudioTracks()[0]);
+    } catch (error) {
+      this.fail(error);
+    } finally {
+      this.#isOpening = false;
+    }
+  }
+
+  close() {
+    this.#isClosed = true;
+    this.#track?.stop();
+  }
+
+  get #isWorking() {
+    return this.#track?.readyState === "live" && !this.#track.muted && this.#silentChecks <= STALL_CHECKS;
+  }
+
+  #send({ samples, rate, pageTime }, track) {
+    if (track === this.#track && track.readyState === "live" && !track.muted) [this.state, this.#silentChecks] = ["on", 0];
+    this.#sentUntil = pageTime + (samples.length * 1000) / rate;
+    if (!this.link.hasRoom) return;
+    this.link.send({ kind: "audio", t_ms: this.link.clock.toLaptop(pageTime), rate }, new Uint8Array(samples.buffer));
+  }
+}
+
+async function isAllowed() {
+  const permission = await navigator.permissions?.query({ name: "microphone" }).catch(() => null);
+  return permission?.state === "granted";
+}
