@@ -38,7 +38,7 @@ def without_secret_arguments(message: str) -> str:
     """For an error that may quote any argument, such as a URL that was given where a file belongs."""
     for argument in sys.argv[1:]:
         url = _option_and_value(argument)[1].strip()
-        if "://" in url:
+        if "://" in url.rstrip("/"):
             message = without_url(message, url)
     return message
 

@@ -58,33 +58,40 @@ def test_only_the_host_and_common_words_are_shown(url, shown):
     assert shown_url(url) == shown
 
 
-def test_cameras_keep_their_secrets_out_of_the_take_the_status_and_the_terminal(start, write, tmp_path):
+def test_a_url_may_come_from_a_file_and_its_password_may_hold_any_sign(start, write):
     requests = []
 
     class NeedsLogin(MotionJpeg):
         def read_request(self):
             requests.append(request := super().read_request())
-            if "Authorization" not in request and "/video" in request:
+            if "Authorization" not in request:
                 self.wfile.write(b'HTTP/1.0 401 No\r\nWWW-Authenticate: Basic realm="camera"\r\n\r\n')
                 raise ConnectionError
 
+    login = f"127.0.0.1:{SECRET}/@#?x"  # with this user's name, only loopback is tried if the password is misread
     with serving(NeedsLogin) as port:
+        file = write("camera.txt", f"\ufeffhttp://{login}@127.0.0.1:{port}/video\r\n")
+        status = start("serve", "--camera", f"@{file}").status_when(lambda status: status["camera"]["has_picture"])
+    assert status["camera"]["name"] == f"http://127.0.0.1:{port}/video"
+    assert base64.b64encode(login.encode()).decode() in requests[1]
+
+
+def test_cameras_keep_their_secrets_out_of_the_take_the_status_and_the_terminal(start, tmp_path):
+    with serving(MotionJpeg) as port:
         host = f"127.0.0.1:{port}"
         urls = [f"http://{host}/user=admin&password={SECRET}&channel={channel}" for channel in (1, 2)]
-        # The user's name is the host too, so that nothing but loopback is tried if the password is misread.
-        in_file = write("camera.txt", f"\ufeffhttp://127.0.0.1:{SECRET}/@#?x@{host}/video?token={SECRET}\r\n")
-        service = start("serve", "--camera", urls[0], f"--camera={urls[1]}", "--camera", f"@{in_file}")
+        urls.append(f"http://admin:{SECRET}@{host}/video?token={SECRET}")
+        service = start("serve", *(f"--camera={url}" for url in urls))
         service.status_when(lambda status: all(camera["has_picture"] for camera in status["cameras"]))
         service.api("record/start", "POST")
         service.expect("was lost")
         status = service.status_when(lambda status: status["recording"] and status["recording"]["seconds"] > 0.3)
         service.api("record/stop", "POST")
-    assert any(base64.b64encode(f"127.0.0.1:{SECRET}/@#?x".encode()).decode() in request for request in requests)
     names = {camera["name"] for camera in status["cameras"]}
     assert len(names) == 3 and all(host in name for name in names)
     assert SECRET not in json.dumps(status) + service.output
     assert list(tmp_path.glob("recordings/*.take/take.json"))
-    files = [path for path in tmp_path.rglob("*") if path.is_file() and path != in_file]
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert not [path for path in files if SECRET.encode() in bytes(path) + path.read_bytes()]
 
 
