@@ -69,9 +69,16 @@ def model_folders(path: Path | None) -> list[Path]:
 
 def read_scene(path: Path | None, models: Sequence[Path] = ()) -> Scene:
     """A model in one of the folders `models` comes before all others for its key, even one that the file names."""
+    with blaming(path):
+        written = read_toml(path) if path else {}
+    return scene_from_table(written, path, models)
+
+
+def scene_from_table(written: Table, path: Path | None, models: Sequence[Path] = ()) -> Scene:
+    """The scene that a file's tables describe. `path` is that file."""
     folder = model_folders(path)[0]
     with blaming(path):
-        table = convert_table(lower_words(read_toml(path)) if path else {}, SceneTable)
+        table = convert_table(lower_words(written), SceneTable)
         with blaming("[head]"):
             head = convert_table(table.head, HeadStyle)
         with blaming("[input]"):

@@ -11,29 +11,32 @@ from pathlib import Path
 import msgspec
 
 from nreal_observer.bridge.scene import HEAD_KEY, PRIMITIVES, Scene, is_head
-from nreal_observer.bridge.scene_files import resources_of, stamp_of
+from nreal_observer.bridge.scene_files import Stamp, resources_of, stamp_of
+from nreal_observer.calibration.drafts import write_whole
 from nreal_observer.calibration.errors import UserError, os_reason
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.calibration.user_files import Table
 
 FORMAT_VERSION = 1
 
+Copies = dict[tuple[Path, Stamp], Path]  # where each version of a file has been copied to
 
-def bundle_scene(scene: Scene, folder: Path, keys: Collection[str] | None = None) -> Path:
+
+def bundle_scene(scene: Scene, folder: Path, keys: Collection[str] | None = None, copies: Copies | None = None) -> Path:
     """Returns the scene file. Of the models that were picked up by name, it takes those of `keys`, or else all.
 
-    It can be called again on one folder, and then copies only what is new.
+    It can be called again on one folder, and then adds only the files that are not there. Bundles that are given
+    the same `copies` share the files that have not changed.
     """
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        text = "\n".join(_lines(_table(scene, folder, keys), "")) + "\n"
-        (folder / "scene.part").write_text(text, encoding="utf-8", errors="replace")
-        return (folder / "scene.part").replace(folder / "scene.toml")
+        text = "\n".join(_lines(_table(scene, folder, keys, {} if copies is None else copies), "")) + "\n"
+        write_whole(folder / "scene.toml", text.encode(errors="replace"))
+        return folder / "scene.toml"
     except OSError as error:
         raise UserError(f"{folder}: the scene cannot be saved ({os_reason(error)}). Check the free space.") from None
 
 
-def _table(scene: Scene, folder: Path, keys: Collection[str] | None) -> Table:
+def _table(scene: Scene, folder: Path, keys: Collection[str] | None, copies: Copies) -> Table:
     named: dict[str, str] = {}
 
     def with_copy(table: Table) -> Table:
@@ -41,7 +44,7 @@ def _table(scene: Scene, folder: Path, keys: Collection[str] | None) -> Table:
             return table
         if model not in named:
             named[model] = f"files/{len(named) + 1}/{Path(model).name}"
-            _copy(Path(model), folder / named[model])
+            _copy(Path(model), folder / named[model], copies)
         return table | {"model": named[model]}
 
     objects = {}
@@ -51,7 +54,7 @@ def _table(scene: Scene, folder: Path, keys: Collection[str] | None) -> Table:
         if key in scene.picked_up:  # and will be again
             model = Path(table.pop("model"))
             if key in wanted:
-                _copy(model, folder / "models" / key / f"{key}{model.suffix.lower()}")
+                _copy(model, folder / "models" / key / f"{key}{model.suffix.lower()}", copies)
         if table or key not in scene.picked_up:
             objects[key] = with_copy(table)
     headset = {name: _alignment(pose) for name, pose in scene.own_alignments.items()}
@@ -76,7 +79,7 @@ def _alignment(pose: Pose) -> Table:
     return {"position": pose.position, "yaw": round(math.degrees(2 * math.atan2(*pose.rotation[1::2])), 10)}
 
 
-def _copy(model: Path, to: Path) -> None:
+def _copy(model: Path, to: Path, copies: Copies) -> None:
     if not model.is_file():  # deleted since it was read; an empty one is warned of when it is drawn
         to.parent.mkdir(parents=True, exist_ok=True)
         to.open("ab").close()
@@ -87,10 +90,17 @@ def _copy(model: Path, to: Path) -> None:
         if path.is_file() and ".." not in within.parts:
             pairs.append((path, to.parent / within))
     for source, copy in pairs:
-        if (stamp := stamp_of(source)) and stamp != stamp_of(copy):
+        # A file that is there stays, because its source may have been edited since this scene was read.
+        if (stamp := stamp_of(source)) and not copy.exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, copy)
-            os.utime(copy, ns=(stamp[0], stamp[0]))
+            try:
+                copy.hardlink_to(copies[source, stamp])
+            except (KeyError, OSError):  # FAT and exFAT have no links
+                with source.open("rb") as original, copy.open("wb") as file:
+                    shutil.copyfileobj(original, file)
+                    file.flush()
+                    os.fsync(file.fileno())
+                copies[source, stamp] = copy
 
 
 def _lines(table: Table, path: str) -> Iterator[str]:

@@ -76,8 +76,10 @@ class ObjectStyle(Struct, frozen=True):
 
 
 class HeadStyle(Struct, frozen=True):
-    glasses: Switch = True
-    cone: Switch = True
+    """Where a key is left out, only the operator's previews show that aid."""
+
+    glasses: Switch | None = None
+    cone: Switch | None = None
 
 
 class InputStyle(Struct, frozen=True):

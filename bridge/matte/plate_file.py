@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from nreal_observer.bridge.matte.plate import Plate
-from nreal_observer.bridge.storage import write_whole
+from nreal_observer.calibration.drafts import write_whole
 from nreal_observer.calibration.errors import UserError, os_reason
 from nreal_observer.calibration.pose import checked_pose
 from nreal_observer.calibration.user_files import blaming, read_bytes

@@ -1,6 +1,7 @@
 """The outline and depth of each person in a picture. It reads no clock: the same pictures give the same cutouts."""
 
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from pathlib import Path
 
 import cv2
@@ -13,7 +14,8 @@ from nreal_observer.bridge.matte.evidence import Evidence, share_of, union
 from nreal_observer.bridge.matte.full_size import are_clear, enlarged
 from nreal_observer.bridge.matte.pace import KEPT_NS, Lull
 from nreal_observer.bridge.matte.people import MIN_PERSON_PX, Figure, find_people
-from nreal_observer.bridge.matte.plate_file import read_plate, write_plate
+from nreal_observer.bridge.matte.plate import Plate
+from nreal_observer.bridge.matte.plate_file import read_plate
 from nreal_observer.bridge.matte.segmenter import Segmenter
 from nreal_observer.bridge.matte.status import MatteStatus
 from nreal_observer.bridge.matte.steadier import Steadier
@@ -114,13 +116,9 @@ class Wearers:
                 glimpses, stride = glimpses[::2], 2 * stride
         self._background.plate, self._background.kept = None, survey(glimpses, self._background.kept)
 
-    def save(self, folder: Path) -> None:
-        """Writes nothing if no background has been learned."""
-        try:
-            if plate := self._background.learned:
-                write_plate(folder, plate)
-        except UserError as error:
-            self._warn(f"{error} A later render will learn the background from the take itself.")
+    def copy_background(self) -> Plate | None:
+        """The background that has been learned, if any. Later pictures do not change the copy."""
+        return deepcopy(self._background.learned)
 
     def load(self, folder: Path) -> None:
         try:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nreal_observer.bridge.outputs.encoders import ENCODER_ERRORS, SOFTWARE, Encoder, best_encoder, live_encoder
 from nreal_observer.bridge.outputs.mp4_file import Mp4File
-from nreal_observer.bridge.outputs.sound_track import SoundTrack
+from nreal_observer.bridge.outputs.sound_track import RATE, SoundTrack
 from nreal_observer.bridge.outputs.yuv import even_size, to_yuv
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Picture, Sound
@@ -25,10 +25,16 @@ CONTAINER_OPTIONS = {
 }
 # How far, in frames, a picture may be from its place. At a half, jitter would drop and repeat frames by turns.
 SLACK = 0.75
+# Silence is written this far behind the pictures, as sound may come later than they do. Sound that was flowing is
+# awaited for as long as a phone buffers it.
+SOUND_LATENESS_S, SOUND_GAP_S = 4, 65
 
 
 class Mp4Writer:
-    """The first picture sets the size and the start. Late pictures are covered by repeats, and surplus ones skipped."""
+    """The first picture sets the size and the start. Late pictures are covered by repeats, and surplus ones skipped.
+
+    A repeat shows the newest picture, even one that came too late for its own place.
+    """
 
     def __init__(self, path: Path, rate: Fraction, first: Picture, has_sound: bool = False, best: bool = False) -> None:
         """`best` takes its time, in software, and gives the same file for the same pictures."""
@@ -39,25 +45,29 @@ class Mp4Writer:
         self._start_ns = first.t_ns
         self._aspect = first.pixel_aspect
         self._size = even_size(first.rgb.shape[1], first.rgb.shape[0])
-        self._last: av.VideoFrame | None = None
+        self._newest: av.VideoFrame | NDArray[np.uint8] = first.rgb  # it is converted only when it is needed
         self._file = Mp4File(path)
         try:
             self._open(best_encoder(rate) if best else live_encoder())
         except ENCODER_ERRORS:  # hardware has its limits, in size and in streams at once
             self._open(SOFTWARE)
-        self._sound = SoundTrack(self._container, first.t_ns) if has_sound else None
+        self._sound = SoundTrack(self._container, first.t_ns, SOUND_GAP_S * RATE) if has_sound else None
 
     @property
     def seconds(self) -> float:
         return float(self.frames / self._rate)
 
+    @property
+    def end_ns(self) -> int:
+        return self._start_ns + round(self.frames * SECOND / self._rate)
+
     def write(self, rgb: NDArray[np.uint8], t_ns: int) -> None:
+        self.hold_until(t_ns)
+        self._newest = rgb
         if self._place_of(t_ns) < self.frames - SLACK:
             self.skipped += 1
-            return
-        self.hold_until(t_ns)
-        self._last = to_yuv(rgb, self._size)
-        self._encode(self._last)
+        else:
+            self._encode_newest()
 
     def write_sound(self, sound: Sound) -> None:
         if self._sound:
@@ -65,8 +75,8 @@ class Mp4Writer:
             self._file.commit()
 
     def hold_until(self, t_ns: int) -> None:
-        while self._last is not None and self._place_of(t_ns) > self.frames + SLACK:
-            self._encode(self._last)
+        while self._place_of(t_ns) > self.frames + SLACK:
+            self._encode_newest()
             self.repeated += 1
 
     def close(self) -> None:
@@ -92,7 +102,10 @@ class Mp4Writer:
     def _place_of(self, t_ns: int) -> float:
         return (t_ns - self._start_ns) * float(self._rate) / SECOND
 
-    def _encode(self, frame: av.VideoFrame) -> None:
+    def _encode_newest(self) -> None:
+        frame = self._newest = (
+            to_yuv(self._newest, self._size) if isinstance(self._newest, np.ndarray) else self._newest
+        )
         frame.pts, frame.time_base = self.frames, 1 / self._rate
         try:
             packets = self._codec.encode(frame)
@@ -104,7 +117,7 @@ class Mp4Writer:
         self._mux(packets)
         self.frames += 1
         if self._sound:
-            self._sound.keep_up_with(self.seconds)
+            self._sound.keep_up_with(self.seconds - SOUND_LATENESS_S)
         self._file.commit()
 
     def _mux(self, packets: list["av.Packet[Any]"]) -> None:

@@ -19,6 +19,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nreal_observer.bridge.outputs.boxes import boxes, header, long_header, shifted
+from nreal_observer.bridge.outputs.disk_sync import DiskSync
+from nreal_observer.calibration.drafts import draft_of, put_in_place
 
 HEAD_BYTES = 16 << 20  # holds the index of some nine hours at 30 fps
 MAX_COPIED_BYTES = 128 << 20
@@ -31,6 +33,7 @@ class Mp4File:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._file = path.open("w+b", buffering=0)
+        self._sync = DiskSync(path)
         self._pending = io.BytesIO()
         self._position = 0
         self._committed = 0  # as FFmpeg counts, without the gap
@@ -56,11 +59,14 @@ class Mp4File:
         if data := self._pending.getvalue():
             self._append(data)
             self._pending = io.BytesIO()
+            self._sync.check()
 
     def finish(self) -> None:
         """Call it once FFmpeg has closed. Only a failure to keep the last fragments is raised."""
         *fragments, (kind, index) = list(boxes(self._pending.getvalue())) or [(b"", b"")]
         self._append(b"".join(box for _, box in fragments) + (b"" if kind == b"moov" else index))
+        self._sync.close()  # Windows does not replace a file that is open
+        self._sync.check()
         if kind != b"moov":
             return
         if self._committed <= MAX_COPIED_BYTES:
@@ -72,6 +78,7 @@ class Mp4File:
                 self._finish_in_place(index)
 
     def close(self) -> None:
+        self._sync.close()
         self._file.close()
 
     def _append(self, data: bytes) -> None:
@@ -95,20 +102,16 @@ class Mp4File:
         front = self._front()
         index = shifted(index, len(shifted(index, 0)) + 16)
         front += index + long_header(b"mdat", 16 + self._committed - len(front))
-        draft = path.with_name(f".{os.getpid()}-{id(self):x}.part")
         start, head_end = len(self._front()), self._gap or self._committed
-        try:
+        with draft_of(path) as draft:
             with draft.open("wb", buffering=0) as copy:
                 _write_at(copy, 0, front)
                 self._copy(start, head_end, copy, len(front))
                 self._copy(head_end + self._gap, self._committed + self._gap, copy, len(front) + head_end - start)
-                os.fsync(copy.fileno())
             with suppress(OSError):  # some file systems have no modes
                 shutil.copymode(path, draft)
             self._file.close()
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+            put_in_place(draft, path)
 
     def _finish_in_place(self, index: bytes) -> None:
         start, end = len(self._front()), self._committed + self._gap

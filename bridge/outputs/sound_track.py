@@ -13,13 +13,13 @@ from nreal_observer.devices.cameras.camera import Sound
 RATE = 48_000
 PRIMING = 1024  # the encoder puts this many samples first; starting that late keeps every time positive
 SLACK = RATE * 12 // 1000  # nearer than this, pieces are joined as they are, since each correction is a click
-# Missing sound is soon filled with silence. Sound that was flowing is waited for longer, as after a stall it may come
-# behind the pictures.
-WAIT_WHILE_FLOWING, WAIT_WHILE_SILENT = 3 * RATE, RATE // 5
+WAIT_WHILE_SILENT = RATE // 5
 
 
 class SoundTrack:
-    def __init__(self, container: OutputContainer, start_ns: int, patience: int = WAIT_WHILE_FLOWING) -> None:
+    """Missing sound is soon filled with silence. Sound that was flowing is awaited for `patience` samples."""
+
+    def __init__(self, container: OutputContainer, start_ns: int, patience: int) -> None:
         self._container = container
         self._patience = patience
         self.start_ns = start_ns

@@ -78,7 +78,6 @@ class CameraProfile:
 
     def before_tracking(self, view: str, size: tuple[int, int]) -> None:
         """Chooses the lens for a picture that is about to be tracked."""
-        self.recall_delay(view)
         if (view, size) == (self.view, self._size):
             return
         self.save()

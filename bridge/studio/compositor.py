@@ -52,8 +52,7 @@ class Compositor:
         """The wearers are outlined only where they may hide something, unless `whole_matte` asks for all of them."""
         content, scene, camera = self._content, self._content.scene, located.anchor_from_camera
         height, width, _ = rgb.shape
-        lens = located.lens
-        lens = lens if (lens.width, lens.height) == (width, height) else lens.resized(width, height)
+        lens = _lens_for(rgb, located)
         placements = stage.placements_at(t_ns)
         self._placed = (stage, t_ns, placements)
         self._meter.read(rgb, t_ns)
@@ -70,6 +69,13 @@ class Compositor:
         setting = Setting(light, content.room, self.quality, located.opacity, scene.is_hologram, find_wearers)
         return self._renderer.render(list(content.items(placements, stage.assets, lens, camera)), lens, camera, setting)
 
+    def draw_aids(self, rgb: NDArray[np.uint8], t_ns: int, located: Located, stage: Stage) -> Drawing | None:
+        """The glasses and view cones that the scene leaves to the operator's previews. None if there are none."""
+        if not (items := list(self._content.aids(self._placements_at(stage, t_ns)))):
+            return None
+        setting = Setting(Light(self._content.scene.light), quality=self.quality, opacity=located.opacity)
+        return self._renderer.render(items, _lens_for(rgb, located), located.anchor_from_camera, setting)
+
     def warm_up(self) -> None:
         """Has the graphics driver compile what the scene needs, which would otherwise stall the first live pictures."""
         content = self._content
@@ -83,10 +89,7 @@ class Compositor:
         self, stage: Stage, t_ns: int, size: tuple[int, int], headset: str | None = None
     ) -> NDArray[np.uint8] | None:
         """What the glasses show, on black. None if that headset, or with no name any headset, has no head."""
-        # Asking the stage twice for one time would upset its easing of the next picture.
-        if self._placed is None or self._placed[:2] != (stage, t_ns):
-            self._placed = (stage, t_ns, stage.placements_at(t_ns))
-        placements = self._placed[2]
+        placements = self._placements_at(stage, t_ns)
         head = next((one for one in placements if is_head(one.key) and headset in (None, one.headset)), None)
         if head is None:
             return None
@@ -106,3 +109,14 @@ class Compositor:
 
     def close(self) -> None:
         self._renderer.close()
+
+    def _placements_at(self, stage: Stage, t_ns: int) -> list[Placement]:
+        # Asking the stage twice for one time would upset its easing of the next picture.
+        if self._placed is None or self._placed[:2] != (stage, t_ns):
+            self._placed = (stage, t_ns, stage.placements_at(t_ns))
+        return self._placed[2]
+
+
+def _lens_for(rgb: NDArray[np.uint8], located: Located) -> Lens:
+    lens, (height, width, _) = located.lens, rgb.shape
+    return lens if (lens.width, lens.height) == (width, height) else lens.resized(width, height)

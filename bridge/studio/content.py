@@ -96,14 +96,23 @@ class Content:
             items = list(self._items_of(placement, kind, look, assets))
             yield from items
             if is_head(placement.key):
-                worn = self._glasses * (self.scene.head.glasses and not kind.rig) + self._cone * self.scene.head.cone
-                yield Item(
-                    worn, matrix_of(placement.pose), (1, 1, 1, placement.opacity), is_worn=not self.hides_glasses
-                )
+                yield from self._head_props(placement, switch=True)
             is_named = look.label is None and any(item.model is self._placeholder for item in items)
             if text := placement.key if is_named else look.label:
                 yield self._label(text, placement, kind, look, items, lens, anchor_from_camera)
         yield from self._hands.items(placements, self.scene.input)
+
+    def aids(self, placements: Sequence[Placement]) -> Iterator[Item]:
+        """The glasses and view cones that the scene neither asks for nor switches off."""
+        for placement in placements:
+            if is_head(placement.key) and self._kind(HEAD_KEY).behaviour.at(placement.moment, placement.flags).visible:
+                yield from self._head_props(placement, switch=None)
+
+    def _head_props(self, head: Placement, switch: bool | None) -> Iterator[Item]:
+        """Those of the glasses and the view cone whose key under [head] has this value."""
+        style, has_model = self.scene.head, self._kind(HEAD_KEY).rig is not None
+        if meshes := self._glasses * (style.glasses is switch and not has_model) + self._cone * (style.cone is switch):
+            yield Item(meshes, matrix_of(head.pose), (1, 1, 1, head.opacity), is_worn=not self.hides_glasses)
 
     def _items_of(
         self, placement: Placement, kind: Kind, look: Appearance, assets: Mapping[bytes, bytes]

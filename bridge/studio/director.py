@@ -8,8 +8,8 @@ from nreal_observer.bridge.orders import camera_preview
 from nreal_observer.bridge.reports import StudioStatus
 from nreal_observer.bridge.studio.feed_reader import FeedReader
 from nreal_observer.bridge.studio.governor import Governor
-from nreal_observer.bridge.studio.preview import Previewer
-from nreal_observer.bridge.studio.programme import Programme
+from nreal_observer.bridge.studio.preview import MONITOR, Previewer
+from nreal_observer.bridge.studio.programme import Programme, leader_of
 from nreal_observer.bridge.studio.source import Source
 from nreal_observer.bridge.studio.station import Station
 from nreal_observer.bridge.take.records import WEARER, Cut
@@ -42,32 +42,35 @@ class Director:
 
     @property
     def leader(self) -> Station:
-        """Whose pictures beat time for the programme."""
-        return self._stations[max(self.cut.camera, 1) - 1]
+        """The camera whose frames clock the programme."""
+        return self._stations[self.programme.leader - 1]
 
     def compose(self, station: Station, picture: Picture) -> Picture | None:
         """Returns the programme's picture, on the timeline, if this camera leads it."""
         started_ns, t_ns = time.perf_counter_ns(), station.time_of(picture)
+        cut, own_preview = self.cut, camera_preview(station.number)  # read once, as another thread makes the cuts
         location = station.locate(picture)  # first, as the poses are still on their way
-        is_on_air, own_preview = self.cut.camera == station.number, camera_preview(station.number)
-        is_drawn = is_on_air or self.previewer.is_due(own_preview)
-        if not (is_drawn or station is self.leader):
+        is_on_air, is_leader = cut.camera == station.number, leader_of(cut) == station.number
+        is_previewed = self.previewer.is_due(own_preview)
+        if not (is_leader or is_previewed):
             return None
         located_ns = time.perf_counter_ns()
         self._feed.wait_for_poses(t_ns)
         posed_ns, pipeline, rgb = time.perf_counter_ns(), station.pipeline, picture.rgb
         pipeline.compositor.quality = self._governor.quality
-        if is_drawn and (drawing := pipeline.draw(rgb, t_ns, location)):
+        if (is_on_air or is_previewed) and (drawing := pipeline.draw(rgb, t_ns, location)):
             drawing.blend_onto(rgb)
-        if self.previewer.is_due(own_preview):
-            self.previewer.offer(own_preview, rgb.copy() if is_on_air else rgb)  # the programme adds to its own
-        if station is not self.leader:
+        if is_previewed:
+            self.previewer.offer(own_preview, pipeline.with_aids(rgb.copy(), t_ns, location))
+        if not is_leader:
             return None
-        if self.cut.camera == WEARER:
+        if cut.camera == WEARER:
             rgb = pipeline.wearers_view(t_ns, (rgb.shape[1], rgb.shape[0]))
-        elif self.cut.inset:
+        elif cut.inset:
             pipeline.add_inset(rgb, t_ns)
         shown = self.programme.show(Picture(rgb, t_ns, picture.pixel_aspect))
+        if self.previewer.is_due(MONITOR):
+            self.previewer.offer(MONITOR, pipeline.with_aids(rgb, t_ns, location) if is_on_air else rgb)
         now_ns, waited_ns = time.perf_counter_ns(), posed_ns - located_ns
         station.tally.latencies_ns.append(now_ns - picture.t_ns - waited_ns)
         self._govern(now_ns, station.source, now_ns - started_ns - waited_ns, now_ns - posed_ns)

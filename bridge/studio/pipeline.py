@@ -33,6 +33,12 @@ class Pipeline:
         self.compositor.keep_learning(rgb, t_ns)
         return None
 
+    def with_aids(self, rgb: Image, t_ns: int, location: Location) -> Image:
+        """The picture with the glasses and view cones that only the operator sees. If there are any, it is a copy."""
+        if isinstance(location, Located) and (aids := self.compositor.draw_aids(rgb, t_ns, location, self.stage)):
+            aids.blend_onto(rgb := rgb.copy())
+        return rgb
+
     def wearers_view(self, t_ns: int, size: tuple[int, int]) -> Image:
         view = self.compositor.draw_wearer_view(self.stage, t_ns, size)
         return np.zeros((size[1], size[0], 3), np.uint8) if view is None else view

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from nreal_observer.bridge.reports import Preview
 
 WANTED_FOR_S = 3.0
+FEED, MONITOR = "full", "small"  # the programme for an audience, and for the operator
 # The longest side, the JPEG quality, and the least time between two.
-SIZES = {"full": (1920, 88, 0.0), "small": (800, 65, 0.055)}
+SIZES = {FEED: (1920, 88, 0.0), MONITOR: (800, 65, 0.055)}
 OFF_AIR = (640, 65, 0.1)
 
 
@@ -35,6 +36,7 @@ class Previewer:
         return self._offered_at.get(name, 0.0) + gap_s <= time.monotonic() < self._wanted_until.get(name, 0.0)
 
     def offer(self, name: str, rgb: NDArray[np.uint8]) -> None:
+        """The picture is not copied, so leave it as it is."""
         if self.is_due(name):
             self._offered_at[name], self._newest[name] = time.monotonic(), rgb
             self._news.set()

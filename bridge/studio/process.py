@@ -1,5 +1,6 @@
 """The studio process: opens everything that can fail, then runs the studio."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -16,14 +17,17 @@ from nreal_observer.bridge.studio.camera_profile import CameraProfile
 from nreal_observer.bridge.studio.compositor import Compositor
 from nreal_observer.bridge.studio.director import Director
 from nreal_observer.bridge.studio.feed_reader import FeedReader
+from nreal_observer.bridge.studio.feed_receiver import FeedReceiver
 from nreal_observer.bridge.studio.governor import Governor
 from nreal_observer.bridge.studio.phone_source import PhoneSource
 from nreal_observer.bridge.studio.pipeline import Pipeline
 from nreal_observer.bridge.studio.preview import Previewer
 from nreal_observer.bridge.studio.programme import Programme
-from nreal_observer.bridge.studio.recording import Inputs
+from nreal_observer.bridge.studio.recording import RecordingInputs
+from nreal_observer.bridge.studio.recording_controller import RecordingController
 from nreal_observer.bridge.studio.schedule import Schedule
 from nreal_observer.bridge.studio.source import LocalSource, Source
+from nreal_observer.bridge.studio.stage import Stage
 from nreal_observer.bridge.studio.station import Station
 from nreal_observer.bridge.studio.studio import IDLE_NS, Studio
 from nreal_observer.calibration.board import Anchor
@@ -34,6 +38,8 @@ from nreal_observer.calibration.tracking.detection import Detector
 from nreal_observer.calibration.tracking.tracker import Tracker
 from nreal_observer.calibration.units import MILLISECOND
 from nreal_observer.devices.microphone import Microphone
+
+THREAD_SWITCH_S = 0.0005
 
 
 class Voice(NamedTuple):
@@ -47,33 +53,39 @@ def run(parent: Parent, settings: Settings, phone_ports: dict[int, int], before:
     lenses = [read_lens(camera.lens) if camera.lens else None for camera in settings.cameras]
     ready = StudioReady(Detector(anchor).outline.reshape(-1, 4, 3).tolist(), list(map(_size_of, lenses)))
     voice = _voice(parent)
+    # A busy drawing thread would otherwise keep each step of the storing threads waiting for 5 ms.
+    sys.setswitchinterval(THREAD_SWITCH_S)
+    schedule = Schedule(settings, before.began_ns if before else None)
+    if not settings.cameras:
+        _run_without_camera(parent, schedule, Stage(), ready)
+        parent.report(Finished())
+        return
+    poses = FeedReader(len(settings.cameras), voice.warn)
     with ExitStack() as stack:
-        feed = stack.enter_context(closing(FeedReader(len(settings.cameras))))
-        schedule = Schedule(settings, feed.stages[0], before.began_ns if before else None)
-        if not settings.cameras:
-            _run_without_camera(parent, schedule, feed, ready)
-        else:
-            threading.Thread(target=live_encoder, daemon=True).start()  # so that the first recording need not wait
-            stations = []
-            for number, lens in enumerate(lenses, 1):
-                own_voice = _voice(parent, f"Camera {number}: ") if len(lenses) > 1 else voice
-                earlier = before.cameras[number - 1] if before and before.cameras else None
-                source = _source(settings, number, lens, phone_ports, earlier, own_voice)
-                stack.callback(source.close)
-                stations.append(_station(stack, settings, number, source, anchor, lens, feed, own_voice))
-                if earlier and earlier.delay_ms != stations[-1].profile.delay_ns / MILLISECOND:
-                    stations[-1].profile.set_delay(round(earlier.delay_ms * MILLISECOND), earlier.delay_error_ms)
-            previewer = stack.enter_context(closing(Previewer(parent.report)))
-            programme = stack.enter_context(
-                closing(Programme(settings, stations[0].source.rate, previewer, voice.warn))
-            )
-            if before and before.cameras:
-                programme.switch(before.programme, before.inset)
-                for station in stations:
-                    station.pipeline.matte = before.matte
-            governor = Governor(Quality[settings.quality.upper()] if settings.quality else None)
-            director = Director(stations, feed, programme, previewer, governor, voice.tell)
-            Studio(parent, Inputs(settings, settings.scene, anchor, feed, stations), director, schedule).run(ready)
+        threading.Thread(target=live_encoder, daemon=True).start()  # so that the first recording need not wait
+        stations = []
+        for number, lens in enumerate(lenses, 1):
+            own_voice = _voice(parent, f"Camera {number}: ") if len(lenses) > 1 else voice
+            earlier = before.cameras[number - 1] if before and before.cameras else None
+            source = _source(settings, number, lens, phone_ports, earlier, own_voice)
+            stack.callback(source.close)
+            stations.append(_station(stack, settings, number, source, anchor, lens, poses, own_voice))
+            if earlier and earlier.delay_ms != stations[-1].profile.delay_ns / MILLISECOND:
+                stations[-1].profile.set_delay(round(earlier.delay_ms * MILLISECOND), earlier.delay_error_ms)
+        if any(station.source.is_live for station in stations):
+            for file in (one.source for one in stations if isinstance(one.source, LocalSource)):
+                file.keep_pace_with_live_cameras()
+        previewer = stack.enter_context(closing(Previewer(parent.report)))
+        programme = stack.enter_context(closing(Programme(settings, stations[0].source.rate, previewer, voice.warn)))
+        if before and before.cameras:
+            programme.switch(before.programme, before.inset)
+            for station in stations:
+                station.pipeline.matte = before.matte
+        governor = Governor(Quality[settings.quality.upper()] if settings.quality else None)
+        director = Director(stations, poses, programme, previewer, governor, voice.tell)
+        inputs = RecordingInputs(settings, anchor, stations, voice.warn)
+        recordings = RecordingController(inputs, programme, schedule, parent.report)
+        Studio(parent, stations, poses, director, recordings, schedule).run(ready)
     parent.report(Finished())
 
 
@@ -98,7 +110,7 @@ def _source(
 ) -> Source:
     spec = settings.cameras[number - 1].source
     if spec == PHONE:
-        return PhoneSource(phone_ports[number], number, keeps_sound=not (settings.microphone and number == 1))
+        return PhoneSource(phone_ports[number], number)
     return LocalSource(spec, number, _size_of(lens), earlier.position_ns if earlier else 0, voice.warn)
 
 
@@ -127,18 +139,18 @@ def _station(
     return Station(number, source, microphone, tracker if is_real else None, profile, pipeline, voice.warn)
 
 
-def _run_without_camera(parent: Parent, schedule: Schedule, feed: FeedReader, ready: StudioReady) -> None:
+def _run_without_camera(parent: Parent, schedule: Schedule, stage: Stage, ready: StudioReady) -> None:
     status_due = 0.0
-    while not parent.stopping and not schedule.is_over_by(now_ns := time.perf_counter_ns()):
-        for order in parent.orders():
-            if isinstance(order, FollowFeed):
-                feed.follow(order.port)
-                parent.report(ready)
-        if feed.is_following:
-            schedule.begins_at(now_ns)
-        feed.read_until(now_ns + IDLE_NS)
-        if time.monotonic() >= status_due:
-            status_due = time.monotonic() + STATUS_EVERY_S
-            feed.stages[0].forget_before(now_ns)
-            feed.settle_before(now_ns)
-            parent.report(StudioStatus(began_ns=schedule.began_ns))
+    with closing(FeedReceiver(stage.apply)) as feed:
+        while not parent.stopping and not schedule.is_over_by(now_ns := time.perf_counter_ns()):
+            for order in parent.orders():
+                if isinstance(order, FollowFeed):
+                    feed.follow(order.port)
+                    parent.report(ready)
+            if feed.is_following:
+                schedule.poll(stage, now_ns)
+            feed.receive_for(IDLE_NS)
+            if time.monotonic() >= status_due:
+                status_due = time.monotonic() + STATUS_EVERY_S
+                stage.forget_before(now_ns)
+                parent.report(StudioStatus(began_ns=schedule.began_ns))

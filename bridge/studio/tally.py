@@ -2,9 +2,11 @@
 
 import math
 from collections import deque
+from collections.abc import Iterable
 from statistics import median
 
 from nreal_observer.bridge.reports import CameraStatus
+from nreal_observer.bridge.studio.input_progress import InputProgress
 from nreal_observer.bridge.studio.source import Source
 from nreal_observer.calibration.tracking.solve import Located
 from nreal_observer.calibration.tracking.tracker import Location, NotLocated
@@ -47,12 +49,13 @@ class Tally:
         self._said.add(location.reason)
         return f"The camera is not located, so its picture stays plain: {location.reason}."
 
-    def quiet_for_ns(self, now_ns: int) -> float:
-        return now_ns - self._finished_ns[-1] if self._finished_ns else math.inf
-
-    def status(self, source: Source, is_waiting: bool, now_ns: int) -> CameraStatus:
-        has_picture = self.quiet_for_ns(now_ns) < PICTURE_GONE_NS
-        located = self.location if has_picture and isinstance(self.location, Located) else None
+    def status(self, source: Source, video: InputProgress, is_waiting: bool, now_ns: int) -> CameraStatus:
+        """Any thread may call it."""
+        location, finished_ns, latencies_ns = self.location, self._finished_ns.copy(), self.latencies_ns.copy()
+        # While frames wait for a slow drawing, it is the camera that counts.
+        seen_ns = max(finished_ns[-1], video.advanced_at_ns * bool(source.waiting)) if finished_ns else -math.inf
+        has_picture = now_ns - seen_ns < PICTURE_GONE_NS or bool(finished_ns and source.waiting and not source.is_live)
+        located = location if has_picture and isinstance(location, Located) else None
         problem: str | None = None
         if source.lost_because:
             problem = f"lost: {source.lost_because}"
@@ -60,8 +63,8 @@ class Tally:
             problem = "waiting for a headset"
         elif not has_picture:
             problem = "no picture is coming" if self.frames else "waiting for the first picture"
-        elif isinstance(self.location, NotLocated):
-            problem = f"not located: {self.location.reason}"
+        elif isinstance(location, NotLocated):
+            problem = f"not located: {location.reason}"
         return CameraStatus(
             name=source.name,
             has_picture=has_picture,
@@ -74,14 +77,15 @@ class Tally:
             basis=located.basis if located else None,
             expected_px=located.expected_px if located else None,
             expected_cm=located.expected_cm if located else None,
-            latency_ms=median(self.latencies_ns) / MILLISECOND if self.latencies_ns else None,
-            fps=self._fps(now_ns),
+            latency_ms=median(latencies_ns) / MILLISECOND if latencies_ns else None,
+            fps=_fps(finished_ns, now_ns),
             frames=self.frames,
             located=self.located,
             dropped=source.dropped,
             position_ns=source.position_ns,
         )
 
-    def _fps(self, now_ns: int) -> float:
-        recent = [t_ns for t_ns in self._finished_ns if now_ns - t_ns < FPS_WINDOW_NS]
-        return (len(recent) - 1) * SECOND / (now_ns - recent[0]) if len(recent) > 1 else 0.0
+
+def _fps(finished_ns: Iterable[int], now_ns: int) -> float:
+    recent = [t_ns for t_ns in finished_ns if 0 < now_ns - t_ns < FPS_WINDOW_NS]
+    return (len(recent) - 1) * SECOND / (now_ns - recent[0]) if len(recent) > 1 else 0.0

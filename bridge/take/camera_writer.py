@@ -1,5 +1,6 @@
 """Keeps one camera's clean video in a take: its own bitstream where it has one, and otherwise encoded here."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
@@ -15,7 +16,7 @@ from nreal_observer.bridge.take.folder import segment_name
 from nreal_observer.bridge.take.records import Frame, Record, Segment
 from nreal_observer.bridge.take.segment_file import SegmentFile
 from nreal_observer.calibration.units import MILLISECOND
-from nreal_observer.devices.cameras.camera import Picture, Sound
+from nreal_observer.devices.cameras.camera import MAX_SOUNDS, Picture, Sound
 from nreal_observer.devices.phone.decoder import FFMPEG_CODECS
 from nreal_observer.devices.phone.packets import Video
 
@@ -31,6 +32,8 @@ class CameraWriter:
         self._log = log
         self._files = 0
         self._file: SegmentFile | None = None
+        self._previous: SegmentFile | None = None  # it stays open for sound that comes later than its frames
+        self._early_sounds: deque[Sound] = deque(maxlen=MAX_SOUNDS)  # that came before the first frame
         self._kind: tuple[object, ...] = ()
         self._last_seq = 0
         self._encoder: PictureEncoder | None = None
@@ -39,7 +42,7 @@ class CameraWriter:
     def add_phone_frame(self, header: Video, payload: bytes) -> None:
         kind = (header.codec, header.width, header.height, header.rotation)
         if kind != self._kind or header.seq <= self._last_seq:
-            self.close()
+            self._end_video()
         if not payload or (self._file is None and not header.key):
             return  # nothing could decode it
         if self._file is None:
@@ -52,7 +55,7 @@ class CameraWriter:
     def add_picture(self, picture: Picture, rate: Fraction) -> None:
         height, width, _ = picture.rgb.shape
         if self._encoder is None or self._kind != (width, height):
-            self.close()
+            self._end_video()
             self._encoder = PictureEncoder((width, height), rate)
             segment = Segment(picture.t_ns, self._camera, "", pixel_aspect=picture.pixel_aspect.as_integer_ratio())
             self._open(segment, (width, height), _bare_stream("h264", width // 2 * 2, height // 2 * 2))
@@ -70,15 +73,34 @@ class CameraWriter:
             self.add_picture(picture, rate)
 
     def add_sound(self, sound: Sound) -> None:
-        if self._file:
+        if self._previous and (self._file is None or sound.t_ns < self._file.zero_ns):
+            with suppress(ValueError):
+                self._previous.write_sound(sound)
+        elif self._file:
+            self._close_previous()
             with self._ending_file_if_refused():
                 self._file.write_sound(sound)
+        else:
+            self._early_sounds.append(sound)
 
     def close(self) -> None:
-        file, copied = self._file, self._copied
-        self._file, self._copied, self._encoder, self._kind = None, None, None, ()
-        if copied:
-            copied.close()
+        try:
+            self._end_video()
+        finally:
+            self._close_previous()
+
+    def _end_video(self) -> None:
+        if self._copied:
+            self._copied.close()
+        self._copied, self._encoder, self._kind = None, None, ()
+        if self._file:
+            self._close_previous()
+            self._previous, self._file = self._file, None
+        if not self._has_sound:
+            self._close_previous()
+
+    def _close_previous(self) -> None:
+        file, self._previous = self._previous, None
         if file:
             with suppress(ValueError):
                 file.close()
@@ -89,7 +111,7 @@ class CameraWriter:
         try:
             yield
         except ValueError:
-            self.close()
+            self._end_video()
 
     def _copy(self, path: Path, first_ns: int, picture: Picture) -> None:
         if self._copied is None:
@@ -115,6 +137,8 @@ class CameraWriter:
         dts_ms = None if decoded_ns is None else round((decoded_ns - zero_ns) / MILLISECOND)
         pts_ms = self._file.write(data, is_key, round((t_ns - zero_ns) / MILLISECOND), dts_ms)
         self._log(Frame(t_ns, self._camera, pts_ms, number))
+        while self._early_sounds:
+            self._file.write_sound(self._early_sounds.popleft())
 
 
 def _bare_stream(codec: str, width: int, height: int) -> Callable[[OutputContainer], Stream]:

@@ -49,6 +49,12 @@ class Backup(Entry, frozen=True, tag="Backup"):
     record: bytes  # the body of the earlier record
 
 
+class FilesStored(Entry, frozen=True, tag="FilesStored"):
+    """The CRC-32 of the files other than the log and the videos, by their paths with "/". A later record overrides."""
+
+    checksums: dict[str, int]
+
+
 class CameraEntry(Entry, frozen=True):
     """Its `t_ns` is on the camera's own stamps."""
 
@@ -101,6 +107,7 @@ Record = (
     | MatteSwitched
     | SceneChanged
     | Backup
+    | FilesStored
     | Delay
     | Segment
     | Frame

@@ -8,6 +8,7 @@ import av
 from av.container import OutputContainer
 from av.stream import Stream
 
+from nreal_observer.bridge.outputs.disk_sync import DiskSync
 from nreal_observer.bridge.outputs.resampling import Resampler
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Sound
@@ -28,6 +29,7 @@ class SegmentFile:
         self._sound = self._container.add_stream("pcm_s16le", rate=SOUND_RATE, layout="mono") if has_sound else None
         self._resampler = Resampler(SOUND_RATE)
         self._last_dts_ms = self._last_sound = -1
+        self._sync = DiskSync(path)
 
     def write(self, data: bytes, is_key: bool, pts_ms: int, dts_ms: int | None = None) -> int:
         """Returns the frame's time in the file, which is later than asked if another has that millisecond."""
@@ -36,17 +38,23 @@ class SegmentFile:
         packet.dts = self._last_dts_ms = max(pts_ms if dts_ms is None else dts_ms, self._last_dts_ms + 1)
         packet.pts = pts_ms = max(pts_ms, self._last_dts_ms)
         self._container.mux(packet)
+        self._sync.check()
         return pts_ms
 
     def write_sound(self, sound: Sound) -> None:
         position = (sound.t_ns - self.zero_ns) * SOUND_RATE // SECOND
+        position, early = max(position, 0), max(-position, 0)  # the file has no time before its first frame
         if self._sound is None or position <= self._last_sound or self._last_dts_ms < 0:
             return
-        if samples := self._resampler.samples_of(sound).astype("<i2").tobytes():
+        if samples := self._resampler.samples_of(sound)[early:].astype("<i2").tobytes():
             packet = av.Packet(samples)
             packet.stream, packet.time_base = self._sound, Fraction(1, SOUND_RATE)
             packet.pts = packet.dts = self._last_sound = position
             self._container.mux(packet)
 
     def close(self) -> None:
-        self._container.close()
+        try:
+            self._container.close()
+        finally:
+            self._sync.close()
+        self._sync.check()

@@ -38,6 +38,7 @@ class Capture:
         self._pictures: deque[Picture] = deque()
         self._sounds: deque[Sound] = deque(maxlen=MAX_SOUNDS)
         self._changed = threading.Condition()
+        self._on_picture: Callable[[Picture], None] | None = None
         self._ended = False
         self._failure: Exception | None = None
         self._stopping = threading.Event()
@@ -47,7 +48,9 @@ class Capture:
     def waiting(self) -> int:
         return len(self._pictures)
 
-    def start(self) -> None:
+    def start(self, on_picture: Callable[[Picture], None] | None = None) -> None:
+        """`on_picture` gets every picture on the capture thread. With it, a file drops pictures and does not wait."""
+        self._on_picture = on_picture
         self._thread.start()
 
     def next(self, timeout_s: float) -> Picture | None:
@@ -101,10 +104,13 @@ class Capture:
 
     def _put(self, picture: Picture) -> None:
         room = max(min(QUEUE_FRAMES, QUEUE_BYTES // picture.rgb.nbytes), 2)
+        drops = self.is_live or self._on_picture is not None
+        if self._on_picture:
+            self._on_picture(picture)
         with self._changed:
-            if not self.is_live:
+            if not drops:
                 self._changed.wait_for(lambda: len(self._pictures) < room or self._stopping.is_set())
-            while self.is_live and len(self._pictures) >= room:
+            while drops and len(self._pictures) >= room:
                 self._pictures.popleft()
                 self.dropped += 1
             self._pictures.append(picture)

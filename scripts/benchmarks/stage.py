@@ -18,7 +18,7 @@ from nreal_observer.bridge.render import primitives
 from nreal_observer.bridge.render.gltf.writer import write_gltf
 from nreal_observer.bridge.render.model import Item, Material
 from nreal_observer.bridge.render.renderer import Renderer, Setting
-from nreal_observer.bridge.storage import write_whole
+from nreal_observer.calibration.drafts import write_whole
 from nreal_observer.calibration.lens import Lens
 from nreal_observer.calibration.pose import Pose, from_degrees, looking_at
 

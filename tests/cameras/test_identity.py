@@ -91,6 +91,7 @@ def test_a_webcams_values_are_only_a_guess_in_the_next_run(monkeypatch, tmp_path
 
     def new_run():
         profile = CameraProfile(tracker, None, None, print, print)
+        profile.recall_delay("webcam 0")
         profile.before_tracking("webcam 0", (640, 360))
         return profile
 

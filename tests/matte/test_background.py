@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from nreal_observer.bridge.matte.plate_file import write_plate
 from nreal_observer.bridge.matte.style import MatteStyle
 from nreal_observer.bridge.render.layer import Rectangle
 from nreal_observer.calibration.pose import Pose, from_degrees
@@ -171,10 +172,9 @@ def test_learning_on_request_takes_the_room_as_it_is_then(studio):
 
 
 def test_a_saved_room_serves_from_the_first_picture_at_any_size(studio, tmp_path):
-    studio.wearers.save(tmp_path)
-    assert not list(tmp_path.iterdir())
+    assert studio.wearers.copy_background() is None
     studio.wait(1)
-    studio.wearers.save(tmp_path)
+    write_plate(tmp_path, studio.wearers.copy_background())
     alphas = []
     for size in ((640, 360), (640, 360), (1280, 720)):
         again = Studio(room=Room(size))
@@ -187,7 +187,7 @@ def test_a_saved_room_serves_from_the_first_picture_at_any_size(studio, tmp_path
 @pytest.mark.parametrize("fault", ["cut short", "not a zip", "newer"])
 def test_a_saved_room_that_cannot_be_read_is_warned_of(studio, tmp_path, fault):
     studio.wait(1)
-    studio.wearers.save(tmp_path)
+    write_plate(tmp_path, studio.wearers.copy_background())
     (path,) = tmp_path.iterdir()
     path.write_bytes(path.read_bytes()[:5000] if fault == "cut short" else b"text")
     if fault == "newer":

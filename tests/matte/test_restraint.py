@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from nreal_observer.bridge.matte import wearers
+from nreal_observer.bridge.matte.plate_file import write_plate
 from nreal_observer.bridge.render.quality import Quality
 from nreal_observer.bridge.scene import read_scene
 from nreal_observer.calibration.pose import Pose
@@ -67,7 +68,7 @@ def test_what_is_drawn_at_a_head_is_not_hidden_by_its_body_shape(write):
 
 def test_a_take_mends_the_room_that_was_learned_with_someone_in_it(studio, tmp_path):
     studio.wait(1, [Person(0)], heads=[])
-    studio.wearers.save(tmp_path)
+    write_plate(tmp_path, studio.wearers.copy_background())
     studio.wearers.load(tmp_path)
     places = [0, 0.1, 0.2, 0.3, 0.25, 0.15, -0.1, -0.2, -0.3, -0.35, -0.4, 0.4, 0.35, 0.45, -0.45]
     room = studio.room
@@ -81,7 +82,7 @@ def test_an_empty_room_is_not_doubted_for_someone_who_then_keeps_to_one_spot(stu
     room, casts = studio.room, [[]] * (not is_saved) + [[Person(0.01 * (at % 3))] for at in range(10)]
     if is_saved:
         studio.wait(1)
-        studio.wearers.save(tmp_path)
+        write_plate(tmp_path, studio.wearers.copy_background())
         studio.wearers.load(tmp_path)
     heads = [[person.head for person in cast if has_head] for cast in casts]
     studio.wearers.preview(((room.shoot(cast, at)[0], room.located, heads[at]) for at, cast in enumerate(casts)), 0)

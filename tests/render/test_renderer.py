@@ -120,15 +120,15 @@ def test_the_view_cone_spans_52_degrees_ahead():
     assert np.degrees(np.arctan2(np.hypot(far[:, 0], far[:, 1]), -far[:, 2])) == pytest.approx([26] * 4)
 
 
-def test_the_glasses_and_the_cone_can_each_be_switched_off(renderer):
+def test_the_glasses_and_the_cone_are_each_drawn_only_if_the_scene_asks(renderer):
     def covered(**switches):
         looking_left = Pose(rotation=from_degrees(y=90))
         picture = staged(renderer, Scene(head=HeadStyle(**switches)), "Head", looking_left)
         return picture[:, :80].any(), picture[:, 103:].any()
 
-    assert covered() == (True, True)
-    assert covered(cone=False) == (False, True)
-    assert covered(glasses=False) == (True, False)
+    assert covered() == (False, False)
+    assert covered(glasses=True) == (False, True)
+    assert covered(cone=True) == (True, False)
 
 
 def test_a_dense_meshs_stand_in_looks_like_it_with_no_cracks(renderer):

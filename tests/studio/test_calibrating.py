@@ -40,6 +40,7 @@ def new_run(monkeypatch, tmp_path):
     def new_run(view=VIEW, size=SIZE, given=None, delay_ns=None):
         tracker, said = Tracker(), []
         profile = CameraProfile(tracker, given, delay_ns, said.append, said.append)
+        profile.recall_delay(view)
         profile.before_tracking(view, size)
         return profile, tracker, said
 

@@ -1,0 +1,67 @@
+"""Decides when a recording that has been stopped has all its frames and sound, and can be closed."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nreal_observer.bridge.studio.station import Station
+from nreal_observer.calibration.units import MILLISECOND, SECOND
+
+QUIET_NS = 1200 * MILLISECOND  # a working camera or microphone does not pause for this long
+CATCH_UP_FACTOR = 2  # frames that came after the stop may take this many times their length to draw
+
+
+class Patience(NamedTuple):
+    """How long the end of a recording waits."""
+
+    backlog_ns: int  # for a silent phone, which may be in a Wi-Fi gap with frames still to send
+    drawing_ns: int  # for the last frames to be drawn. After that, the MP4 repeats the newest picture
+
+
+FOR_STOP = Patience(10 * SECOND, 1300 * MILLISECOND)
+FOR_EXIT = Patience(5 * SECOND, 3 * SECOND)
+FOR_END_OF_RUN = Patience(10 * SECOND, 10 * SECOND)  # nobody is waiting for an answer
+
+
+class RecordingEnd:
+    """Waits for each camera's frames and sound up to `until_ns`, and only briefly for the drawing."""
+
+    def __init__(self, stations: Sequence[Station], span: tuple[int, int], now_ns: int, patience: Patience) -> None:
+        self.patience = patience
+        self._stations = stations
+        self._from_ns, self._until_ns = span
+        self._stopped_ns = now_ns
+        self._drawing_from_ns = now_ns
+        self._reached_ns = {station: station.video.reached_ns for station in stations}
+
+    def is_reached(self, leader: Station, last_frame_ns: int | None, now_ns: int) -> bool:
+        """`last_frame_ns` is the newest frame of the programme that has come."""
+        if not all(
+            self._has_video(one, one is leader, now_ns) and self._has_sound(one, now_ns) for one in self._stations
+        ):
+            return False
+        if last_frame_ns is None or (leader.drawn_ns is not None and leader.drawn_ns >= last_frame_ns):
+            return True
+        late_ns = max(last_frame_ns - max(self._reached_ns[leader] or 0, self._from_ns), 0)
+        return now_ns - self._drawing_from_ns > max(self.patience.drawing_ns, CATCH_UP_FACTOR * late_ns)
+
+    def on_frame(self, now_ns: int) -> None:
+        """Tells it that a frame of the programme has come since the stop."""
+        self._drawing_from_ns = now_ns
+
+    def _has_video(self, station: Station, is_leader: bool, now_ns: int) -> bool:
+        video, source = station.video, station.source
+        if station.has_ended or video.has_passed(self._until_ns) or source.lost_because:
+            return True
+        if not source.is_live:
+            return is_leader or now_ns - self._stopped_ns > QUIET_NS
+        # A phone that fell silent long before the recording has filled its buffer with earlier frames.
+        if video.advanced_at_ns < self._from_ns - source.buffer_ns - QUIET_NS and (video.reached_ns or not is_leader):
+            return True
+        waited_ns = self.patience.backlog_ns if source.may_have_backlog(now_ns) else QUIET_NS
+        return now_ns - max(video.advanced_at_ns, self._stopped_ns) > waited_ns
+
+    def _has_sound(self, station: Station, now_ns: int) -> bool:
+        """Sound can run seconds behind the pictures. It is awaited for as long as it keeps coming."""
+        sound = station.sound
+        is_queued = not station.source.is_live and not station.has_microphone  # a file's comes before its pictures
+        return is_queued or sound.has_passed(self._until_ns) or now_ns - sound.advanced_at_ns > QUIET_NS
