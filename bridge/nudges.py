@@ -8,6 +8,7 @@ import msgspec
 from nreal_observer.calibration.decimal_commas import comma_hint
 from nreal_observer.calibration.drafts import update_file
 from nreal_observer.calibration.errors import UserError, cannot_write
+from nreal_observer.calibration.output_files import take_around
 from nreal_observer.calibration.pose import Pose, from_degrees
 from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
 
@@ -41,7 +42,9 @@ class _File(msgspec.Struct):
 
 def nudges_path(scene: Path | None) -> Path:
     """They correct one set-up, so they stay with its scene and do not follow the user to the next venue."""
-    return scene.with_suffix(".nudges.json") if scene else Path("nudges.json")
+    path = scene.with_suffix(".nudges.json") if scene else Path("nudges.json")
+    take = None if path.exists() else take_around(path)
+    return take.with_name(f"{take.name}.nudges.json") if take else path  # nothing new is written inside a take
 
 
 def read_nudges(path: Path) -> dict[str, Nudge]:

@@ -4,7 +4,6 @@ A name is claimed before the work starts, and gets its file only once that is wh
 --force. Even with it, no input is replaced, and nothing is written inside a take.
 """
 
-import errno
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -51,9 +50,9 @@ class OutputFile:
                     shutil.copymode(target, draft)
                 try:
                     put_in_place(draft, target, self._force)
-                except FileExistsError:
+                except (FileExistsError, PermissionError):  # Windows replaces no file that a player has open
                     put_in_place(draft, aside := unused_path(target), replace=False)
-                    raise _appeared(self.path, aside) from None
+                    raise _saved_aside(self.path, aside) from None
 
 
 class OutputFolder:
@@ -74,8 +73,8 @@ class OutputFolder:
             draft.mkdir()
             yield draft
             earlier = self._earlier_files(self._target)
-            if (earlier and not self._force) or take_around(self._target):
-                raise _appeared(self.path, draft.rename(unused_path(self._target)))
+            if not self._may_replace(earlier):
+                raise _saved_aside(self.path, draft.rename(unused_path(self._target)))
             made = {self._target / file.relative_to(draft): file for file in draft.rglob("*") if file.is_file()}
             for target in sorted(made, key=lambda file: -len(file.parts)):
                 target.parent.mkdir(parents=True, exist_ok=True)
@@ -85,6 +84,15 @@ class OutputFolder:
             for folder in {file.parent for file in earlier} - {self._target}:
                 with suppress(OSError):  # it holds new files, or the user's
                     folder.rmdir()
+
+    def _may_replace(self, earlier: list[Path]) -> bool:
+        """It is asked before any file is moved, so that the folder never holds half of each output."""
+        try:
+            for file in earlier:
+                _try_opening(file)
+        except PermissionError:
+            return False
+        return (self._force or not earlier) and not take_around(self._target)
 
 
 class Outputs(ExitStack):
@@ -108,8 +116,8 @@ class Outputs(ExitStack):
                 self._claim(path, real_path(path))
             if path.exists() and not self._force:
                 raise UserError(f"{path}: exists already. Choose another name, or add --force to replace it.")
-            if path.exists() and not os.access(path, os.W_OK):
-                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+            if path.is_file():
+                _try_opening(path)
         return OutputFile(path, self._force)
 
     def folder(self, path: Path, earlier_files: Callable[[Path], list[Path]]) -> OutputFolder:
@@ -123,6 +131,8 @@ class Outputs(ExitStack):
             self._claim(path, output.locked_name)
             if finished_entries(path) and not self._force:
                 raise UserError(f"{path}: is not empty. Choose another folder, or add --force to write into it.")
+            for file in earlier_files(path):
+                _try_opening(file)
         return output
 
     def _refuse_protected(self, path: Path) -> None:
@@ -198,8 +208,13 @@ def being_written(path: Path) -> UserError:
     return UserError(f"{path}: is being written by another command. Choose another name, or wait for it to end.")
 
 
-def _appeared(path: Path, aside: Path) -> UserError:
-    return UserError(f"{path}: was made by another program meanwhile, and is left as it is. Ours is saved as {aside}.")
+def _try_opening(path: Path) -> None:
+    """Raises `PermissionError` if the file is read-only or, on Windows, in use. It changes nothing."""
+    path.open("ab").close()
+
+
+def _saved_aside(path: Path, aside: Path) -> UserError:
+    return UserError(f"{path}: another program has made or opened it meanwhile, so the output is saved as {aside}.")
 
 
 @contextmanager

@@ -15,9 +15,14 @@ from nreal_observer.calibration.output_files import Input, Outputs
 
 
 @contextmanager
-def drafted_outputs(take: Take, options: RenderOptions, force: bool) -> Iterator[RenderOptions]:
-    """Gives the options with drafts for outputs. Each gets its name if the block ends without an error."""
-    with Outputs(force, _inputs(take, options)) as outputs:
+def drafted_outputs(
+    take: Take, options: RenderOptions, force: bool, named_as: Path | None = None
+) -> Iterator[RenderOptions]:
+    """Gives the options with drafts for outputs. Each gets its name if the block ends without an error.
+
+    `named_as` is the path by which the user named the take, which may be its recording.
+    """
+    with Outputs(force, [named_as, *_inputs(take, options)]) as outputs:
         out = outputs.file(options.out, ".mp4") if options.out else None
         motion = outputs.file(options.motion, ".glb", ".gltf") if options.motion else None
         layers = outputs.folder(options.layers, layer_files) if options.layers else None

@@ -81,11 +81,8 @@ def claim_recording(path: Path, take: Path, replaces: Replaceable, warn: Callabl
 
 def _check_take(take: Path, force: bool, sources: list[Path]) -> None:
     refuse_inside_take(real_path(take).parent)
-    if take.exists():
-        if not take.is_dir():
-            raise UserError(f"{take}: is a file. Name a new folder with --take.")
-        if any(take.glob(f"*{LOCK_SUFFIX}")):
-            _lock_take(take).close()
+    if take.exists() and not take.is_dir():
+        raise UserError(f"{take}: is a file. Name a new folder with --take.")
     if finished_entries(take):
         if not (is_take(take) and (take / MANIFEST).exists()):
             raise UserError(f"{take}: holds other files. Name a new folder with --take.")
@@ -96,6 +93,8 @@ def _check_take(take: Path, force: bool, sources: list[Path]) -> None:
             raise UserError(
                 f"{source}: is inside the take {take}, which this recording would replace. Choose another name."
             )
+    if any(take.glob(f"*{LOCK_SUFFIX}")):
+        _lock_take(take).close()  # raises if the take is still being recorded
 
 
 def _claim_both(video: Path, take: Path, allowed: Replaceable, warn: Callable[[str], None]) -> RecordingClaim | None:

@@ -61,6 +61,19 @@ def test_a_recording_moves_on_to_a_name_whose_take_is_free_too(start, clip, take
     assert {path.name for path in tmp_path.glob("show*")} == {"show.mp4", "show-2.take", "show-3.mp4", "show-3.take"}
 
 
+def test_force_replaces_nothing_that_is_being_recorded(start, take, tmp_path):
+    service = start("serve", "--camera", "wearer", "--record", "live.mp4", "--scene", take / "scene/scene.toml")
+    with closing(Glasses(service.sharing_port)):
+        status = service.status_when(lambda now: now["headsets"] and now["recording"] and now["recording"]["seconds"])
+        service.api(f"headsets/{quote(status['headsets'][0]['name'])}/nudge", "POST", {"x": 0.01})
+    assert not list(take.rglob("*nudges*")) and take.with_suffix(".take.nudges.json").exists()
+    for command in (
+        ["serve", "--camera", "wearer", "--duration", 0.1, "--record", "other.mp4", "--take", "live.take"],
+        ["render", take, "--out", "live.mp4"],
+    ):
+        assert "being written" in start(*command, "--force").error()
+
+
 def test_a_recording_replaces_no_input_and_enters_no_take(start, clip, take, write, tmp_path):
     shutil.copytree(take, tmp_path / "a.take")
     shutil.copy(clip, tmp_path / "a.mp4")

@@ -102,6 +102,7 @@ def test_a_file_named_like_a_manifest_makes_no_take(run, here):
         ("render a.take --layers L --clip L/plate.mov --sync 0", "also an input"),
         ("render a.take --layers L --layer-format png --clip L/plate.mov --sync 0", "also an input"),
         ("render a.take --layers L --layer-format png --scene textured.toml", "also an input"),
+        ("render a.mp4 --out a.mp4", "also an input"),
         ("render a.take --out x.mp4 --layers x.mp4", "two outputs"),
         ("track in.avi --out hard.avi", "also an input"),
         ("track in.avi --lens lens.yaml#camera --out lens.yaml", "also an input"),
@@ -121,6 +122,7 @@ def test_no_input_is_replaced_even_by_force(run, here, write, command, cause):
     write("textured.gltf", json.dumps({"asset": {"version": "2.0"}, "images": [{"uri": "L/matte/matte_000000.png"}]}))
     write("L/matte/matte_000000.png", "a texture")
     shutil.copy(here / "in.avi", here / "L/plate.mov")
+    write("a.mp4", "the live recording")
     os.link(here / "in.avi", here / "hard.avi")
     small_camera().write_lens(here / "lens.yaml")
     storage = cv2.FileStorage(str(here / "own.dictionary.yml"), cv2.FILE_STORAGE_WRITE)
