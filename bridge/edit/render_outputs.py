@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.edit.options import RenderOptions

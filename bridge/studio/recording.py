@@ -22,7 +22,7 @@ from nreal_observer.bridge.studio.source import FrameArrival
 from nreal_observer.bridge.studio.station import Station
 from nreal_observer.bridge.take import folder as names
 from nreal_observer.bridge.take.board_copy import copy_board
-from nreal_observer.bridge.take.claim import RecordingClaim, claim_recording
+from nreal_observer.bridge.take.claim import claim_recording
 from nreal_observer.bridge.take.records import Began, Ended, Record
 from nreal_observer.bridge.take.scene_writer import SceneWriter
 from nreal_observer.bridge.take.writer import TakeWriter
