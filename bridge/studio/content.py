@@ -11,7 +11,7 @@ from nreal_observer.bridge.render import props
 from nreal_observer.bridge.render.batch import Batch
 from nreal_observer.bridge.render.fonts import missing_from
 from nreal_observer.bridge.render.labels import label
-from nreal_observer.bridge.render.model import WHITE, Item, Rgba, linear_color, matrix_of
+from nreal_observer.bridge.render.model import WHITE, Item, Mesh, Rgba, linear_color, matrix_of
 from nreal_observer.bridge.render.rig import Rig
 from nreal_observer.bridge.render.shadows import Room
 from nreal_observer.bridge.scene import HEAD_KEY, PRIMITIVES, ObjectStyle, Scene, is_head
@@ -55,6 +55,7 @@ class Content:
         self._placeholder, self._glasses, self._cone = props.placeholder(), props.glasses(), props.view_cone()
         self._plain = Kind(ObjectStyle(), None, Behaviour(ObjectStyle(), ()), np.eye(4))
         self._kinds: dict[str, Kind] = {}
+        self._labels: dict[str, Mesh] = {}  # those of the last picture, which may be more than `label` caches
         self.set_scene(scene, must_load=True)
 
     def set_scene(self, scene: Scene, must_load: bool = False) -> None:
@@ -87,6 +88,7 @@ class Content:
     def items(
         self, placements: Sequence[Placement], assets: Mapping[bytes, bytes], lens: Lens, anchor_from_camera: Pose
     ) -> Iterator[Item]:
+        labels, self._labels = self._labels, {}
         for placement in placements:
             kind = self._kind(placement.key)
             look = kind.behaviour.at(placement.moment, placement.flags)
@@ -99,7 +101,8 @@ class Content:
                 yield from self._head_props(placement, switch=True)
             is_named = look.label is None and any(item.model is self._placeholder for item in items)
             if text := placement.key if is_named else look.label:
-                yield self._label(text, placement, kind, look, items, lens, anchor_from_camera)
+                self._labels[text] = labels.get(text) or self._new_label(text)
+                yield self._label(self._labels[text], placement, kind, look, items, lens, anchor_from_camera)
         yield from self._hands.items(placements, self.scene.input)
 
     def aids(self, placements: Sequence[Placement]) -> Iterator[Item]:
@@ -140,11 +143,21 @@ class Content:
         elif self.is_placeholder(placement.key):
             yield Item(self._placeholder, matrix_of(placement.pose), (1, 1, 1, look.opacity), shadow=style.shadow)
 
-    def _label(
-        self, text: str, placement: Placement, kind: Kind, look: Appearance, items: list[Item], lens: Lens, camera: Pose
-    ) -> Item:
+    def _new_label(self, text: str) -> Mesh:
         if missing := missing_from(text):
             self._say(f"No font on this system has '{printable(missing, 1)}'. Install one, such as Noto, and restart.")
+        return label(text)
+
+    def _label(
+        self,
+        mesh: Mesh,
+        placement: Placement,
+        kind: Kind,
+        look: Appearance,
+        items: list[Item],
+        lens: Lens,
+        camera: Pose,
+    ) -> Item:
         x, y, z = placement.pose.apply(kind.style.offset)
         corners = Batch(items).corners
         if len(corners):
@@ -154,9 +167,7 @@ class Content:
         distance = max(math.dist((x, y, z), camera.position), 1e-3)
         height = kind.style.label_size or LABEL_SHARE * min(lens.width, lens.height) * distance / lens.fy
         facing_camera = Pose((x, y, z), camera.rotation) @ Pose((0, 0.25 * height * bool(len(corners)), 0))
-        return Item(
-            (label(text),), matrix_of(facing_camera, height), (1, 1, 1, look.opacity), is_worn=is_head(placement.key)
-        )
+        return Item((mesh,), matrix_of(facing_camera, height), (1, 1, 1, look.opacity), is_worn=is_head(placement.key))
 
     def _kind(self, key: str) -> Kind:
         key = HEAD_KEY if is_head(key) else key

@@ -67,7 +67,7 @@ class PhoneSource:
         self._decoded: queue.Queue[_Decoded] = queue.Queue(1)
         self._sounds: deque[Sound] = deque(maxlen=MAX_SOUNDS)
         self._has_had_key = self._is_overflowing = False
-        self._idle_until_ns = 0  # up to this time, the page is known to have nothing queued
+        self._ping: tuple[Ping, int] | None = None  # the last one, and when it came
         self._grace = (0, 0)  # how much, and as of when
         self._last_ns = self._newest_ns = 0  # the capture times last shown, and last received
         self._frames_in = self._frames_out = self._frames_spent = 0  # queued; shown; of no use
@@ -110,7 +110,10 @@ class PhoneSource:
         return drained(self._sounds)
 
     def may_have_backlog(self, now_ns: int) -> bool:
-        return now_ns > self._idle_until_ns
+        return (ping := self._recent_ping(now_ns)) is None or ping.queued > USUALLY_QUEUED
+
+    def has_sound_backlog(self, now_ns: int) -> bool:
+        return (ping := self._recent_ping(now_ns)) is not None and ping.queued > 0 and ping.microphone == "on"
 
     def close(self) -> None:
         self._stopping.set()
@@ -118,6 +121,10 @@ class PhoneSource:
             if thread.ident is not None:
                 thread.join()
         self._socket.close(linger=0)
+
+    def _recent_ping(self, now_ns: int) -> Ping | None:
+        last = self._ping
+        return last[0] if last and now_ns - last[1] < PING_LASTS_NS else None
 
     def _repeat(self, step: Callable[[], None]) -> None:
         try:
@@ -133,7 +140,7 @@ class PhoneSource:
         now_ns = time.perf_counter_ns()
         match header := packet.header:
             case Ping():
-                self._idle_until_ns = now_ns + PING_LASTS_NS if header.queued <= USUALLY_QUEUED else 0
+                self._ping = (header, now_ns)
             case Audio():
                 self._sounds.append(Sound(np.frombuffer(packet.payload, "<i2"), header.rate, header.t_ns))
             case Video():

@@ -17,7 +17,7 @@ class Patience(NamedTuple):
     drawing_ns: int  # for the last frames to be drawn. After that, the MP4 repeats the newest picture
 
 
-FOR_STOP = Patience(10 * SECOND, 1300 * MILLISECOND)
+FOR_STOP = Patience(10 * SECOND, SECOND)
 FOR_EXIT = Patience(5 * SECOND, 3 * SECOND)
 FOR_END_OF_RUN = Patience(10 * SECOND, 10 * SECOND)  # nobody is waiting for an answer
 
@@ -62,6 +62,9 @@ class RecordingEnd:
 
     def _has_sound(self, station: Station, now_ns: int) -> bool:
         """Sound can run seconds behind the pictures. It is awaited for as long as it keeps coming."""
-        sound = station.sound
-        is_queued = not station.source.is_live and not station.has_microphone  # a file's comes before its pictures
-        return is_queued or sound.has_passed(self._until_ns) or now_ns - sound.advanced_at_ns > QUIET_NS
+        sound, source = station.sound, station.source
+        if sound.has_passed(self._until_ns) or not (source.is_live or station.has_microphone):
+            return True  # a file's sound comes before its pictures
+        return now_ns - sound.advanced_at_ns > (
+            self.patience.backlog_ns if source.has_sound_backlog(now_ns) else QUIET_NS
+        )

@@ -67,7 +67,10 @@ class Source(Protocol):
     def take_sounds(self) -> list[Sound]: ...
 
     def may_have_backlog(self, now_ns: int) -> bool:
-        """Whether the camera may hold frames or sound that it has not sent yet."""
+        """Whether the camera may hold frames that it has not sent yet."""
+
+    def has_sound_backlog(self, now_ns: int) -> bool:
+        """Whether the camera has said that it holds sound that it has not sent yet."""
 
     def close(self) -> None: ...
 
@@ -139,6 +142,9 @@ class LocalSource:
         return self._capture.take_sounds()
 
     def may_have_backlog(self, now_ns: int) -> bool:
+        return False
+
+    def has_sound_backlog(self, now_ns: int) -> bool:
         return False
 
     def close(self) -> None:

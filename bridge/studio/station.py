@@ -32,7 +32,7 @@ from nreal_observer.devices.microphone import Microphone
 
 FORGET_EVERY_NS = 500 * MILLISECOND
 USUAL_LATENESS_NS = 5 * SECOND
-TRACKER_WAIT_S = 0.5
+TRACKER_WAIT_S = 0.3
 NO_REAL_CAMERA = NotLocated("there is only the wearer's view")
 
 

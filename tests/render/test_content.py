@@ -9,8 +9,11 @@ import pytest
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.render import fonts
 from nreal_observer.bridge.render.labels import label
-from nreal_observer.bridge.scene import read_scene
+from nreal_observer.bridge.scene import Scene, read_scene
+from nreal_observer.bridge.studio.content import Content
+from nreal_observer.bridge.studio.stage import Placement
 from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.lens import Lens
 from nreal_observer.calibration.pose import Pose, from_degrees
 from support.drawing import ns
 from support.gltf import Gltf, write_card
@@ -175,3 +178,11 @@ def test_warming_up_compiles_what_is_needed_and_changes_no_picture(shoot):
     compiled = set(programs)
     assert np.array_equal(cold.picture(background=99), warm.picture(background=99))
     assert set(programs) == compiled
+
+
+def test_the_labels_of_many_placeholders_are_made_only_once():
+    content, lens = Content(Scene(), print), Lens.centred(64, 48, 50)
+    placements = [Placement(f"Thing{number}", Pose()) for number in range(300)]
+    first, second = ([item.model for item in content.items(placements, {}, lens, Pose((0, 0, 1)))] for _ in range(2))
+    assert len(first) == 600
+    assert all(a[0] is b[0] for a, b in zip(first, second, strict=True))
