@@ -1,6 +1,6 @@
 """Prints each speed and memory figure beside its baseline from the same run. It needs a quiet machine.
 
-usage: .venv/bin/python scripts/bench.py [throughput] [live] [relay] [start] [memory] [--seconds 60] [--keep DIR]
+usage: .venv/bin/python scripts/bench.py [throughput] [live] [stop] [relay] [start] [memory] [--seconds 60] [--keep DIR]
 """
 
 import argparse
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nreal_observer.bridge.threads import spare_the_cores
 
-PARTS = ("throughput", "live", "relay", "start", "memory")
+PARTS = ("throughput", "live", "stop", "relay", "start", "memory")
 
 
 def main() -> None:
@@ -29,6 +29,7 @@ def main() -> None:
         parts = {
             "throughput": throughput.rows(stagehand),
             "live": live.rows(stagehand, arguments.seconds),
+            "stop": live.stop_rows(stagehand),
             "relay": relay.rows(),
             "start": live.start_rows(stagehand),
             "memory": memory.rows(stagehand, arguments.seconds),

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from benchmarks.programs import COMMAND, Program, cpu_seconds, serving
 from benchmarks.stage import RATE, Row, Stagehand
-from benchmarks.visitors import call, glasses, phone, status_when, visiting, watcher
+from benchmarks.visitors import call, crowd, glasses, phone, status_when, visiting, watcher
 
 SETTLE_S, STARTS = 5, 5
+CROWD, CROWDED_S = 4000, 6
 
 
 @contextmanager
@@ -63,6 +64,27 @@ def rows(stagehand: Stagehand, seconds: float) -> Iterator[Row]:
             latency = statistics.median(status["camera"]["latency_ms"] for status in statuses)
             figure = f"median {latency:.0f} ms, {latency * RATE / 1000:.2f} periods"
             yield "Capture to composite at 720p", figure, f"one period, {1000 / RATE:.0f} ms", latency <= 2000 / RATE
+
+
+def stop_rows(stagehand: Stagehand) -> Iterator[Row]:
+    for height in (720, 1080):
+        loop, answers_s = stagehand.loop(height), []
+        with serving(stagehand.folder) as (service, port), visiting(phone(service, loop)), ExitStack() as crowds:
+            status_when(service, lambda status: status["camera"]["pose"])
+            for is_crowded in (False, True):
+                call(service, "record/start", "POST")
+                if is_crowded:
+                    crowds.enter_context(visiting(crowd(port, CROWD)))
+                time.sleep(CROWDED_S)
+                asked = time.perf_counter()
+                recorded = call(service, "record/stop", "POST")
+                answers_s.append(time.perf_counter() - asked)
+        yield (
+            f"Stop after {CROWDED_S} s of {height}p, with {CROWD:,} objects to draw",
+            f"{answers_s[1]:.1f} s, for a video of {recorded['seconds']:.1f} s",
+            f"{answers_s[0]:.1f} s with no object",
+            answers_s[1] < 3 and recorded["seconds"] > CROWDED_S - 0.1,
+        )
 
 
 def start_rows(stagehand: Stagehand) -> Iterator[Row]:

@@ -18,6 +18,9 @@ from benchmarks.stage import LOOP_FRAMES, RATE, Loop, globe_at
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.devices.phone.packets import Audio, Packet, Video, join_packet
+from nreal_observer.devices.shim.batcher import Thing
+from nreal_observer.devices.shim.batches import Declaration
+from nreal_observer.devices.shim.client import ShimClient
 from nreal_observer.devices.shim_simulator import simulate_shim
 
 SOUND_RATE = 48_000
@@ -84,6 +87,22 @@ def glasses(port: int) -> Callable[[threading.Event], None]:
             simulate_shim((LOOPBACK, port), {"Globe": globe}, None, Pose(), lambda _: None)
 
     return wear
+
+
+def crowd(port: int, objects: int) -> Callable[[threading.Event], None]:
+    """An app with so many still objects, each with its own key and label, that drawing cannot keep up."""
+    things = {
+        number: Thing(Declaration(f"Thing{number}"), Pose((number % 64 / 80 - 0.4, 0.1, number // 64 / 80 - 0.4)))
+        for number in range(1, objects + 1)
+    }
+
+    def stand(leaving: threading.Event) -> None:
+        with suppress(OSError), closing(ShimClient(LOOPBACK, port, [], lambda *_: None)) as client:
+            while not leaving.is_set():
+                client.sample(client.now_us(), things)
+                client.serve(0.1)
+
+    return stand
 
 
 def watcher(service: Program) -> Callable[[threading.Event], None]:
