@@ -8,10 +8,9 @@ import click
 import msgspec
 
 from nreal_observer.bridge.cli.options import FILE, force_option
-from nreal_observer.bridge.outputs.files import cannot_write, check_output
-from nreal_observer.bridge.scene import Scene, read_scene
-from nreal_observer.bridge.take.folder import SCENE, refuse_inside
-from nreal_observer.calibration.errors import UserError, printable
+from nreal_observer.bridge.take.damage import damage_lines
+from nreal_observer.calibration.errors import printable
+from nreal_observer.calibration.output_files import Outputs
 
 if TYPE_CHECKING:
     from nreal_observer.bridge.take.summary import CameraSummary, Span, Summary
@@ -25,7 +24,7 @@ SPANS_SHOWN = 5
 @click.option("--poses", type=FILE, metavar="FILE.csv", help="Also write every pose, in the anchor frame.")
 @force_option
 def info(take: Path, as_json: bool, poses: Path | None, force: bool) -> None:
-    """Say what a take holds: its gaps, lost tracking, drops, and objects that had no model."""
+    """Say what a take holds: its damage, gaps, lost tracking, drops, and objects that had no model."""
     from nreal_observer.bridge.outputs.pose_log import write_poses
     from nreal_observer.bridge.take.reader import Take
     from nreal_observer.bridge.take.replay import pose_rows
@@ -33,28 +32,18 @@ def info(take: Path, as_json: bool, poses: Path | None, force: bool) -> None:
 
     opened = Take(take)
     if poses:
-        refuse_inside(opened.folder, [poses], "which is never changed. Choose another place.")
-        check_output(poses, force, ".csv")
-        try:
-            write_poses(poses, pose_rows(opened))
-        except OSError as error:
-            raise cannot_write(poses, error) from None
-    try:
-        scene = read_scene(opened.folder / SCENE)
-    except UserError as error:
-        click.echo(f"Warning: The take's scene cannot be used, so give 'render' another. {error}", err=True)
-        scene = Scene()
-    summary = summarise(opened, scene)
+        with Outputs(force) as outputs, outputs.file(poses, ".csv").writing() as draft:
+            write_poses(draft, pose_rows(opened))
+    summary = summarise(opened, opened.files.scenes[-1].scene)
     click.echo(msgspec.json.encode(summary) if as_json else "\n".join(_lines(opened.folder, summary)))
 
 
 def _lines(folder: Path, summary: "Summary") -> Iterator[str]:
     size = "x".join(map(str, summary.size))
     yield f"{folder}: {summary.seconds:.1f} s, {size} at {summary.fps:g} fps, recorded {printable(summary.recorded)}"
-    if not summary.was_finished:
-        yield "It was cut short, by a kill or a full disk. What was written is whole."
-    if summary.damaged_records:
-        yield f"Its log is damaged in {summary.damaged_records} places, which are passed over."
+    yield from (f"Warning: {line}" for line in damage_lines(summary.damage))
+    if summary.live_seconds is not None:
+        yield f"Its live video ended early, at {summary.live_seconds:.1f} s. A render has the full length."
     for camera in summary.cameras:
         yield from _camera_lines(camera)
     for headset in summary.headsets:
@@ -62,7 +51,10 @@ def _lines(folder: Path, summary: "Summary") -> Iterator[str]:
         yield f"Headset {printable(headset.name)}, {'aligned' if headset.aligned else 'not aligned'}: {objects}"
         yield f"  Gaps in its poses: {_spans(headset.gaps)}"
     if not summary.headsets:
-        yield "No headset was connected."
+        yield "No headset was connected, so the take has no content."
+    if summary.scene_edits:
+        edits = (f"{edit['at']:.2f} s ({printable(str(edit['folder']))})" for edit in summary.scene_edits)
+        yield f"Scene edits: {', '.join(edits)}"
     if len(summary.cuts) > 1:
         yield "Cuts: " + ", ".join(f"{cut['at']} s to {cut['camera']}" for cut in summary.cuts[1:])
     yield f"Objects with no model: {', '.join(map(printable, summary.objects_without_model)) or 'none'}"

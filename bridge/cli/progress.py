@@ -5,15 +5,17 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.progress import Progress, TaskID
+from rich.text import Text
 
 Show = Callable[[str, float], None]
 
 DASHBOARD_NICENESS = 10
+WARNINGS_SHOWN = 6
 
 
 @contextmanager
@@ -32,8 +34,15 @@ def interrupted_by_signals() -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar(console: Console) -> Iterator[Show]:
-    with Progress(console=console, transient=True, disable=not console.is_interactive) as bar:
+def progress_bar(console: Console, warnings: Collection[str] = ()) -> Iterator[Show]:
+    """`warnings` may grow meanwhile. They stand above the bar, so that the user can stop early, and go with it."""
+
+    class BarWithWarnings(Progress):
+        def get_renderables(self) -> Iterable[RenderableType]:
+            yield from (Text(f"Warning: {text}", "yellow") for text in list(warnings)[:WARNINGS_SHOWN])
+            yield from super().get_renderables()
+
+    with BarWithWarnings(console=console, transient=True, disable=not console.is_interactive) as bar:
         tasks: dict[str, TaskID] = {}
 
         def show(step: str, share: float) -> None:

@@ -10,9 +10,6 @@ from nreal_observer.bridge.cli import render_values as values
 from nreal_observer.bridge.cli.options import CORNERS, FILE, force_option
 from nreal_observer.bridge.cli.progress import interrupted_by_signals, progress_bar, progress_lines
 from nreal_observer.bridge.edit.options import RenderOptions
-from nreal_observer.bridge.outputs.files import cannot_write, check_output
-from nreal_observer.bridge.reports import SaidOnce
-from nreal_observer.bridge.take.folder import find_take, refuse_inside
 from nreal_observer.calibration.errors import UserError
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -39,6 +36,9 @@ MATTES = click.Choice(["auto", "background", "chroma", "body", "off"], case_sens
 @click.option(
     "--nudge", "nudges", type=values.nudge, multiple=True, metavar="[HEADSET=]X,Y,Z[,YAW]", help="Move the content."
 )
+@click.option(
+    "--without-headset", "without_headsets", multiple=True, metavar="NAME", help="Leave this headset's content out."
+)
 @click.option("--matte", type=MATTES, help="How the wearer's outline is found.  [default: as the scene says]")
 @click.option("--camera", type=values.camera, metavar="N|wearer", help="One camera.  [default: the recorded cuts]")
 @click.option("--inset/--no-inset", default=None, help="The wearer's view in a corner.  [default: as recorded]")
@@ -62,41 +62,30 @@ def render(take: Path, force: bool, no_logo: bool, for_dashboard: bool, **given:
     options = RenderOptions(
         **{name: value for name, value in given.items() if value is not None}, keeps_logo=not no_logo
     )
-    folder = find_take(take)
-    _check_outputs(folder, options, force)
+    if not (outputs := [path for path in (options.out, options.layers, options.motion) if path]):
+        raise UserError("There is nothing to write. Give --out FILE.mp4, --layers DIR or --motion FILE.glb.")
 
     from nreal_observer.bridge.edit.job import Job
     from nreal_observer.bridge.edit.material import Listener
+    from nreal_observer.bridge.edit.render_outputs import drafted_outputs
     from nreal_observer.bridge.take.reader import Take
 
-    console, said = Console(stderr=True, highlight=False, markup=False, soft_wrap=True), SaidOnce()
-
-    def warn(text: str) -> None:
-        if said.is_new(text):
-            console.print(f"Warning: {text}", style="yellow")
-
-    with interrupted_by_signals(), progress_lines() if for_dashboard else progress_bar(console) as progress:
-        opened = Take(folder)
-        if opened.damaged_records:
-            warn(f"The take's log is damaged in {opened.damaged_records} places, which are passed over.")
-        made = Job(opened, options, Listener(warn, console.print, progress)).run()
-    written = ", ".join(str(path) for path in (options.out, options.layers, options.motion) if path)
+    console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+    # Nothing is printed until the end, so that what is wrong with the result can come first.
+    faults: list[str] = []
+    warnings: dict[str, None] = {}
+    notes: list[str] = []
+    try:
+        with interrupted_by_signals(), progress_lines() if for_dashboard else progress_bar(console, warnings) as show:
+            show("Checking the take", 0)
+            opened = Take(take)
+            with drafted_outputs(opened, options, force, take) as drafts:
+                made = Job(opened, drafts, Listener(warnings.setdefault, notes.append, show)).run()
+            faults = made.faults
+    finally:
+        for text in (*faults, *warnings):
+            console.print(f"Warning: {' '.join(text.splitlines())}", style="yellow")
+        for text in notes:
+            console.print(text)
+    written = ", ".join(map(str, outputs))
     click.echo(f"Rendered {written}: {made.frames} frames, {made.seconds:.1f} s, {made.size[0]}x{made.size[1]}.")
-
-
-def _check_outputs(take: Path, options: RenderOptions, force: bool) -> None:
-    outputs = [options.out, options.layers, options.motion]
-    if not any(outputs):
-        raise UserError("There is nothing to write. Give --out FILE.mp4, --layers DIR or --motion FILE.glb.")
-    refuse_inside(take, outputs, "which is never changed. Choose another place.")
-    if options.out:
-        check_output(options.out, force, ".mp4", inputs=[options.clip])
-    if options.motion:
-        check_output(options.motion, force, ".gltf" if options.motion.suffix.lower() == ".gltf" else ".glb")
-    if folder := options.layers:
-        try:
-            if folder.exists() and any(folder.iterdir()) and not force:
-                raise UserError(f"{folder}: is not empty. Choose another folder, or add --force to replace its layers.")
-            folder.absolute().parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise cannot_write(folder, error) from None

@@ -1,9 +1,8 @@
 """One render, from the take to the files. It reads no clock: the same take and options give the same frames."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,18 +12,19 @@ from nreal_observer.bridge.edit.delivery import Delivery
 from nreal_observer.bridge.edit.locating import CameraPath
 from nreal_observer.bridge.edit.material import Listener, Material
 from nreal_observer.bridge.edit.options import RenderOptions
-from nreal_observer.bridge.edit.setting import alignments_for, logo_for, scene_for
+from nreal_observer.bridge.edit.review import Review
+from nreal_observer.bridge.edit.setting import SceneSchedule, alignments_for, logo_for, nudges_for, shown_headsets
 from nreal_observer.bridge.outputs.framing import crop_path
 from nreal_observer.bridge.render.layer import Rectangle
 from nreal_observer.bridge.scene import is_head
 from nreal_observer.bridge.studio.compositor import Compositor, Quality
-from nreal_observer.bridge.take import folder as names
+from nreal_observer.bridge.take.damage import damage_lines
 from nreal_observer.bridge.take.reader import Take
 from nreal_observer.bridge.take.records import WEARER
 from nreal_observer.bridge.take.replay import Replay
 from nreal_observer.calibration.errors import printable
+from nreal_observer.calibration.pose import Pose
 from nreal_observer.calibration.tracking.solve import Located
-from nreal_observer.calibration.tracking.tracker import NotLocated
 from nreal_observer.calibration.units import SECOND
 
 LOOK_EVERY_NS = SECOND // 10  # for where the action is
@@ -35,6 +35,7 @@ class Rendered:
     frames: int
     seconds: float
     size: tuple[int, int]
+    faults: list[str]  # what makes it unfit to use, such as no content or frozen frames
 
 
 class Job:
@@ -42,8 +43,11 @@ class Job:
 
     def __init__(self, take: Take, options: RenderOptions, listener: Listener) -> None:
         self._take, self._options, self._listener = take, options, listener
-        self._scene = scene_for(take, options, listener.warn)
-        self._alignments = alignments_for(take, self._scene, options)
+        for line in damage_lines(take.damage):
+            listener.warn(line)
+        self._schedule = SceneSchedule(take, options, listener.warn)
+        self._alignments = alignments_for(take, options)
+        self._nudges = nudges_for(take, options)
         self._logo = logo_for(take, options)
         self._material = Material(take, options, listener)
         self._canvas = Canvas.planned(self._material.size, options.size, options.crop)
@@ -59,32 +63,44 @@ class Job:
             for camera, angle in angles.items():
                 self._learn_background(camera, angle)
                 angle.pipeline.whole_matte = self._options.layers is not None
-            sounds = material.heard.sounds() if material.heard else None
-            delivery = Delivery(stack, self._options, self._canvas, material.rate, sounds)
-            self._draw(angles, crops, delivery)
+            delivery = Delivery(stack, self._options, self._canvas, material.rate, material.sounds())
+            review = self._draw(angles, crops, delivery)
             delivery.finish()
-        return Rendered(len(material.beats_ns), float(len(material.beats_ns) / material.rate), self._canvas.shown)
+        frames = len(material.beats_ns)
+        return Rendered(frames, float(frames / material.rate), self._canvas.shown, list(review.faults()))
 
     def _compositor(self, stack: ExitStack, quality: Quality) -> Compositor:
-        compositor = stack.enter_context(closing(Compositor(self._scene, self._listener.warn)))
+        scene = self._schedule.scene_at(self._material.beats_ns[0])
+        compositor = stack.enter_context(closing(Compositor(scene, self._listener.warn)))
         compositor.quality = quality
         return compositor
 
+    def _replay(self, nudges: Mapping[str, Pose] | None = None) -> Replay:
+        return Replay(self._take, self._alignments, self._options.without_headsets, nudges)
+
     def _angle(self, camera: int, compositor: Compositor) -> Angle:
         reel, path = self._material.reels[camera or 1], self._material.paths.get(camera, CameraPath())
-        return Angle(reel, path, Replay(self._take, self._alignments), compositor, self._canvas)
+        replay = self._replay(self._nudges)
+        as_worn = self._replay() if self._nudges else replay
+        return Angle(reel, path, compositor, self._canvas, schedule=self._schedule, replay=replay, as_worn=as_worn)
 
     def _learn_background(self, camera: int, angle: Angle) -> None:
         wearers, path = angle.pipeline.compositor.wearers, self._material.paths.get(camera, CameraPath())
-        if kept := self._take.kept(names.background_name(camera)):
+        if kept := self._take.files.backgrounds.get(camera):
             wearers.load(kept)
-        replay, glimpses = Replay(self._take, self._alignments), []
+        replay, glimpses = self._replay(), []
         for t_ns, rgb in path.glimpses.items():
             if isinstance(location := path.at(t_ns), Located):
                 scene_ns = t_ns + self._material.reels[camera].scene_offset_ns
                 placements = replay.advance_to(scene_ns).placements_at(scene_ns)
                 glimpses.append((rgb, location, [one.pose for one in placements if is_head(one.key)]))
-        wearers.preview(glimpses, self._scene.floor)
+        beats_ns = self._material.beats_ns
+        # The room is learned by the first scene that needs it, which an edit may bring only later.
+        scenes = {id(scene): scene for scene in map(self._schedule.scene_at, beats_ns)}.values()
+        first = self._schedule.scene_at(beats_ns[0])
+        learning = next((scene for scene in scenes if scene.matte.chosen in ("auto", "background")), first)
+        angle.pipeline.compositor.set_scene(learning)
+        wearers.preview(glimpses, learning.floor)
 
     def _crops(self) -> Sequence[Rectangle]:
         material, canvas, beats_ns = self._material, self._canvas, self._material.beats_ns
@@ -102,40 +118,35 @@ class Job:
                 if not shots or shots[-1][0] != camera:
                     shots.append((camera, {}))  # the crop jumps with a cut, and does not glide across it
                 if len(shots[-1][1]) % every == 0:
-                    angles[camera].pipeline.matte = False
                     action = angles[camera].action_at(t_ns)
                 shots[-1][1][t_ns] = action
         shape = canvas.shown[0] / canvas.shown[1]
         paths = (crop_path(list(actions), list(actions.values()), canvas.whole, shape) for _, actions in shots)
         return [canvas.crop_from(crop.left, crop.top) for path in paths for crop in path]
 
-    def _draw(self, angles: dict[int, Angle], crops: Sequence[Rectangle], delivery: Delivery) -> None:
+    def _draw(self, angles: dict[int, Angle], crops: Sequence[Rectangle], delivery: Delivery) -> Review:
         material, canvas = self._material, self._canvas
-        reasons: Counter[str] = Counter()
+        review = Review(material, shown_headsets(self._take, self._options))
         unmodelled: set[str] = set()
         for index, (t_ns, crop) in enumerate(zip(material.beats_ns, crops, strict=True)):
             self._listener.progress("Drawing", index / len(crops))
             camera, has_inset = material.cut_at(t_ns)
             angle, pipeline = angles[camera], angles[camera].pipeline
-            if camera == WEARER:
-                shot = angle.blank(t_ns)
-                shot = replace(shot, plate=pipeline.wearers_view(shot.scene_ns, canvas.whole))
-            else:
-                shot = angle.shot_at(t_ns, material.beat_ns)
+            shot = angle.wearers_view_at(t_ns) if camera == WEARER else angle.shot_at(t_ns, material.beat_ns)
             finished = None
             if delivery.wants_video:
                 finished = np.ascontiguousarray(canvas.laid_out(shot.composite(), shot.place)[crop.slices])
                 if has_inset and camera != WEARER:
-                    pipeline.add_inset(finished, shot.scene_ns)
+                    angle.add_inset(finished, shot)
                 if self._logo:
                     self._logo.draw_onto(finished)
             delivery.add(t_ns, shot, crop, finished, pipeline.stage)
-            if isinstance(shot.location, NotLocated):
-                reasons[shot.location.reason] += 1
+            review.add(t_ns, camera, shot)
             if index % 30 == 0:
                 unmodelled |= pipeline.compositor.unmodelled(pipeline.stage)
-        for reason, count in reasons.most_common():
-            self._listener.warn(f"{count} of {len(crops)} frames stay plain: {reason}.")
+        for text in review.warnings():
+            self._listener.warn(text)
         if unmodelled:
             keys = ", ".join(map(printable, sorted(unmodelled)))
             self._listener.warn(f"No model for {keys}, drawn as placeholders. Give --scene or --models.")
+        return review

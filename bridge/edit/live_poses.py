@@ -19,9 +19,10 @@ STILL_FOR_NS = SECOND
 LONGEST_BLEND_NS = 500 * MILLISECOND  # over pictures that the studio had no time for
 
 
-def fill_from_live(path: CameraPath, reel: Reel) -> None:
+def fill_from_live(path: CameraPath, reel: Reel, everywhere: bool = False) -> None:
+    """With `everywhere`, the live poses also replace those that hindsight found."""
     times_ns, filled = path.times_ns, []
-    if not reel.lenses() or all(_is_sure(path.location(index)) for index in range(len(times_ns))):
+    if not reel.lenses() or (not everywhere and all(_is_sure(path.location(at)) for at in range(len(times_ns)))):
         return
     for (t_ns, live), (next_ns, following) in pairwise(chain(_live(reel), [(math.inf, None)])):
         if live is None:
@@ -29,7 +30,7 @@ def fill_from_live(path: CameraPath, reel: Reel) -> None:
         blends = following is not None and 0 < next_ns - t_ns <= LONGEST_BLEND_NS
         until_ns = next_ns if blends else t_ns + (STILL_FOR_NS if live.basis == "tripod" else SAME_PICTURE_NS)
         for index in range(bisect_left(times_ns, t_ns - SAME_PICTURE_NS), bisect_right(times_ns, until_ns)):
-            if not _is_sure(path.location(index)):
+            if everywhere or not _is_sure(path.location(index)):
                 pose = live.anchor_from_camera
                 if following and blends:
                     pose = pose.towards(following.anchor_from_camera, (times_ns[index] - t_ns) / (next_ns - t_ns))

@@ -1,10 +1,9 @@
 """Gathers what a render is made from: the footage, located, and the beats of the video to be."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cache
 
 from nreal_observer.bridge.edit.canvas import Size
 from nreal_observer.bridge.edit.live_poses import fill_from_live
@@ -13,18 +12,26 @@ from nreal_observer.bridge.edit.options import RenderOptions, chosen
 from nreal_observer.bridge.edit.reels import ClipReel, Reel, TakeReel
 from nreal_observer.bridge.edit.setting import anchor_for
 from nreal_observer.bridge.edit.sync import synced
+from nreal_observer.bridge.outputs.sound_selection import select_sounds
 from nreal_observer.bridge.take.reader import Take
 from nreal_observer.bridge.take.records import WEARER
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.lens_files import read_lens
+from nreal_observer.calibration.tracking.solve import Located
 from nreal_observer.calibration.units import MILLISECOND, SECOND
-from nreal_observer.devices.cameras.camera import plausible_rate
+from nreal_observer.devices.cameras.camera import Sound, plausible_rate
 from nreal_observer.devices.cameras.tracks import running_rate
 from nreal_observer.devices.cameras.video_file import VideoFile
 
 TORN_NS = 700 * MILLISECOND  # the most of its end that a killed video lacks
 CLIP = -1  # its number among the cameras
 MARGIN_NS = 5 * SECOND  # tracked before and after a part of a take, for what the tracker learns there
+# The tracker's notes are worded for a live shoot, and a render cannot follow that advice.
+RENDER_ADVICE = {
+    "Walk a few steps round the anchor.": "If you have its lens file, give it with --lens.",
+    "It is being solved again; walk a few steps round the anchor.": "It is solved again, or give --lens.",
+    "Align the glasses with it again.": "If the content is out of place from then on, correct it with --nudge.",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,7 @@ class Material:
         own = self._own = self._own_reels()
         self.reels: dict[int, Reel] = dict(own)
         self.paths: dict[int, CameraPath] = {}
+        self._whole_clip: CameraPath | None = None
         self.rate, span = self._rate(), (take.start_ns, take.last_beat_ns)
         if options.clip:
             self.rate, span = self._add_clip(VideoFile(options.clip), list(own.values()))
@@ -56,9 +64,16 @@ class Material:
     def beat_ns(self) -> float:
         return float(SECOND / self.rate)
 
-    @property
-    def heard(self) -> Reel | None:
-        return next((reel for _, reel in sorted(self.reels.items()) if reel.has_sound), None)
+    def sounds(self) -> Iterator[Sound] | None:
+        """A clip's own sound, or else that of the lowest-numbered camera which has sound at each moment."""
+        reels = [reel for _, reel in sorted(self.reels.items()) if reel.has_sound]
+        if len(reels) == 1 or (reels and reels[0] is self.reels.get(CLIP)):
+            return reels[0].sounds()
+        return select_sounds([reel.sounds() for reel in reels]) if reels else None
+
+    def recorded_times(self, camera: int) -> list[int]:
+        """Of the frames that the take should hold, whether or not they can be decoded."""
+        return self._own[camera].frame_times() if camera in self._own else []
 
     def cut_at(self, t_ns: int) -> tuple[int, bool]:
         """The camera, and whether the wearer's view is inset."""
@@ -68,12 +83,37 @@ class Material:
 
     def locate(self) -> None:
         used = sorted({self.cut_at(t_ns)[0] for t_ns in self.beats_ns} - {WEARER, *self.paths})
-        span = (self.beats_ns[0] - MARGIN_NS, self.beats_ns[-1] + MARGIN_NS)
-        span = (max(span[0], self.take.start_ns - SECOND), min(span[1], self.take.end_ns + SECOND))
+        whole = (self.take.start_ns - SECOND, self.take.end_ns + SECOND)
+        part = (max(self.beats_ns[0] - MARGIN_NS, whole[0]), min(self.beats_ns[-1] + MARGIN_NS, whole[1]))
         for camera in used:
-            self.paths[camera] = self._locate(camera, self.reels[camera], span)
-        if self.take.ended is None:
+            if camera == CLIP:
+                self.paths[CLIP] = self._clip_path()
+                continue
+            self.paths[camera] = self._locate(camera, self.reels[camera], part)
+            if part != whole and not self._is_located_throughout(camera):
+                # The anchor may be in view only far from this part, as with a tripod.
+                self.paths[camera] = self._locate(camera, self.reels[camera], whole)
+        if self.take.is_cut_short:
             self._drop_torn_end()
+
+    def _is_located_throughout(self, camera: int) -> bool:
+        on_air_ns = (t_ns for t_ns in self.beats_ns if self.cut_at(t_ns)[0] == camera)
+        return all(isinstance(self.paths[camera].at(t_ns), Located) for t_ns in on_air_ns)
+
+    def _clip_path(self) -> CameraPath:
+        clip = self.reels[CLIP]
+        assert isinstance(clip, ClipReel)
+        path = self._locate_clip(clip.file)
+        glimpses = {t_ns + clip.first_ns: rgb for t_ns, rgb in path.glimpses.items()}
+        return replace(path, times_ns=[t_ns + clip.first_ns for t_ns in path.times_ns], glimpses=glimpses)
+
+    def _locate_clip(self, file: VideoFile) -> CameraPath:
+        """All of it, on its own clock, as it may show the anchor only before or after the take."""
+        if self._whole_clip is None:
+            self._whole_clip = self._locate(CLIP, ClipReel(file), (0, file.duration_ns))
+            if file.complaint:
+                self._listener.warn(file.complaint)
+        return self._whole_clip
 
     def _drop_torn_end(self) -> None:
         """A kill leaves the log a little ahead of the video. The render ends there, rather than freeze."""
@@ -115,23 +155,24 @@ class Material:
         def on_picture(t_ns: int) -> None:
             self._listener.progress(step, (t_ns - span[0]) / max(span[1] - span[0], 1))
 
-        path = locate_reel(reel, span, self._anchor, chosen(self._lenses, camera), self._listener.warn, on_picture)
+        def note(text: str) -> None:
+            for live, instead in RENDER_ADVICE.items():
+                text = text.replace(live, instead)
+            self._listener.warn(text)
+
+        path = locate_reel(reel, span, self._anchor, chosen(self._lenses, camera), note, on_picture)
         if not (self._options.board and next(path.located(), None)):  # the live poses are of the other anchor
-            fill_from_live(path, reel)
+            # With the take's board lost, the default anchor is only a guess, and the live poses are not.
+            fill_from_live(path, reel, everywhere=not self._options.board and self.take.files.anchor is None)
         return path
 
     def _add_clip(self, file: VideoFile, reels: list[TakeReel]) -> tuple[Fraction, tuple[int, int]]:
         take, how, clip = self.take, self._options.sync, ClipReel(file)
-        whole_path = cache(lambda: self._locate(CLIP, ClipReel(file), (0, file.duration_ns)))
         if isinstance(how, str):
-            clip = synced(clip, reels, how, whole_path, self._listener.tell)
+            clip = synced(clip, reels, how, lambda: self._locate_clip(file), self._listener.tell)
         else:
             clip = ClipReel(file, take.start_ns + round(how * SECOND), reels[0].scene_offset_ns)
         self.reels[CLIP] = clip
-        if whole_path.cache_info().currsize:
-            path = whole_path()
-            glimpses = {t_ns + clip.first_ns: rgb for t_ns, rgb in path.glimpses.items()}
-            self.paths[CLIP] = replace(path, times_ns=[t + clip.first_ns for t in path.times_ns], glimpses=glimpses)
         beat_ns = SECOND / file.rate
         skipped = max(-((clip.first_ns - take.start_ns + MILLISECOND) // beat_ns), 0)
         first_ns = clip.first_ns + round(skipped * beat_ns)

@@ -26,6 +26,7 @@ class RenderOptions:
     lenses: Mapping[int | None, str] = field(default_factory=dict)
     delays_ms: Mapping[int | None, float] = field(default_factory=dict)
     nudges: Mapping[str | None, Nudge] = field(default_factory=dict)
+    without_headsets: tuple[str, ...] = ()
     matte: str | None = None
     camera: int | None = None  # None follows the recorded cuts
     inset: bool | None = None

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from nreal_observer.bridge.take import footage
-from nreal_observer.bridge.take.reader import CameraIndex, Take
+from nreal_observer.bridge.take.index import CameraIndex
+from nreal_observer.bridge.take.reader import Take
 from nreal_observer.bridge.take.records import LensUsed, Tracked
 from nreal_observer.devices.cameras.camera import Picture, Sound
 from nreal_observer.devices.cameras.video_file import VideoFile

@@ -42,12 +42,17 @@ def synced(
 
 
 def _by_sound(clip: ClipReel, reels: list[TakeReel]) -> tuple[int, TakeReel]:
-    reel = next((reel for reel in reels if reel.has_sound), None)
-    if reel is None or not clip.has_sound:
-        raise UserError(f"the {'clip' if reel else 'take'} has none.")
-    start_ns = reel.take.start_ns
-    offset_ns, _ = offset_between_sounds(_track(reel.sounds(), start_ns), _track(clip.sounds(), 0), RATE)
-    return start_ns + offset_ns, reel
+    """A phone that was refused its microphone still claims to have sound, so each camera is tried in turn."""
+    failure = UserError(f"the {'take' if clip.has_sound else 'clip'} has none.")
+    audible = [reel for reel in reels if clip.has_sound and reel.has_sound and next(reel.sounds(), None)]
+    for reel in audible:
+        start_ns = reel.take.start_ns
+        try:
+            offset_ns, _ = offset_between_sounds(_track(reel.sounds(), start_ns), _track(clip.sounds(), 0), RATE)
+            return start_ns + offset_ns, reel
+        except UserError as error:
+            failure = error
+    raise failure
 
 
 def _by_motion(path: CameraPath, reels: list[TakeReel]) -> tuple[int, TakeReel]:

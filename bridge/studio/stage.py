@@ -147,7 +147,7 @@ class Stage:
             life.cues.forget_before(t_ns, own_ns)
         self.senders = {number: sender for number, sender in self.senders.items() if number not in gone}
         for sender in self.senders.values():
-            sender.offsets.forget_before(t_ns)
+            sender.forget_before(t_ns)
         while self._worlds_left and self._worlds_left[0].t_ns < t_ns:
             self._alignments.pop(self._worlds_left.popleft().world, None)
         for alignments in self._alignments.values():
@@ -159,7 +159,8 @@ class Stage:
         return self.lives[object_id]
 
     def _take_samples(self, entry: feed.Sampled) -> None:
-        self.senders[entry.sender].hear_samples(entry.t_ns, entry.sampled_ns)
+        if entry.moves or not entry.removed:  # the relay also removes the objects of a sender that has long been gone
+            self.senders[entry.sender].hear_samples(entry.t_ns, entry.sampled_ns)
         for move in entry.moves:
             life = self._life(entry.sender, move.id)
             life.history.add(entry.sampled_ns, move.sample)

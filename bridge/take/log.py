@@ -111,7 +111,8 @@ class LogReader:
 
     def entries(self) -> Iterator[Record | DamagedPlace]:
         """Each damaged place comes before the records that were recovered from it."""
-        originals: set[int] = set()
+        originals: dict[int, int] = {}  # the offsets of the records that have backups, by their hashes
+        backed_up_to = 0
         for at, body in self._bodies():
             if isinstance(body, DamagedPlace):
                 yield body
@@ -123,11 +124,13 @@ class LogReader:
                     yield self._places.setdefault(at, DamagedPlace(at, at + HEAD.size + len(body)))
                 continue
             if isinstance(record, Backup):
-                if not self._was_read and self._places and hash(record.record) not in originals:
-                    self._restore(record.record)
+                if hash(record.record) in originals:
+                    backed_up_to = originals[hash(record.record)]
+                elif self._places and not self._was_read:
+                    self._restore(record.record, backed_up_to)
                 continue
             if not self._was_read and _needs_backup(record):
-                originals.add(hash(body))
+                originals[hash(body)] = at
             yield record
         self._was_read = True
 
@@ -158,11 +161,11 @@ class LogReader:
                 yield from [(at, body) for body in place.recovered]
                 at = file.seek(place.end)
 
-    def _restore(self, body: bytes) -> None:
-        """A backup follows its record closely, so that record was in the latest place that has room for it."""
+    def _restore(self, body: bytes, after: int) -> None:
+        """Backups are in the order of their records. So this one's was in the next place that has room for it."""
         places = list(self._places.values())
-        roomy = [place for place in places if place.lost_bytes >= HEAD.size + len(body)]
-        (roomy or places)[-1].recovered.append(body)
+        roomy = (place for place in places if place.end > after and place.lost_bytes >= HEAD.size + len(body))
+        next(roomy, places[-1]).recovered.append(body)
         self.has_restored = True
 
 

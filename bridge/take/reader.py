@@ -1,90 +1,88 @@
-"""Opens a take as it lies, whole or cut short, and changes nothing in it."""
+"""Opens a take as it lies, whether it is whole, cut short or damaged, and changes nothing in it."""
 
-import math
-from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.take import folder as names
-from nreal_observer.bridge.take import records
-from nreal_observer.bridge.take.log import LogReader
+from nreal_observer.bridge.take import records, recovery
+from nreal_observer.bridge.take.damage import Damage, DamageSummary, in_seconds
+from nreal_observer.bridge.take.index import MAX_SPAN_NS, MAX_TIME_NS, CameraIndex, LogIndex
+from nreal_observer.bridge.take.log import DamagedPlace, LogReader
+from nreal_observer.bridge.take.stored_files import StoredFiles
+from nreal_observer.bridge.take.video_check import add_videos, video_damage, video_files
 from nreal_observer.calibration.errors import UserError, os_reason
-from nreal_observer.calibration.pose import Pose
-from nreal_observer.calibration.units import SECOND
+from nreal_observer.calibration.units import MILLISECOND, SECOND
 
-MAX_SPAN_NS = 48 * 3600 * SECOND
-MAX_TIME_NS = 1 << 61
-
-
-@dataclass
-class SegmentIndex:
-    segment: records.Segment
-    path: Path | None  # None if the file is gone
-    pts_ms: array = field(default_factory=lambda: array("q"))  # type: ignore[type-arg]
-    times_ns: array = field(default_factory=lambda: array("q"))  # type: ignore[type-arg]
-
-
-@dataclass
-class CameraIndex:
-    number: int
-    name: str
-    has_sound: bool
-    has_microphone: bool
-    segments: list[SegmentIndex] = field(default_factory=list)
-    delays: list[records.Delay] = field(default_factory=list)
-    lenses: list[records.LensUsed] = field(default_factory=list)
-    lost_on_phone: int = 0
-    last_number: int | None = None
-
-    @property
-    def shift_ns(self) -> int:
-        """Its stamps less this are on the timeline."""
-        return self.delays[0].delay_ns if self.delays else 0
-
-    @property
-    def delay_ns(self) -> int:
-        """The last that was set, which is taken to be the best."""
-        return self.delays[-1].delay_ns if self.delays else 0
-
-    def delay_at(self, t_ns: int) -> int:
-        """The one that was in use live."""
-        at = bisect_right(self.delays, t_ns, key=lambda delay: delay.t_ns)
-        return self.delays[max(at - 1, 0)].delay_ns if self.delays else 0
-
-    def frame_times(self) -> list[int]:
-        return sorted(t_ns - self.shift_ns for index in self.segments for t_ns in index.times_ns)
+USUAL_OVERRUN_NS = SECOND  # a phone's frames are stored as they come, so they go on a little after the stop
+LOG_LAG_NS = 100 * MILLISECOND  # by which a kill may leave the log behind the video
 
 
 class Take:
-    """Reads the log once, for what a reader must know ahead. Poses and pictures are read again as they are needed."""
+    """Reads the log and checks every file once. Poses and pictures are read again as they are needed."""
 
     def __init__(self, path: Path) -> None:
-        self.folder = names.find_take(path)
-        self.manifest = names.read_manifest(self.folder)
-        self.cameras = {
-            number: CameraIndex(number, camera.name, camera.has_sound, camera.has_microphone)
-            for number, camera in enumerate(self.manifest.cameras, 1)
-        }
-        self.cuts: list[records.Cut] = []
-        self.ended: records.Ended | None = None
-        self.has_matte = True  # as the switch last stood
-        self.alignments: dict[int, Pose | None] = {}  # each world's last
-        self.headsets: dict[int, str] = {}  # by world
-        self.lateness_ns = 0  # of the sample that came latest, against the newest of its sender
-        self._began_ns: int | None = None
-        self._last_ns = 0
-        self._senders: dict[int, tuple[str, int | None]] = {}  # the headset, and the least of arrival less sampling
-        log = LogReader(self.folder / names.LOG)
-        for record in self._read(log):
-            self._note(record)
-        self.damaged_records = log.damaged
+        self.folder = find_take(path)
+        self._damage: list[Damage] = []
+        self._reader = LogReader(self.folder / names.LOG)
+        self.has_log = (self.folder / names.LOG).is_file()
+        log = LogIndex(self._entries())
+        self._log = log = LogIndex(self._entries()) if self._reader.has_restored else log
+        logged_until_ns = max((times[-1] for times in self._frame_times()), default=log.last_ns or -MAX_TIME_NS)
+        add_videos(self.folder, log)
+        self.manifest = self._manifest()
+        self.cameras = log.cameras = self._cameras()
+        log.cuts = [cut for cut in log.cuts if cut.camera in (records.WEARER, *self.cameras)]
+        self._substitutes: list[feed.FeedEntry] = []
+        if log.has_lost_records or log.ended is None:
+            self._damage += recovery.recover_cameras(self.folder, self.manifest, log)
+        if log.has_lost_records:
+            keys = {key for stored in self.files.scenes for key, style in stored.scene.objects.items() if style.model}
+            self._substitutes, uncertain = recovery.recover_objects(log, keys)
+            self._damage += uncertain
+
+        self.cuts, self.ended, self.alignments = log.cuts, log.ended, log.alignments
+        self.headsets = {world: log.senders[n].headset for world, n in log.worlds.items() if n in log.senders}
+        self.senders, self.lateness_ns = log.senders, log.lateness_ns
+        self.damaged_records = self._reader.damaged
+        self.is_cut_short = log.ended is None or self._reader.is_torn
+        self.ended_early_ns: int | None = None  # where the live video ended, if the frames go on
         self.start_ns, self.end_ns = self._span()
+        self._damage[:0] = [*self._log_damage(logged_until_ns)]
+
+    @cached_property
+    def files(self) -> StoredFiles:
+        return StoredFiles(self.folder, self.manifest, self._log)
+
+    @cached_property
+    def damage(self) -> list[DamageSummary]:
+        """All that is wrong with the take's files."""
+        own = [*(one for camera in self.cameras.values() for one in video_damage(camera)), *self._damage]
+        named = {damage.file for damage in own}
+        every = [*own, *(damage for damage in self.files.damage if damage.file not in named - {names.LOG})]
+        return [in_seconds(damage, self.start_ns, self.seconds) for damage in every]
+
+    @property
+    def headset_names(self) -> list[str]:
+        return list(dict.fromkeys(joined.headset for joined in self.senders.values()))
+
+    def keys_of(self, headsets: list[str]) -> set[str]:
+        """Of these headsets' objects, without their parts."""
+        senders = {number for number, joined in self.senders.items() if joined.headset in headsets}
+        return {added.key for added in self._log.objects.values() if added.sender in senders and added.parent is None}
 
     def read_log(self) -> Iterator[records.Record]:
-        return self._read(LogReader(self.folder / names.LOG))
+        """A substitute for a lost record comes just before the first record that needs it."""
+        waiting = list(self._substitutes)
+        for record in self._entries():
+            if isinstance(record, DamagedPlace) or abs(record.t_ns) >= MAX_TIME_NS:
+                continue
+            if waiting:
+                yield from (due := [one for one in waiting if _is_needed_by(one, record)])
+                waiting = [one for one in waiting if one not in due]
+            yield record
 
     def tracked(self, camera: int) -> Iterator[records.Tracked]:
         return (one for one in self.read_log() if isinstance(one, records.Tracked) and one.camera == camera)
@@ -93,87 +91,112 @@ class Take:
         at = bisect_right(self.cuts, t_ns, key=lambda cut: cut.t_ns)
         return self.cuts[max(at - 1, 0)] if self.cuts else records.Cut(0, min(self.cameras, default=records.WEARER))
 
-    def kept(self, name: str) -> Path | None:
-        return self.folder / name if (self.folder / name).exists() else None
+    def has_matte_at(self, t_ns: int) -> bool:
+        """A switch is stamped with the last picture before it."""
+        return next((one.is_on for one in reversed(self._log.matte_switches) if one.t_ns < t_ns), True)
 
     @property
     def last_beat_ns(self) -> int:
         """Of the live video, so that a render has as many frames."""
-        return self.start_ns + self._live_span_ns() if self.ended and self.ended.frames > 0 else self.end_ns
+        is_counted = self.ended and self.ended.frames > 0 and self.ended_early_ns is None
+        return self.start_ns + self._live_span_ns() if is_counted else self.end_ns
 
     @property
     def seconds(self) -> float:
         return (self.last_beat_ns - self.start_ns) / SECOND + float(1 / self.manifest.frame_rate)
 
-    def _read(self, log: LogReader) -> Iterator[records.Record]:
+    def _entries(self) -> Iterator[records.Record | DamagedPlace]:
         try:
-            yield from (record for record in log if abs(record.t_ns) < MAX_TIME_NS)
+            yield from self._reader.entries() if self.has_log else ()
         except OSError as error:
             raise UserError(f"{self.folder / names.LOG}: cannot be read ({os_reason(error)}).") from None
 
-    def _note(self, record: records.Record) -> None:
-        match record:
-            case feed.Sampled() if record.sender in self._senders:
-                self._note_samples(record)
-            case feed.SenderJoined():
-                self._senders.setdefault(record.sender, (record.headset, None))
-            case feed.WorldAligned():
-                self.alignments[record.world] = record.anchor_from_world
-            case records.Began():
-                self._began_ns = record.t_ns
-            case records.Ended():
-                self.ended = record
-            case records.MatteSwitched():
-                self.has_matte = record.is_on
-            case records.Cut() if record.camera in (records.WEARER, *self.cameras):
-                self.cuts.append(record)
-            case records.CameraEntry() if record.camera in self.cameras:
-                self._note_camera(self.cameras[record.camera], record)
+    def _manifest(self) -> names.Manifest:
+        try:
+            return names.read_manifest(self.folder)
+        except UserError as error:
+            is_later = "later nreal-observer" in str(error)
+            if is_later or (manifest := recovery.rebuilt_manifest(self.folder, self._log)) is None:
+                raise
+        state = "damaged" if (self.folder / names.MANIFEST).exists() else "missing"
+        self._damage.append(Damage(names.MANIFEST, f"is {state}, so the rate and the size are taken from the video."))
+        return manifest
 
-    def _note_samples(self, entry: feed.Sampled) -> None:
-        headset, quickest_ns = self._senders[entry.sender]
-        trip_ns = entry.t_ns - entry.sampled_ns
-        quickest_ns = trip_ns if quickest_ns is None else quickest_ns
-        self.lateness_ns = max(self.lateness_ns, abs(trip_ns - quickest_ns))
-        self._senders[entry.sender] = (headset, min(trip_ns, quickest_ns))
-        self._last_ns = max(self._last_ns, entry.t_ns)
-        for move in entry.moves:
-            self.headsets[move.sample.world] = headset
+    def _cameras(self) -> dict[int, CameraIndex]:
+        cameras = {}
+        for number, listed in enumerate(self.manifest.cameras, 1):
+            camera = cameras[number] = self._log.camera(number)
+            camera.name, camera.has_sound, camera.has_microphone = listed.name, listed.has_sound, listed.has_microphone
+        return cameras
 
-    def _note_camera(self, camera: CameraIndex, record: records.CameraEntry) -> None:
-        match record:
-            case records.Frame() if camera.segments and abs(record.pts_ms) < MAX_TIME_NS:
-                camera.segments[-1].pts_ms.append(record.pts_ms)
-                camera.segments[-1].times_ns.append(record.t_ns)
-                if record.number is not None and camera.last_number is not None and self._began_ns is not None:
-                    camera.lost_on_phone += max(record.number - camera.last_number - 1, 0)
-                camera.last_number = record.number
-            case records.Segment():
-                camera.segments.append(SegmentIndex(record, names.inside(self.folder, record.file)))
-            case records.Delay() if abs(record.delay_ns) < MAX_SPAN_NS:
-                camera.delays.append(record)
-            case records.LensUsed() if _is_sound(record):
-                camera.lenses.append(record)
+    def _frame_times(self) -> list[list[int]]:
+        return [times for camera in self._log.cameras.values() if (times := camera.frame_times())]
 
     def _live_span_ns(self) -> int:
         return round((self.ended.frames - 1) * SECOND / self.manifest.frame_rate) if self.ended else 0
 
     def _span(self) -> tuple[int, int]:
         """The times of the first and the last frame."""
-        spans = [(times[0], times[-1]) for camera in self.cameras.values() if (times := camera.frame_times())]
-        if self._began_ns is None and not spans:
+        log, spans = self._log, [(times[0], times[-1]) for times in self._frame_times()]
+        if log.began_ns is None and not spans:
             raise UserError(f"{self.folder}: holds no frame. The recording ended before its first one was stored.")
-        start_ns = min(first for first, _ in spans) if self._began_ns is None else self._began_ns
-        end_ns = self.ended.t_ns if self.ended else max((last for _, last in spans), default=self._last_ns)
-        end_ns = max(end_ns, start_ns + self._live_span_ns())
+        start_ns = min(first for first, _ in spans) if log.began_ns is None else log.began_ns
+        last_frame_ns = max((last for _, last in spans), default=log.last_ns or start_ns)
+        end_ns = max(self.ended.t_ns if self.ended else last_frame_ns, start_ns + self._live_span_ns())
+        if spans and last_frame_ns > end_ns + USUAL_OVERRUN_NS and not self._stop_was_seen(end_ns):
+            self.ended_early_ns, end_ns = end_ns, last_frame_ns
         if end_ns - start_ns > MAX_SPAN_NS:
             raise UserError(f"{self.folder}: its log spans more than 48 hours, so it is damaged. Restore a copy.")
         return start_ns, max(end_ns, start_ns)
 
+    def _stop_was_seen(self, end_ns: int) -> bool:
+        """Whether `Ended` is right although frames follow it, as while the studio waited for a second phone.
 
-def _is_sound(used: records.LensUsed) -> bool:
-    lens = used.lens
-    sizes = (4,) if lens.model == "fisheye" else (4, 5, 8, 12, 14)
-    numbers = (lens.fx, lens.fy, lens.cx, lens.cy, *lens.distortion)
-    is_positive = min(lens.width, lens.height, lens.fx, lens.fy) > 0
-    return is_positive and all(map(math.isfinite, numbers)) and len(lens.distortion) in (0, *sizes)
+        A studio that kept up went on to track a frame just after the stop, and closed the take as soon as every camera
+        had passed it. One that was far behind wrote `Ended` at the last frame that it had drawn, and tracked no more.
+        """
+        after = [
+            [t_ns for stamp_ns in camera.tracked_ns if (t_ns := stamp_ns - camera.delay_at(stamp_ns)) > end_ns]
+            for camera in self.cameras.values()
+            if camera.tracked_ns
+        ]
+        soon_ns = end_ns + USUAL_OVERRUN_NS
+        kept_up = any(times and min(times) <= soon_ns for times in after)
+        return kept_up and any(max(times, default=end_ns) <= soon_ns for times in after)
+
+    def _log_damage(self, logged_until_ns: int) -> Iterator[Damage]:
+        log, lost = self._log, sum(damage.place.lost_bytes > 0 for damage in self._log.damage)
+        outcome = f"What was in {lost} of them is lost." if lost else "All of it could be recovered."
+        for damage in log.damage:
+            yield Damage(
+                names.LOG, f"is damaged in {len(log.damage)} places. {outcome}", damage.from_ns, damage.until_ns
+            )
+        if not self.has_log:
+            yield Damage(names.LOG, "is missing, so the take has no poses and no content.")
+        elif log.ended is None and logged_until_ns + LOG_LAG_NS < self.end_ns:
+            problem = "is cut short and ends before the video, so the content stops moving and fades out."
+            yield Damage(names.LOG, problem, logged_until_ns)
+        elif log.ended is None:
+            problem = "has no end: the take was cut short, by a kill or a full disk, and what came later is not in it."
+            yield Damage(names.LOG, problem, self.end_ns)
+        elif self._reader.is_torn:
+            yield Damage(names.LOG, "is cut short, but only after the end of the recording.", MAX_TIME_NS)
+
+
+def find_take(path: Path) -> Path:
+    """Also finds a take that has lost its manifest."""
+    try:
+        return names.find_take(path)
+    except UserError:
+        beside = [path.with_suffix(".take")] if path.suffix.lower() == ".mp4" else []
+        for folder in (path, Path(f"{path}.take"), *beside):
+            if folder.is_dir() and video_files(folder):
+                return folder
+        raise
+
+
+def _is_needed_by(substitute: feed.FeedEntry, record: records.Record) -> bool:
+    if isinstance(substitute, feed.ObjectAdded):
+        moves = record.moves if isinstance(record, feed.Sampled) and record.sender == substitute.sender else []
+        return any(move.id == substitute.id for move in moves)
+    return isinstance(substitute, feed.SenderJoined) and getattr(record, "sender", None) == substitute.sender

@@ -2,17 +2,21 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from itertools import count
 
 from msgspec import structs
 
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.outputs.pose_log import PoseRow
-from nreal_observer.bridge.studio.stage import Stage
-from nreal_observer.bridge.take.reader import MAX_TIME_NS, Take
+from nreal_observer.bridge.scene import is_head
+from nreal_observer.bridge.studio.stage import Placement, Stage
+from nreal_observer.bridge.take.index import MAX_TIME_NS
+from nreal_observer.bridge.take.reader import Take
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.calibration.units import SECOND
+from nreal_observer.devices.shim.batches import GRABBED, is_input
 
 MIN_AHEAD_NS = 3 * SECOND  # for the next sample, and for a clock's better fit
 MAX_AHEAD_NS = 300 * SECOND  # as long as a shim may stay away
@@ -20,9 +24,37 @@ FORGET_EVERY_NS = SECOND
 FIRST_SPARE_ID = 1 << 40
 
 
+class NudgedStage(Stage):
+    """Moves each headset's content by its nudge.
+
+    The wearer is in the picture and cannot be moved. So their head, their hands and what they hold stay in place.
+    """
+
+    def __init__(self, nudges: Mapping[str, Pose]) -> None:
+        super().__init__()
+        self._nudges = nudges
+
+    def placements_at(self, t_ns: int) -> list[Placement]:
+        return [self._nudged(placement) for placement in super().placements_at(t_ns)]
+
+    def _nudged(self, placement: Placement) -> Placement:
+        is_wearers = is_head(placement.key) or is_input(placement.key) or (placement.flags or 0) & GRABBED
+        nudge = self._nudges.get(placement.headset)
+        return placement if is_wearers or nudge is None else replace(placement, pose=nudge @ placement.pose)
+
+
 class Replay:
-    def __init__(self, take: Take, alignments: Mapping[int, Pose | None]) -> None:
-        self.stage = Stage()
+    """A stage that follows a take's log, a little ahead of the time that is drawn."""
+
+    def __init__(
+        self,
+        take: Take,
+        alignments: Mapping[int, Pose | None],
+        without_headsets: Collection[str] = (),
+        nudges: Mapping[str, Pose] | None = None,
+    ) -> None:
+        self.stage = NudgedStage(nudges) if nudges else Stage()
+        self._left_out = {number for number, joined in take.senders.items() if joined.headset in without_headsets}
         for world, anchor_from_world in alignments.items():
             self.stage.apply(feed.WorldAligned(0, world, anchor_from_world))
         self._entries: Iterator[feed.FeedEntry] = (one for one in take.read_log() if isinstance(one, feed.FeedEntry))
@@ -55,6 +87,8 @@ class Replay:
     def _adapted(self, entry: feed.FeedEntry) -> feed.FeedEntry | None:
         match entry:
             case feed.WorldAligned() | feed.WorldLeft():
+                return None
+            case feed.SenderJoined() | feed.ObjectAdded() | feed.Sampled() if entry.sender in self._left_out:
                 return None
             case feed.Asset(_, _, None):
                 self._spent_assets.append(entry)

@@ -8,7 +8,9 @@ from itertools import pairwise
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.scene import Scene, is_head
 from nreal_observer.bridge.take import records
-from nreal_observer.bridge.take.reader import CameraIndex, Take
+from nreal_observer.bridge.take.damage import DamageSummary
+from nreal_observer.bridge.take.index import CameraIndex
+from nreal_observer.bridge.take.reader import Take
 from nreal_observer.calibration.history import MAX_BLEND_NS
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 from nreal_observer.devices.shim.batches import is_input
@@ -60,6 +62,9 @@ class Summary:
     headsets: list[HeadsetSummary]
     cuts: list[dict[str, object]]
     objects_without_model: list[str]
+    damage: list[DamageSummary]
+    scene_edits: list[dict[str, object]]
+    live_seconds: float | None  # only if the live video ended long before the take's frames do
 
 
 @dataclass
@@ -72,6 +77,7 @@ class _Sender:
 
 
 def summarise(take: Take, scene: Scene) -> Summary:
+    """An object has no model if `scene` gives it none."""
     senders: dict[int, _Sender] = {}
     lost: dict[int, list[Span]] = defaultdict(list)
     composed: dict[int, int] = defaultdict(int)
@@ -117,6 +123,11 @@ def summarise(take: Take, scene: Scene) -> Summary:
             for cut in take.cuts
         ],
         objects_without_model=sorted(bare),
+        damage=take.damage,
+        scene_edits=[
+            {"at": max(_seconds(take, stored.from_ns), 0), "folder": stored.folder} for stored in take.files.scenes[1:]
+        ],
+        live_seconds=None if take.ended_early_ns is None else _seconds(take, take.ended_early_ns),
     )
 
 
@@ -146,16 +157,18 @@ def _camera(take: Take, camera: CameraIndex, composed: int, lost: list[Span]) ->
     ]
     steps = sorted(after - before for before, after in pairwise(times_ns))
     usual_ns = max(steps[len(steps) // 2] if steps else 0, float(SECOND / take.manifest.frame_rate))
+    missing_ns = camera.missing_times()
+    stored_ns = [t_ns for t_ns in times_ns if t_ns not in missing_ns]
     return CameraSummary(
         camera.number,
         camera.name,
         camera.has_sound,
         camera.delay_ns / MILLISECOND,
-        frames=len(times_ns),
+        frames=len(stored_ns),
         not_composed_live=max(len(times_ns) - composed, 0),
         lost_on_phone=camera.lost_on_phone,
         missing_files=[index.segment.file for index in camera.segments if index.path is None],
-        gaps=_gaps(take, times_ns, GAP_FRAMES * usual_ns),
+        gaps=_gaps(take, stored_ns, GAP_FRAMES * usual_ns),
         lost_tracking=lost,
     )
 

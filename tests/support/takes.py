@@ -17,8 +17,10 @@ from nreal_observer.bridge import feed
 from nreal_observer.bridge.scene import read_scene
 from nreal_observer.bridge.scene_bundle import bundle_scene
 from nreal_observer.bridge.take import records
+from nreal_observer.bridge.take.board_copy import copy_board
 from nreal_observer.bridge.take.folder import Manifest, TakeCamera
 from nreal_observer.bridge.take.writer import TakeWriter
+from nreal_observer.calibration.board_files import read_anchor
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.history import Sample
 from nreal_observer.calibration.lens import Lens
@@ -118,6 +120,7 @@ def make_take(folder, reels, entries, scene=BALL_SCENE, sounds=(), floor=None, f
     writer = TakeWriter(folder, manifest, warnings.append)
     (scene_file := folder.with_suffix(".toml")).write_text(scene)
     bundle_scene(read_scene(scene_file), folder / "scene")
+    copy_board(read_anchor(None), folder / "board/board.toml")
     writer.log_all([records.Began(START_NS), *entries])
     for number, views in enumerate(reels, 1):
         writer.log(records.LensUsed(START_NS, number, Lens.centred(*camera.size, 500), True))

@@ -1,7 +1,6 @@
 """What `render` makes of delays, switches and live poses, and what it leaves on the disk."""
 
 import signal
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,9 +8,7 @@ import pytest
 from nreal_observer.bridge.cli.progress import interrupted_by_signals
 from nreal_observer.bridge.edit.material import Listener, Material
 from nreal_observer.bridge.edit.options import RenderOptions
-from nreal_observer.bridge.edit.setting import scene_for
 from nreal_observer.bridge.take import records
-from nreal_observer.bridge.take.log import framed
 from nreal_observer.bridge.take.reader import Take
 from nreal_observer.calibration.axes import camera_from_opencv
 from nreal_observer.devices.cameras.camera import Sound
@@ -71,23 +68,15 @@ def test_a_corrected_delay_brings_a_second_camera_into_step_and_alone_it_keeps_i
 def test_a_corrected_delay_moves_a_laptop_microphone_against_the_picture(tmp_path, has_microphone, later_ms):
     sounds, delay = [Sound(np.ones(480, np.int16), 48_000, START_NS)], records.Delay(0, 1, 20 * MILLISECOND)
     take = make_take(tmp_path / "a.take", [[FRONT]], [delay], sounds=sounds, has_microphone=has_microphone)
-    reel = material_of(take, delays_ms={None: 90}).heard
-    assert next(reel.sounds()).t_ns - next(reel.pictures(0, 2 * START_NS)).t_ns == later_ms * MILLISECOND
+    material = material_of(take, delays_ms={None: 90})
+    picture = next(material.reels[1].pictures(0, 2 * START_NS))
+    assert next(material.sounds()).t_ns - picture.t_ns == later_ms * MILLISECOND
 
 
 @pytest.mark.parametrize("frames", [2, 9])
 def test_a_render_has_as_many_frames_as_the_live_video(tmp_path, frames):
     ended = records.Ended(START_NS + 55 * MILLISECOND, frames=frames)
     assert len(material_of(make_take(tmp_path / "a.take", [[FRONT]], [ended], finished=False)).beats_ns) == frames
-
-
-def test_people_stay_behind_if_that_was_switched_off(tmp_path):
-    take, options = make_take(tmp_path / "a.take", [[FRONT]], []), RenderOptions()
-    assert scene_for(Take(take), options, print).matte.method == "auto"
-    with (take / "log.msgpack").open("ab") as log:
-        log.write(framed(records.MatteSwitched(START_NS, False)))
-    assert scene_for(Take(take), options, print).matte.method == "off"
-    assert scene_for(Take(take), replace(options, matte="body"), print).matte.method == "body"
 
 
 def test_layers_replace_only_layers(run, tmp_path):

@@ -1,23 +1,16 @@
 """The log's framing: stored tags, corrections, backups and unknown kinds."""
 
 import hashlib
-import struct
-import zlib
 from typing import get_args
 
-import msgpack
 import numpy as np
 
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.take import records
 from nreal_observer.bridge.take.log import LogFramer, LogReader, framed
+from support.take_edits import frame_of
 
 CALLS = [feed.Called(index, 1, f"call {index}") for index in range(3)]
-
-
-def frame_of(*fields):
-    body = msgpack.packb(list(fields))
-    return b"\x92\xce" + struct.pack(">IBI", zlib.crc32(body), 0xC6, len(body)) + body
 
 
 def reader_of(tmp_path, data):

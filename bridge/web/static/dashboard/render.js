@@ -1,6 +1,6 @@
 // Rendering a take again: the choices, and the progress.
 
-import { byId, setText } from "../dom.js";
+import { byId, setText, showList } from "../dom.js";
 import { act } from "./actions.js";
 
 let cameraCount = 1;
@@ -8,15 +8,31 @@ let cameraCount = 1;
 export function showRender({ render, cameras }) {
   cameraCount = cameras.length;
   byId("rendering").hidden = !render;
+  showList(byId("render-warnings"), render?.warnings.filter((text) => text !== render.text) ?? [], {
+    template: "render-warning",
+    keyOf: (text) => text,
+    fill: (part, text) => setText(part("text"), text),
+  });
   if (!render) return;
   const isRunning = render.state === "running";
   setText(byId("render-text"), `${render.name}: ${render.text}`);
-  byId("render-text").classList.toggle("warn", render.state === "failed");
+  byId("render-text").classList.toggle("warn", render.state === "failed" || render.warnings.length > 0);
   Object.assign(byId("render-share"), { hidden: !isRunning, value: render.share });
   Object.assign(byId("render-cancel"), { hidden: !isRunning, onclick: () => act("DELETE", "/api/render") });
 }
 
-export function offerRender(name, url) {
+function showHeadsets(names) {
+  showList(byId("render-headsets"), names, {
+    template: "render-headset",
+    keyOf: (name) => name,
+    fill(part, name) {
+      setText(part("name"), `Leave out headset ${name}`);
+      Object.assign(part("box"), { value: name, checked: false });
+    },
+  });
+}
+
+export async function offerRender(name, url) {
   const dialog = byId("render-form");
   const form = dialog.querySelector("form");
   const { crop, camera, delay_ms: delay, current_scene: currentScene } = form.elements;
@@ -30,7 +46,12 @@ export function offerRender(name, url) {
       camera: Number(camera.value) || camera.value || null,
       delay_ms: delay.value === "" ? null : Number(delay.value),
       current_scene: currentScene.checked,
+      without_headsets: new FormData(form).getAll("without_headsets"),
     });
   };
+  showHeadsets([]);
   dialog.showModal();
+  const headsets = await act("GET", `${url}/headsets`);
+  // The log of a long take is slow to read, and the form may by now be for another recording.
+  if (byId("render-name").textContent === name && headsets?.length > 1) showHeadsets(headsets);
 }
