@@ -1,5 +1,6 @@
 """Keeps the passwords, keys and tokens in our own command line out of messages and out of the list of processes."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -26,9 +27,10 @@ def url_from(value: str, option: str) -> str:
 
 def hide_from_process_list() -> None:
     """Windows does not allow it, and there this does nothing."""
-    arguments = sys.orig_argv
+    arguments = ["nreal-observer", *sys.argv[1:]]
     shown = [_shown(argument, before) for before, argument in zip(["", *arguments], arguments, strict=False)]
     if shown != arguments:
+        os.environ["SPT_NOENV"] = "1"  # or it overwrites the environment too
         from setproctitle import setproctitle
 
         setproctitle(" ".join(shown))

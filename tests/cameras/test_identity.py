@@ -3,6 +3,8 @@
 import itertools
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -104,3 +106,22 @@ def test_a_webcams_values_are_only_a_guess_in_the_next_run(monkeypatch, tmp_path
     profile = new_run()
     assert (profile.delay_ns, profile.delay_error_ms, profile.lens_origin) == (140_000_000, None, "unconfirmed")
     assert tracker.reading.fx == pytest.approx(500)
+
+
+def test_two_services_that_remember_delays_at_once_lose_none(monkeypatch, tmp_path):
+    monkeypatch.setenv("NREAL_OBSERVER_HOME", str(tmp_path))
+    script = (
+        "import sys; from nreal_observer.bridge.delay_store import DelayStore, MeasuredDelay\n"
+        "print(flush=True); input()\n"
+        "for number in range(40): DelayStore(sys.exit).remember(f'{sys.argv[1]} {number}', MeasuredDelay(number, 1))"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with (
+        subprocess.Popen([sys.executable, "-c", script, "a"], **pipes) as first,
+        subprocess.Popen([sys.executable, "-c", script, "b"], **pipes) as second,
+    ):
+        for writer in (first, second):
+            writer.stdout.readline()
+        for writer in (first, second):
+            writer.stdin.write(b"\n")
+    assert len(json.loads((tmp_path / "delays.json").read_text())["cameras"]) == 80
