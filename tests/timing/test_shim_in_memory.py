@@ -257,9 +257,13 @@ def test_the_current_state_gives_a_new_studio_the_picture_that_the_old_one_has(r
 
 
 def test_waiting_for_a_headset_lasts_until_its_meshes_come_and_admits_no_earlier_picture(rig):
-    schedule, mesh = Schedule(Settings("phone", wait_for_headset=True), rig.stage), bytes(range(16))
+    schedule, mesh = Schedule(Settings("0", wait_for_headset=True)), bytes(range(16))
     rig.frame(100, ball(0), Thing(Declaration("Part", 1, Look(0, mesh)), Pose()))
+    schedule.poll(rig.stage, 900 * MS)
     assert schedule.is_waiting(900 * MS)
     rig.stage.apply(feed.Asset(950 * MS, mesh, b"mesh"))
+    schedule.poll(rig.stage, 1000 * MS)
     assert not schedule.is_waiting(1000 * MS)
-    assert [schedule.begins_at(t_ms * MS) for t_ms in (50, 1010, 1040)] == [False, True, False]
+    for t_ms in (50, 1010, 1040):
+        schedule.begins_at(t_ms * MS)
+    assert schedule.began_ns == 1010 * MS
