@@ -30,6 +30,13 @@ class SetAccepted:
 
 
 @dataclass(frozen=True)
+class SetRecording:
+    """Tells the relay whether a take is being recorded, as that limits uploads."""
+
+    is_recording: bool
+
+
+@dataclass(frozen=True)
 class SetNudges:
     nudges: dict[str, Nudge]
 
@@ -122,7 +129,7 @@ class FollowFeed:
     port: int
 
 
-RelayOrder = SetLock | SetAccepted | SetHidden | SetNudges | SetAlignment | SetScene | Call
+RelayOrder = SetLock | SetAccepted | SetRecording | SetHidden | SetNudges | SetAlignment | SetScene | Call
 CameraOrder = SetDelay | Calibrate | LearnBackground | SaveMap
 StudioOrder = (
     StartRecording | StopRecording | WantPreview | SetProgramme | SetMatte | SetScene | FollowFeed | CameraOrder

@@ -21,7 +21,6 @@ class Recovery:
         self.generation = 0  # of the relay
         self.ports: RelayReady | None = None
         self.studio: StudioStatus | None = None
-        self._is_locked = False
         self._relay_memory = settings.relay_memory
         self._has_been_ready: set[str] = set()
         self._crashed_at: dict[str, list[float]] = defaultdict(list)
@@ -34,8 +33,6 @@ class Recovery:
                 self.settings = replace(self.settings, scene=scene)
             case orders.SetNudges(nudges):
                 self.settings = replace(self.settings, nudges=nudges)
-            case orders.SetLock(locked):
-                self._is_locked = locked
 
     def hear_report(self, report: Report) -> None:
         match report:
@@ -53,6 +50,10 @@ class Recovery:
                 if report.recording:
                     self._next_recording = None
 
+    @property
+    def is_recording(self) -> bool:
+        return self.studio is not None and self.studio.recording is not None
+
     def relay_settings(self) -> Settings:
         return replace(self.settings, relay_memory=self._relay_memory)
 
@@ -61,7 +62,7 @@ class Recovery:
 
     def standing_orders(self, name: str) -> list[object]:
         if name == RELAY:
-            return [orders.SetLock(True)] if self._is_locked else []
+            return [orders.SetRecording(self.is_recording)]
         return [orders.FollowFeed(self.ports.feed_port)] if self.ports else []
 
     def after_crash(self, name: str, now_s: float) -> str | None:

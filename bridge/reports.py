@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from nreal_observer.bridge.nudges import Nudge
 from nreal_observer.bridge.outputs.live.targets import OutputStatus
 from nreal_observer.bridge.relay.memory import RelayMemory
 from nreal_observer.calibration.pose import Pose
@@ -62,6 +63,7 @@ class HeadsetStatus:
     paired: bool = False
     world: int = 0
     measured: Pose | None = None  # the measured alignment that is in use
+    nudge: Nudge | None = None
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ class Service:
         self._children: dict[str, Child] = {}
         self._silent_s: dict[str, float] = {}  # from its first status, as it may first have to download a model
         self._watched_at = time.monotonic()
+        self._is_recording = False  # as the relay was last told
         self._stopping = False
         self._failure: str | None = None
 
@@ -115,6 +116,9 @@ class Service:
         if isinstance(report, Failed | Finished):
             self._stopping = True
         self._recovery.hear_report(report)
+        if self._recovery.is_recording != self._is_recording:
+            self._is_recording = not self._is_recording
+            self.order(orders.SetRecording(self._is_recording))
         self._on_report(report)
         if isinstance(report, RelayReady):
             self.order(orders.FollowFeed(report.feed_port))

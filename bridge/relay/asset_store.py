@@ -13,6 +13,7 @@ MAX_UNUSED, MAX_UNUSED_BYTES = 1024, 32 << 20
 class AssetStore:
     def __init__(self, in_use: Callable[[], set[bytes]], outlet: Outlet) -> None:
         self.added = 0
+        self.is_recording = False  # each new asset then adds to the take
         self.triangles: dict[bytes, int] = {}
         self._in_use = in_use
         self._outlet = outlet

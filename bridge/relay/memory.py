@@ -20,6 +20,7 @@ class RelayMemory:
     accepted: Recent[str, bool] = field(default_factory=lambda: Recent(MAX_VERDICTS))  # by name; False if removed
     removed_addresses: Recent[str, None] = field(default_factory=lambda: Recent(MAX_VERDICTS))
     has_had_first_device: bool = False
+    locked_in: set[str] | None = None  # the addresses that may connect while new headsets are locked out
     hidden: Recent[ObjectKey, None] = field(default_factory=lambda: Recent(MAX_HIDDEN))
     measured: Recent[WorldKey, Pose] = field(default_factory=lambda: Recent(MAX_ALIGNMENTS))
     stock_guids: Recent[str, str] = field(default_factory=lambda: Recent(MAX_STOCK_APPS))  # each headset's latest

@@ -18,6 +18,7 @@ from nreal_observer.bridge.orders import (
     SetHidden,
     SetLock,
     SetNudges,
+    SetRecording,
     SetScene,
 )
 from nreal_observer.bridge.pairing_keys import KeyCache
@@ -47,7 +48,8 @@ def run(parent: Parent, settings: Settings, generation: int = 0, feed_port: int 
     addresses = settings.addresses
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
     try:
-        ports, admission = (addresses.sharing_port, addresses.discovery_port), Admission(settings.allowed)
+        ports = (addresses.sharing_port, addresses.discovery_port)
+        admission = Admission(settings.allowed, settings.relay_memory.locked_in)
         roster = Roster(settings.scene, settings.nudges, generation, settings.allowed, settings.relay_memory)
         hub = Hub(first_object_id(generation), needs_approval=True, pairing_keys=KeyCache(roster.outgoing.warn).keys)
         with closing(SharingServer(addresses.bind, *ports, admission, hub=hub)) as server:
@@ -144,10 +146,13 @@ class Relay:
         match order:
             case SetLock(locked):
                 self._server.set_lock(locked)
+                self._roster.memory.locked_in, self._roster.memory.has_changed = self._server.admission.locked_in, True
             case SetAccepted(headset, True):
                 self._roster.accept(now_ns, headset)
             case SetAccepted(headset, False):
                 self._roster.remove(now_ns, headset)
+            case SetRecording(is_recording):
+                self._roster.set_recording(is_recording)
             case SetHidden(object_id, hidden):
                 self._roster.set_hidden(now_ns, object_id, hidden)
             case Call(headset, object_id, method):

@@ -1,9 +1,11 @@
 """How many bytes one headset may add to a take each second."""
 
+from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.allowance import Allowance
 
-FEED_BYTES_PER_SECOND, FEED_BURST_BYTES = 600_000, 1_200_000
+FEED_BYTES_PER_SECOND, FEED_BURST_BYTES = 900_000, 1_200_000
 UPLOAD_BYTES_PER_SECOND, UPLOAD_FIRST_BURST_BYTES, UPLOAD_BURST_BYTES = 400_000, 2_000_000, 128_000_000
+FIRST_UPLOAD_NS = 2 * SECOND  # the shim declares its parts as it copies them, a few in each frame
 RECORD_OVERHEAD_BYTES = 16
 
 
@@ -17,6 +19,7 @@ class Quota:
         self._uploads = Allowance(UPLOAD_BYTES_PER_SECOND, UPLOAD_BURST_BYTES)
         self._uploads.spend(now_ns, UPLOAD_BURST_BYTES - UPLOAD_FIRST_BURST_BYTES)  # the rest is earned with time
         self._peak_asset_bytes = 0
+        self._first_upload_ends_ns: int | None = None
 
     @property
     def has_feed_room(self) -> bool:
@@ -31,8 +34,14 @@ class Quota:
     def may_upload(self, now_ns: int) -> bool:
         return not self._uploads.is_spent(now_ns)
 
-    def charge_upload(self, now_ns: int, size: int, bytes_in_use: int) -> None:
-        """What adds to the assets in use is a first upload, with a limit of its own. Only the rest is charged."""
+    def is_first_upload(self, now_ns: int) -> bool:
+        """Whether an asset that the headset lacks now is among those with which it came on air."""
+        if self._first_upload_ends_ns is None:
+            self._first_upload_ends_ns = now_ns + FIRST_UPLOAD_NS
+        return now_ns < self._first_upload_ends_ns
+
+    def charge_upload(self, now_ns: int, size: int, bytes_in_use: int, may_grow: bool) -> None:
+        """With `may_grow`, what adds to the assets in use is free, and only what replaces them is charged."""
         growth = min(max(bytes_in_use - self._peak_asset_bytes, 0), size)
         self._peak_asset_bytes += growth
-        self._uploads.spend(now_ns, size - growth + RECORD_OVERHEAD_BYTES)
+        self._uploads.spend(now_ns, size - (growth if may_grow else 0) + RECORD_OVERHEAD_BYTES)

@@ -119,6 +119,9 @@ class Roster:
             if (shim := self._shims.get(name)) and shim.guid is None:
                 self._end_run(now_ns, shim)
 
+    def set_recording(self, is_recording: bool) -> None:
+        self._assets.is_recording = is_recording
+
     def set_hidden(self, now_ns: int, object_id: int, hidden: bool) -> None:
         for app in self._connections.values():
             app.set_hidden(now_ns, object_id, hidden)
@@ -191,6 +194,7 @@ class Roster:
                     paired=headset.login.is_paired,
                     world=world.number,
                     measured=world.measured,
+                    nudge=headset.nudge,
                 )
             )
         knocks = self._unconnected.knocks(now_ns, {headset.address for headset in self._headsets.values()})

@@ -26,6 +26,7 @@ class ShimParts:
         self._parts: dict[int, tuple[Declaration, Look]] = {}  # by our id
         self._users: Counter[bytes] = Counter()
         self._missing: dict[bytes, None] = {}
+        self._first_upload: set[bytes] = set()
         self._left_out: set[int] = set()
         self._counted_at: int | None = None  # the store's `added` then
 
@@ -53,9 +54,12 @@ class ShimParts:
         """The body of the next Want, if one is due."""
         if not self._outlet.is_on_air:
             return None
-        if not self._outlet.quota.may_upload(now_ns):
+        quota, is_missing_any = self._outlet.quota, any(self._still_missing())
+        if is_missing_any and quota.is_first_upload(now_ns):
+            self._first_upload = set(self._missing)
+        if is_missing_any and not quota.may_upload(now_ns):
             self._outlet.warn(
-                f"Headset {self._headset} replaces its meshes and textures faster than the "
+                f"Headset {self._headset} sends new meshes and textures faster than the "
                 f"{UPLOAD_BYTES_PER_SECOND // 1000} KB a second that one headset may add to a take, so they come late."
             )
             return None
@@ -69,7 +73,8 @@ class ShimParts:
         if objection := objection_to(data):
             self.downloads.failed[name] = objection
         elif bytes_in_use <= MAX_OWN_BYTES and self._store.add(t_ns, name, data):
-            self._outlet.quota.charge_upload(t_ns, len(data), bytes_in_use)
+            may_grow = name in self._first_upload or not self._store.is_recording
+            self._outlet.quota.charge_upload(t_ns, len(data), bytes_in_use, may_grow)
         else:
             self.downloads.failed[name] = NO_ROOM
 

@@ -133,15 +133,20 @@ class Control:
             raise RefusalError(409, "That headset is not responding.")
         self.order(orders.Call(known.name, object_id, method))
 
-    def nudge(self, headset: str, step: Nudge | None) -> Nudge:
-        """Adds the step and saves the sum. None forgets the headset's nudges."""
+    async def nudge(self, headset: str, step: Nudge | None) -> Nudge:
+        """Adds the step and saves the sum. None forgets the headset's nudges. It returns once the sum is in use."""
         if headset not in self.nudges and all(known.name != headset for known in self.relay.headsets):
             raise RefusalError(404, "No headset of that name is connected.")
+        total = self._save_nudge(headset, step)
+        await self.until(lambda: all(one.nudge == self.nudges.get(one.name) for one in self.relay.headsets), CONFIRM_S)
+        return total or Nudge()
+
+    def _save_nudge(self, headset: str, step: Nudge | None) -> Nudge | None:
         total = save_nudge(self._nudges_file, headset, step)
         others = {name: nudge for name, nudge in self.nudges.items() if name != headset}
         self.nudges = others | ({headset: total} if total else {})
         self.order(orders.SetNudges(self.nudges))
-        return total or Nudge()
+        return total
 
     def camera(self, number: int) -> reports.CameraStatus:
         if not 1 <= number <= len(self.settings.cameras):
@@ -181,7 +186,7 @@ class Control:
 
     def _order_alignment(self, camera: int, measured: reports.MeasuredAlignment) -> None:
         if measured.headset in self.nudges:  # it corrected the alignment that this replaces
-            self.nudge(measured.headset, None)
+            self._save_nudge(measured.headset, None)
         self._ordered[camera] = measured
         self.order(orders.SetAlignment(measured.world, measured.anchor_from_world))
 

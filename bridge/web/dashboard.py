@@ -133,7 +133,7 @@ class Dashboard:
 
     async def _nudge(self, request: web.Request) -> web.Response:
         step = await read_body(request, Nudge) if request.method == "POST" else None
-        return json_reply(self._control.nudge(request.match_info["name"], step))
+        return json_reply(await self._control.nudge(request.match_info["name"], step))
 
     async def _decide(self, request: web.Request) -> web.Response:
         camera, approve = (await read_body(request, VerdictBody)).camera, request.match_info["verdict"] == "approve"

@@ -90,6 +90,6 @@ class Status:
         return {name: getattr(phone, name) for name in PHONE_FIELDS} if phone else None
 
     def _headset(self, headset: HeadsetStatus) -> dict[str, object]:
-        added = {"shim": headset.shim is not None, "nudge": self._control.nudges.get(headset.name)}
+        added = {"shim": headset.shim is not None}
         public = {name: value for name, value in vars(headset).items() if name not in PRIVATE_HEADSET_FIELDS}
         return public | asdict(headset.shim or ShimStatus()) | added

@@ -4,8 +4,9 @@ import pickle
 
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.bus import messages as bus
-from nreal_observer.bridge.relay.outlet import SetWaiting, StockCall, ToShim
+from nreal_observer.bridge.relay.outlet import SetWaiting, StockCall, ThrowOut, ToShim
 from nreal_observer.bridge.relay.roster import Roster
+from nreal_observer.bridge.reports import HeadsetVerdict
 from nreal_observer.bridge.scene import ObjectStyle, Scene
 from nreal_observer.bridge.studio.stage import Stage
 from nreal_observer.devices.sharing.hub import Hub, Peer
@@ -17,8 +18,9 @@ SCENE = Scene(objects={"Ball": ObjectStyle(("string", "transform", "double"), "s
 
 
 class Pump:
-    def __init__(self):
-        self.hub, self.roster, self.stage = Hub(FIRST_ID), Roster(SCENE), Stage()
+    def __init__(self, needs_approval=False):
+        roster = Roster(SCENE, allowed=()) if needs_approval else Roster(SCENE)
+        self.hub, self.roster, self.stage = Hub(FIRST_ID, needs_approval), roster, Stage()
         self.now_ns = 1000 * MS
 
     def connect(self, address, guid, device=None, run=1):
@@ -77,5 +79,9 @@ class Pump:
             self.hub.send_to_shim(item.guid, item.kind, item.body)
         elif isinstance(item, StockCall):
             self.hub.call(item.id, item.name)
-        elif not isinstance(item, SetWaiting):
+        elif isinstance(item, SetWaiting):
+            self.hub.set_waiting(item.guid, item.is_waiting)
+        elif isinstance(item, ThrowOut):
+            self.hub.throw_out(item.guid)
+        elif not isinstance(item, HeadsetVerdict):
             assert item.text.isprintable(), item

@@ -39,13 +39,13 @@ def build_engine(folder):
     return engine, mcs(folder / "UnityEditor.dll", [HERE / "stubs/UnityEditor.cs"], [engine])
 
 
-def build_app(folder, sdk, libraries):
+def build_app(folder, sdk, libraries, shim=SHIM):
     """As Unity does: the SDK, the shim and the app in one assembly, and the Editor folder in another."""
     engine, editor = (shutil.copy(library, folder) for library in libraries)
-    sources = [path for path in SHIM.rglob("*.cs") if path.parent.name != "Editor"]
+    sources = [path for path in shim.rglob("*.cs") if path.parent.name != "Editor"]
     sources += [HERE / "stubs/Nrsdk.cs", *HERE.glob("apps/*.cs")]
     program = mcs(folder / "App.exe", sources, [engine], SYMBOLS[sdk])
-    mcs(folder / "Editor.dll", SHIM.glob("Editor/*.cs"), [engine, editor, program], SYMBOLS[sdk])
+    mcs(folder / "Editor.dll", shim.glob("Editor/*.cs"), [engine, editor, program], SYMBOLS[sdk])
     return program
 
 

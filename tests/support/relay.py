@@ -13,6 +13,7 @@ from functools import cached_property
 import zmq
 
 from nreal_observer.bridge import feed
+from nreal_observer.bridge.recovery import Recovery
 from nreal_observer.bridge.reports import Failed, Notice, RelayReady, RelayStatus
 from nreal_observer.bridge.settings import Addresses, Settings
 from nreal_observer.bridge.studio.stage import Stage
@@ -64,7 +65,10 @@ class RelayProcess:
         ports = self.ports
         self.close()
         addresses = Addresses("127.0.0.1", ports.sharing_port, ports.discovery_port, bus_port=ports.bus_port)
-        self._settings, self._generation = replace(self._settings, addresses=addresses), self._generation + 1
+        recovery = Recovery(self._settings)
+        for report in self._reports:
+            recovery.hear_report(report)
+        self._settings, self._generation = replace(recovery.relay_settings(), addresses=addresses), self._generation + 1
         del self.ports
         self._start(ports.feed_port)
         assert self.ports == ports
@@ -97,9 +101,10 @@ class RelayProcess:
 class Watcher:
     """Reads the feed onto a stage, as the studio does."""
 
-    def __init__(self, port):
+    def __init__(self, port, queue=1000):
         self.stage, self.entries = Stage(), []
         self._socket = zmq.Context.instance().socket(zmq.SUB)
+        self._socket.rcvhwm = queue
         self._socket.subscribe(b"")
         self._socket.connect(f"tcp://127.0.0.1:{port}")
 

@@ -70,8 +70,8 @@ def transform(position, rotation=(0, 0, 0, 1)):
 class Glasses:
     """A logged-in client over a real socket."""
 
-    def __init__(self, port, source="127.0.0.1", greeting=b""):
-        self.guid = str(uuid.uuid4())
+    def __init__(self, port, source="127.0.0.1", greeting=b"", guid=None):
+        self.guid = guid or str(uuid.uuid4())
         self.socket = socket.create_connection(("127.0.0.1", port), timeout=30, source_address=(source, 0))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket.sendall(greeting)
@@ -129,8 +129,8 @@ class Glasses:
 class Shim(Glasses):
     """An app with the shim, from docs/extension.md. It has one object, and its clock is ours."""
 
-    def __init__(self, port, device="light", run=1):
-        super().__init__(port, greeting=hello(device, run))
+    def __init__(self, port, device="light", run=1, source="127.0.0.1", guid=None):
+        super().__init__(port, source, hello(device, run), guid)
         self._batches = 0
         self.send(20003, self.until(20002) + struct.pack("<Q", time.perf_counter_ns() // 1000))
 

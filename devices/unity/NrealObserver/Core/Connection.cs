@@ -33,6 +33,9 @@ namespace NrealObserver.Core
             socket.SendTimeout = socket.ReceiveTimeout = SilenceTimeoutMs;
         }
 
+        /// <summary>It has got past the pairing key, if there is one.</summary>
+        public bool HasLoggedIn { get; private set; }
+
         /// <summary>Returns when the app closes, and throws when the connection fails.</summary>
         public void Run(Identity identity)
         {
@@ -41,6 +44,7 @@ namespace NrealObserver.Core
             if (identity.Key == "") identity.WriteHelloAndLogin(reply);
             else LogInWithKey(identity);
             Send(reply);
+            HasLoggedIn = true;
             var sender = new Thread(KeepSending) { IsBackground = true, Name = "NrealObserver sender" };
             sender.Start();
             try
@@ -68,13 +72,13 @@ namespace NrealObserver.Core
             ByteReader answer;
             if (!TryReceiveKeyAnswer(out answer))
             {
-                throw new PairingException(
+                throw new IOException(
                     $"{service} did not prove that it has this app's pairing key. It may be another server, or an " +
                     "older nreal-observer, or it has locked new headsets out.");
             }
             if (!exchange.IsProvedBy(answer))
             {
-                throw new PairingException(
+                throw new IOException(
                     $"The pairing key of the laptop at {service} does not match this app's. If it is your laptop, " +
                     "run 'nreal-observer pair' on it with this app's PairingKey.cs.");
             }

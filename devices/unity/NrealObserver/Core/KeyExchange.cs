@@ -3,14 +3,6 @@ namespace NrealObserver.Core
     using System;
     using System.Security.Cryptography;
 
-    /// <summary>The service has not proved that it has this app's pairing key.</summary>
-    internal sealed class PairingException : Exception
-    {
-        public PairingException(string message) : base(message)
-        {
-        }
-    }
-
     /// <summary>One connection's challenge and response, in which each end proves that it has the pairing key.</summary>
     internal sealed class KeyExchange
     {

@@ -34,23 +34,28 @@ namespace NrealObserver.Core
             long loyalUntil = 0;
             for (int attempt = 1; !mailroom.IsClosing; attempt++)
             {
-                bool hasConnected = false;
+                IPEndPoint service = null;
+                Connection connection = null;
                 try
                 {
                     // The same laptop is tried first: another booth's might answer a discovery sooner.
-                    IPEndPoint service = lastGood ?? finder.Find();
+                    service = lastGood ?? finder.Find();
                     using (var socket = new Socket(service.AddressFamily, SocketType.Stream, ProtocolType.Tcp))
                     {
                         Connect(socket, service);
-                        lastGood = service;
-                        hasConnected = true;
-                        new Connection(socket, attempt, mailroom).Run(identity);
+                        connection = new Connection(socket, attempt, mailroom);
+                        connection.Run(identity);
                     }
                 }
                 catch (Exception error) // one that left the thread could end the app
                 {
                     mailroom.Problem = error.Message;
-                    if (hasConnected && !(error is PairingException)) loyalUntil = Clock.Now + Loyalty;
+                    if (connection != null && connection.HasLoggedIn)
+                    {
+                        lastGood = service;
+                        loyalUntil = Clock.Now + Loyalty;
+                        finder.MarkGood(service);
+                    }
                     else if (Clock.Now > loyalUntil) lastGood = null;
                     Thread.Sleep(RetryPauseMs);
                 }

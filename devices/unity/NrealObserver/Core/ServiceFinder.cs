@@ -27,6 +27,9 @@ namespace NrealObserver.Core
 
         public IPEndPoint Find() => string.IsNullOrWhiteSpace(address) ? Discover() : Resolve(address, SharingPort);
 
+        /// <summary>The next discovery takes this service as soon as it answers.</summary>
+        public void MarkGood(IPEndPoint service) => tried.Remove(service);
+
         IPEndPoint Discover()
         {
             IPEndPoint target = Resolve(discoveryAddress, DiscoveryPort);
