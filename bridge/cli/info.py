@@ -9,6 +9,7 @@ import msgspec
 
 from nreal_observer.bridge.cli.options import FILE, force_option
 from nreal_observer.bridge.take.damage import damage_lines
+from nreal_observer.bridge.take.folder import LOG
 from nreal_observer.calibration.errors import printable
 from nreal_observer.calibration.output_files import Outputs
 
@@ -51,7 +52,8 @@ def _lines(folder: Path, summary: "Summary") -> Iterator[str]:
         yield f"Headset {printable(headset.name)}, {'aligned' if headset.aligned else 'not aligned'}: {objects}"
         yield f"  Gaps in its poses: {_spans(headset.gaps)}"
     if not summary.headsets:
-        yield "No headset was connected, so the take has no content."
+        is_lost = any(one.file == LOG for one in summary.damage) and not summary.was_finished
+        yield f"No headset {'is in its log' if is_lost else 'was connected'}, so it has no content."
     if summary.scene_edits:
         edits = (f"{edit['at']:.2f} s ({printable(str(edit['folder']))})" for edit in summary.scene_edits)
         yield f"Scene edits: {', '.join(edits)}"

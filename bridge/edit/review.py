@@ -9,6 +9,7 @@ from statistics import median_low
 
 from nreal_observer.bridge.edit.angle import Shot
 from nreal_observer.bridge.edit.material import Material
+from nreal_observer.bridge.scene import is_head
 from nreal_observer.bridge.take.damage import spans_text
 from nreal_observer.bridge.take.records import WEARER
 from nreal_observer.bridge.take.summary import GAP_FRAMES
@@ -85,6 +86,8 @@ class Review:
             return "every headset is left out."
         if not self._located:
             return "the camera could not be located in any frame."
+        if not self._runs and not any(map(is_head, take.keys_of(self._headsets))):
+            return "it shows the wearer's view, and no headset sent the pose of its head."
         return "no object was in view. See 'info' for the headsets' objects, gaps and alignment."
 
     def _frozen(self) -> Iterator[tuple[int, int]]:

@@ -30,7 +30,8 @@ MAX_DAMAGED_PLACES = 1000  # a file with more is no log, and checking each false
 MAX_CORRECTED_ASSET_BYTES = 8 << 20  # an asset's own hash tells a wrong correction from the right one
 BACKUP_DISTANCE_BYTES = 8192  # so that one bad disk sector cannot hold both copies
 MAX_BACKUP_BYTES = 1 << 16
-KNOWN_TAGS = {kind.__struct_config__.tag for kind in get_args(Record)}
+MAX_TAG_BYTES = 31
+KNOWN_TAGS: set[str] = {kind.__struct_config__.tag for kind in get_args(Record)}
 # The next record of these kinds makes up for a lost one.
 FREQUENT_KINDS = (feed.Heartbeat, feed.ClockFitted, feed.ValuesSent, records.Frame, records.Tracked)
 DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
@@ -83,6 +84,7 @@ class DamagedPlace:
     start: int
     end: int
     recovered: list[bytes] = field(default_factory=list)  # bodies, by correction or from backups
+    kind: str | None = None  # of its first record, if the tag can still be read
 
     @property
     def lost_bytes(self) -> int:
@@ -198,7 +200,10 @@ def _examine(file: BinaryIO, at: int, size: int) -> DamagedPlace | None:
             is_plausible = 0 < length <= min(size - at - HEAD.size, MAX_BODY_BYTES)
             if is_plausible and (body := _corrected(file.read(length), checksum, length == stated)):
                 return DamagedPlace(at, at + HEAD.size + length, [body])
-    return DamagedPlace(at, following) if following < size else None
+    file.seek(at + HEAD.size + 2)  # past the array's and the tag's own heads
+    start = file.read(MAX_TAG_BYTES).decode("latin-1")
+    kind = next((tag for tag in KNOWN_TAGS if start.startswith(tag)), None)
+    return DamagedPlace(at, following, kind=kind) if following < size else None
 
 
 def _corrected(body: bytes, checksum: int, may_have_changed: bool) -> bytes | None:

@@ -20,6 +20,8 @@ from nreal_observer.devices.cameras.tracks import open_input, video_track
 SEGMENT_ID, CLUSTER_ID = 0x18538067, 0x1F43B675
 CRC_HEAD = b"\xbf\x84"
 CLUSTER_PATTERN = re.compile(re.escape(CLUSTER_ID.to_bytes(4)) + b".{1,8}" + re.escape(CRC_HEAD), re.DOTALL)
+# Every take's video starts with these bytes, which have no checksum: the EBML header, and the id of the segment.
+FILE_HEAD = bytes.fromhex("1a45dfa3a34286810142f7810142f2810442f381084282886d6174726f736b6142878104428581021853806701")
 MAX_HEAD_BYTES = 18  # an id, a size and a checksum
 MAX_ELEMENT_BYTES = 256 << 20
 SEARCH_BYTES = 1 << 16
@@ -47,10 +49,19 @@ def scan_matroska(path: Path) -> MatroskaScan:
     scan = MatroskaScan()
     with suppress(OSError), path.open("rb") as file:
         _check_elements(file, path.stat().st_size, scan)
+        _read_frames(path, scan)
+        if not scan.whole_ms and not scan.doubtful_ms:
+            file.seek(0)
+            pairs = enumerate(zip(file.read(len(FILE_HEAD)), FILE_HEAD, strict=False))
+            scan.corrections |= {at: right for at, (found, right) in pairs if found != right}
+            _read_frames(path, scan)
+    return scan
+
+
+def _read_frames(path: Path, scan: MatroskaScan) -> None:
     with suppress(OSError, av.FFmpegError), open_matroska(path, scan) as container:
         if track := video_track(container):
             _list_frames(container.demux(track), scan)
-    return scan
 
 
 @contextmanager

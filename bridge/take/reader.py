@@ -18,6 +18,16 @@ from nreal_observer.calibration.units import MILLISECOND, SECOND
 
 USUAL_OVERRUN_NS = SECOND  # a phone's frames are stored as they come, so they go on a little after the stop
 LOG_LAG_NS = 100 * MILLISECOND  # by which a kill may leave the log behind the video
+# Nothing else in a take tells what these records said, and each holds until the next of its kind.
+LASTING_KINDS = {
+    "Cut": "a cut, so the wrong camera may be shown",
+    "Delay": "a delay, so the content may be early or late",
+    "LensUsed": "a lens, so the content may be out of place",
+    "MatteSwitched": 'a switch of "People in front"',
+    "ObjectHidden": "the hiding or showing of an object",
+    "SceneChanged": "the time of a scene edit, which is not replayed",
+    "WorldAligned": "an alignment, so the content may be out of place",
+}
 
 
 class Take:
@@ -152,25 +162,26 @@ class Take:
     def _stop_was_seen(self, end_ns: int) -> bool:
         """Whether `Ended` is right although frames follow it, as while the studio waited for a second phone.
 
-        A studio that kept up went on to track a frame just after the stop, and closed the take as soon as every camera
-        had passed it. One that was far behind wrote `Ended` at the last frame that it had drawn, and tracked no more.
+        A studio that kept up went on to track the camera on air just after the stop, and closed the take as soon as
+        every camera had passed it. One that was far behind wrote `Ended` at the last frame that it had tracked.
         """
-        after = [
-            [t_ns for stamp_ns in camera.tracked_ns if (t_ns := stamp_ns - camera.delay_at(stamp_ns)) > end_ns]
-            for camera in self.cameras.values()
+        tracked = {
+            number: [stamp_ns - camera.delay_at(stamp_ns) for stamp_ns in camera.tracked_ns]
+            for number, camera in self.cameras.items()
             if camera.tracked_ns
-        ]
-        soon_ns = end_ns + USUAL_OVERRUN_NS
-        kept_up = any(times and min(times) <= soon_ns for times in after)
-        return kept_up and any(max(times, default=end_ns) <= soon_ns for times in after)
+        }
+        ended_ns, soon_ns = (self.ended.t_ns if self.ended else end_ns) + MILLISECOND, end_ns + USUAL_OVERRUN_NS
+        kept_up = any(ended_ns < t_ns <= soon_ns for t_ns in tracked.get(max(self.cut_at(ended_ns).camera, 1), ()))
+        return kept_up and any(max(times) <= soon_ns for times in tracked.values())
 
     def _log_damage(self, logged_until_ns: int) -> Iterator[Damage]:
         log, lost = self._log, sum(damage.place.lost_bytes > 0 for damage in self._log.damage)
         outcome = f"What was in {lost} of them is lost." if lost else "All of it could be recovered."
         for damage in log.damage:
-            yield Damage(
-                names.LOG, f"is damaged in {len(log.damage)} places. {outcome}", damage.from_ns, damage.until_ns
-            )
+            problem = f"is damaged in {len(log.damage)} places. {outcome}"
+            yield Damage(names.LOG, problem, damage.from_ns, damage.until_ns)
+            if damage.place.kind in LASTING_KINDS and not damage.place.recovered:
+                yield Damage(names.LOG, f"has lost {LASTING_KINDS[damage.place.kind]}.", damage.from_ns)
         if not self.has_log:
             yield Damage(names.LOG, "is missing, so the take has no poses and no content.")
         elif log.ended is None and logged_until_ns + LOG_LAG_NS < self.end_ns:

@@ -59,7 +59,9 @@ def recover_cameras(folder: Path, manifest: names.Manifest, log: LogIndex) -> It
             leader.delays.insert(0, records.Delay(0, leader.number, delay_ns))
     for camera in tracked:
         if log.has_lost_records and not camera.delays:
-            yield Damage(names.LOG, f"has lost the delay of camera {camera.number}. Give 'render' it with --delay.")
+            yield Damage(
+                names.LOG, f"has lost the delay of camera {camera.number}. Render with --delay if you know it."
+            )
     for camera in log.cameras.values():
         yield from _recover_rotation(camera, manifest.size if camera is leader else None)
         if not any(used.is_known for used in camera.lenses) and (size := _picture_size(camera)):

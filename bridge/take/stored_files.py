@@ -130,7 +130,9 @@ class StoredFiles:
                 continue
             return anchor
         if changed is None:
-            substitute = "the camera's live path is used, or else the default anchor. Give 'render' it with --board."
+            substitute = (
+                "the camera's live path is used, or else the default anchor. Render with --board if you have it."
+            )
             self._report(names.BOARD, substitute)
         return changed
 

@@ -151,6 +151,18 @@ def test_a_lost_delay_and_a_lost_rotation_are_worked_out(run, tmp_path):
     assert np.abs(frames_of(tmp_path / "out.mp4").astype(int) - frames_of(tmp_path / "whole.mp4")).mean() < 0.1
 
 
+def test_a_lost_record_whose_effect_lasts_is_said_to_affect_the_rest_of_the_take(run, copy):
+    rewrite_log(copy)
+    damage_record(copy, "WorldAligned", 5)
+    assert re.search(r"has lost an alignment.* 0\.00 to 0\.40 s", run("info", copy))
+
+
+def test_a_video_whose_first_bytes_are_damaged_keeps_its_frames(run, copy):
+    flip_bytes(copy / VIDEO, 0, 8)
+    summary = info_of(run, copy)
+    assert (summary["cameras"][0]["frames"], summary["damage"][0]["file"]) == (FRAMES, VIDEO)
+
+
 def test_a_log_that_ends_before_its_video_is_named_and_the_whole_video_is_used(run, tmp_path):
     copy = shutil.copytree(VERSION_1, tmp_path / "copy.take")
     cut_file(copy / LOG, (copy / LOG).read_bytes().index(b"Began") + 400)
@@ -242,3 +254,10 @@ def test_a_take_has_the_length_of_its_frames_if_it_ended_far_too_early(
     if last_tracked == 12:
         run("render", copy, "--out", "out.mp4", "--start", 3)
         assert misses(frames_of(tmp_path / "out.mp4"), [swing(3)], VIEWS).max() < 0.7
+
+
+def test_a_second_camera_that_was_tracked_last_does_not_confirm_an_early_end(run, tmp_path):
+    views = [VIEWS[0], *[None] * 59, VIEWS[0]]
+    live = [records.Tracked(START_NS, 1, None), records.Tracked(START_NS + 10**7, 2, None)]
+    take = make_take(tmp_path / "a.take", [views, views], [*live, records.Ended(START_NS, frames=1)], finished=False)
+    assert info_of(run, take)["seconds"] == pytest.approx(61 / 30, abs=0.002)

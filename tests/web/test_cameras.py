@@ -87,8 +87,9 @@ def test_two_phones_are_cut_between_edited_mapped_and_rendered(start, write, tmp
     render = service.status_when(lambda status: status["render"]["state"] != "running")["render"]
     assert render["state"] == "done", render
     assert render["name"] in [one["name"] for one in service.api("recordings")]
-    last = frames_of(tmp_path / "recordings" / render["name"])[-1]
-    assert centre_of(last, MAGENTA) == pytest.approx(small_camera().project(BALL, VIEWS[0])[0], abs=1)  # as it began
+    rendered, place = frames_of(tmp_path / "recordings" / render["name"]), small_camera().project(BALL, VIEWS[0])[0]
+    assert centre_of(rendered[0], MAGENTA) == pytest.approx(place, abs=1)
+    assert centre_of(rendered[-1], (0, 255, 0)) == pytest.approx(place, abs=1)  # after the edit
 
     service.api(f"recordings/{name}/render", "POST", {"camera": 3})
     assert "camera 3" in service.status_when(lambda status: status["render"]["state"] == "failed")["render"]["text"]
