@@ -16,7 +16,7 @@ from nreal_observer.bridge.take.index import MAX_TIME_NS
 from nreal_observer.bridge.take.reader import Take
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.calibration.units import SECOND
-from nreal_observer.devices.shim.batches import GRABBED, is_input
+from nreal_observer.devices.shim.batches import is_input
 
 MIN_AHEAD_NS = 3 * SECOND  # for the next sample, and for a clock's better fit
 MAX_AHEAD_NS = 300 * SECOND  # as long as a shim may stay away
@@ -27,7 +27,7 @@ FIRST_SPARE_ID = 1 << 40
 class NudgedStage(Stage):
     """Moves each headset's content by its nudge.
 
-    The wearer is in the picture and cannot be moved. So their head, their hands and what they hold stay in place.
+    The wearer is in the picture and cannot be moved. So their head, their hands and their controller stay in place.
     """
 
     def __init__(self, nudges: Mapping[str, Pose]) -> None:
@@ -38,7 +38,7 @@ class NudgedStage(Stage):
         return [self._nudged(placement) for placement in super().placements_at(t_ns)]
 
     def _nudged(self, placement: Placement) -> Placement:
-        is_wearers = is_head(placement.key) or is_input(placement.key) or (placement.flags or 0) & GRABBED
+        is_wearers = is_head(placement.key) or is_input(placement.key)
         nudge = self._nudges.get(placement.headset)
         return placement if is_wearers or nudge is None else replace(placement, pose=nudge @ placement.pose)
 

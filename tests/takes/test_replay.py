@@ -90,7 +90,7 @@ def test_a_nudge_stands_content_behind_the_wearer_and_the_matte_switch_is_replay
     assert shown(tmp_path / "out.mp4") == [False, False, True, True, False, False]
     frames = frames_of(tmp_path / "out.mp4")
     assert misses(frames[2:3], [(0, -0.05, -0.65)], [FRONT]).max() < 0.7
-    assert centre_of(frames[2], GREEN) == pytest.approx(small_camera().project((0.45, 0.3, 0.1), FRONT)[0], abs=1)
+    assert centre_of(frames[2], GREEN) == pytest.approx(small_camera().project((0.45, -0.2, -1.0), FRONT)[0], abs=1)
 
 
 def test_a_nudge_leaves_the_wearers_view_as_they_saw_it(run, wearer, tmp_path):
