@@ -109,7 +109,8 @@ class Outputs(ExitStack):
         if suffixes and path.suffix.lower() not in suffixes:
             raise UserError(f"{path}: the name should end in {suffixes[0]}.")
         with _blaming_the_disk(path):
-            self._refuse_protected(path)
+            refuse_inside_take(path)
+            self._refuse_input(path)
             if path.is_dir():
                 raise UserError(f"{path}: is a folder. Give a file's name.")
             if not is_device(path):
@@ -123,20 +124,22 @@ class Outputs(ExitStack):
     def folder(self, path: Path, earlier_files: Callable[[Path], list[Path]]) -> OutputFolder:
         """Checks and claims a folder. Claim files first, as one of them may lie in it."""
         with _blaming_the_disk(path):
-            for replaced in (path, *earlier_files(path)):
-                self._refuse_protected(replaced)
+            earlier = earlier_files(path)
+            for place in {path, *(file.parent for file in earlier)}:
+                refuse_inside_take(place)
+            for file in earlier:
+                self._refuse_input(file)
             if path.exists() and not path.is_dir():
                 raise UserError(f"{path}: is a file. Give a folder's name.")
             output = OutputFolder(path, self._force, earlier_files)
             self._claim(path, output.locked_name)
             if finished_entries(path) and not self._force:
                 raise UserError(f"{path}: is not empty. Choose another folder, or add --force to write into it.")
-            for file in earlier_files(path):
+            for file in earlier:
                 _try_opening(file)
         return output
 
-    def _refuse_protected(self, path: Path) -> None:
-        refuse_inside_take(path)
+    def _refuse_input(self, path: Path) -> None:
         if path.is_file() and any(path.samefile(source) for source in self._inputs):
             raise UserError(f"{path}: is also an input, which would be lost. Choose another name.")
 
@@ -169,8 +172,9 @@ def input_paths(inputs: Iterable[Input]) -> list[Path]:
 
 def is_take(folder: Path) -> bool:
     """Two signs are needed and enough: a damaged take lacks some, and any folder may hold a file named take.json."""
-    found = sum(os.path.lexists(folder / name) for name in ("take.json", "log.msgpack", "camera-1-1.mkv"))
-    return found + (folder.suffix.lower() == ".take") >= 2
+    signs = sum(os.path.lexists(folder / name) for name in ("take.json", "log.msgpack"))
+    signs += folder.suffix.lower() == ".take"
+    return signs >= 2 or (signs == 1 and any(folder.glob("camera-*-*.mkv")))
 
 
 def take_around(path: Path) -> Path | None:

@@ -1,7 +1,5 @@
-"""Writes what a render makes. Each file appears under its name only once it is whole."""
+"""Writes what a render makes. The paths that it gets are the drafts from `render_outputs`."""
 
-import os
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from fractions import Fraction
@@ -12,13 +10,13 @@ import numpy as np
 from nreal_observer.bridge.edit.angle import Shot
 from nreal_observer.bridge.edit.canvas import Canvas
 from nreal_observer.bridge.edit.options import RenderOptions
-from nreal_observer.bridge.outputs.layers import LayerWriter, move_layers
+from nreal_observer.bridge.outputs.layers import LayerWriter
 from nreal_observer.bridge.outputs.motion_gltf import MotionExport
 from nreal_observer.bridge.outputs.recorder import Recorder
 from nreal_observer.bridge.render.layer import Rectangle
 from nreal_observer.bridge.studio.pipeline import Image
 from nreal_observer.bridge.studio.stage import Stage
-from nreal_observer.calibration.errors import UserError, cannot_write
+from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.tracking.solve import Located
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Picture, Sound
@@ -38,11 +36,9 @@ class Delivery:
         self._motion = MotionExport() if options.motion else None
         self._motion_path = options.motion
         if options.out:
-            draft = stack.enter_context(_drafted(options.out))
-            self._video = stack.enter_context(_recording(draft, options.out, rate, sounds is not None))
+            self._video = stack.enter_context(_recording(options.out, rate, sounds is not None))
         if options.layers:
-            draft = stack.enter_context(_drafted(options.layers))
-            self._layers = stack.enter_context(closing(LayerWriter(draft, rate, options.layer_format)))
+            self._layers = stack.enter_context(closing(LayerWriter(options.layers, rate, options.layer_format)))
 
     @property
     def wants_video(self) -> bool:
@@ -82,41 +78,12 @@ def _layers_of(shot: Shot) -> tuple[Image, Image, Image]:
 
 
 @contextmanager
-def _recording(draft: Path, path: Path, rate: Fraction, has_sound: bool) -> Iterator[Recorder]:
-    recorder = Recorder(draft, rate, has_sound, best=True)
+def _recording(path: Path, rate: Fraction, has_sound: bool) -> Iterator[Recorder]:
+    recorder = Recorder(path, rate, has_sound, best=True)
     try:
-        try:
-            yield recorder
-        except BaseException:
-            with suppress(UserError):
-                recorder.finish()
-            raise
-        recorder.finish()
-    except UserError as error:
-        raise UserError(str(error).replace(str(draft), str(path))) from None
-
-
-@contextmanager
-def _drafted(path: Path) -> Iterator[Path]:
-    """A file or a folder to write in. An earlier one of that name is lost only once this one is complete."""
-    path = path.resolve()
-    name = f".{path.stem[:40]}.{os.getpid()}{path.suffix[:10]}"
-    draft = (path if path.is_dir() else path.parent) / name  # a folder that is there may be a disk of its own
-    try:
-        yield draft
-        if draft.is_dir() and path.is_dir():
-            move_layers(draft, path)
-        else:
-            draft.replace(path)
-    except OSError as error:
-        raise cannot_write(path, error) from None
-    finally:
-        with suppress(OSError):
-            _remove(draft)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+        yield recorder
+    except BaseException:
+        with suppress(UserError):
+            recorder.finish()
+        raise
+    recorder.finish()

@@ -26,7 +26,7 @@ BAND = 64  # rows at a time, so that the floats stay few
 
 
 class LayerWriter:
-    """It replaces the layers that are in the folder, and leaves anything else."""
+    """Writes the layers into a draft folder. `layer_files` lists the earlier ones that they will replace."""
 
     def __init__(self, folder: Path, rate: Fraction, format: LayerFormat = "prores") -> None:
         if format not in ("prores", "png"):
@@ -75,24 +75,6 @@ def layer_files(folder: Path) -> list[Path]:
     return [path for path in (*clips, *stills) if path.is_file()]
 
 
-def move_layers(source: Path, target: Path) -> None:
-    """In place of the layers that are there. Anything else stays, even in a folder that is named like a layer."""
-    for made in sorted(source.iterdir(), key=Path.is_file):
-        if made.is_dir():
-            _clear_stills(target / made.name)
-            for still in list(made.iterdir()):
-                still.replace(target / made.name / still.name)
-        else:
-            made.replace(target / made.name)
-
-
-def _clear_stills(folder: Path) -> None:
-    """Or a longer export's end would follow ours."""
-    folder.mkdir(exist_ok=True)
-    for earlier in list(folder.glob(f"{folder.name}_{'[0-9]' * 6}.png")):
-        earlier.unlink()
-
-
 def straight(content: Pixels, plate: Pixels) -> Pixels:
     """Straight alpha cannot add light. Content that does is made opaque enough to look the same over this plate."""
     bands = (slice(top, top + BAND) for top in range(0, len(content), BAND))
@@ -115,7 +97,7 @@ def _straight_band(content: Pixels, plate: Pixels) -> Pixels:
 class _Stills:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        _clear_stills(folder)
+        folder.mkdir(exist_ok=True)
 
     def write(self, pixels: Pixels, number: int) -> None:
         order = cv2.COLOR_RGBA2BGRA if pixels.shape[-1] == 4 else cv2.COLOR_RGB2BGR

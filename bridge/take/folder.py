@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated
@@ -118,9 +117,3 @@ def inside(folder: Path, name: str) -> Path | None:
         return folder / name if name == Path(name).name and (folder / name).is_file() else None
     except (OSError, ValueError):
         return None
-
-
-def refuse_inside(folder: Path, paths: Iterable[Path | str | None], why: str) -> None:
-    for path in paths:
-        if path and "://" not in str(path) and Path(path).resolve().is_relative_to(folder.resolve()):
-            raise UserError(f"{path}: is inside the take {folder}, {why}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from nreal_observer.bridge.orders import StartRecording
 from nreal_observer.bridge.take.folder import MANIFEST, take_beside
 from nreal_observer.calibration.errors import cannot_write, readable
-from nreal_observer.calibration.output_files import numbered_paths, refuse_inside_take, unused_path
+from nreal_observer.calibration.output_files import is_take, numbered_paths, refuse_inside_take, unused_path
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Library:
 
     def take_of(self, path: Path) -> Path | None:
         take = self._takes.get(path.name) or take_beside(path)
-        return take if (take / MANIFEST).is_file() else None
+        return take if (take / MANIFEST).is_file() or is_take(take) else None
 
     def new_file(self, name: str) -> Path:
         """A name that is free now. Whoever writes the file claims it."""

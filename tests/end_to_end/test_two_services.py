@@ -5,7 +5,6 @@ import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from urllib.parse import quote
 
 import pytest
@@ -35,7 +34,7 @@ def waiting_service(start, clip, *options):
 
 
 def let_it_record(service):
-    with closing(Glasses(service.sharing_port)):
+    with Glasses(service.sharing_port).socket:
         return service.finish()
 
 
@@ -44,10 +43,10 @@ def test_force_does_not_erase_a_take_that_was_made_meanwhile(start, clip, take, 
     (tmp_path / "one.take/scene-2").mkdir()
     late = waiting_service(start, clip, "--record", "late.mp4", "--take", "one.take", "--force")
     start("serve", "--camera", clip, "--record", "early.mp4", "--take", "one.take", "--force").finish()
-    assert not (tmp_path / "one.take/scene-2").exists()
     finished = fingerprint(tmp_path / "one.take")
-    assert "late-2.mp4" in let_it_record(late)
+    output = let_it_record(late)
     assert fingerprint(tmp_path / "one.take") == finished
+    assert "late-2.mp4" in output and not (tmp_path / "one.take/scene-2").exists()
     assert (tmp_path / "late-2.take/log.msgpack").exists() and len(list(frames_of(tmp_path / "late-2.mp4"))) == 3
 
 
@@ -63,7 +62,7 @@ def test_a_recording_moves_on_to_a_name_whose_take_is_free_too(start, clip, take
 
 def test_force_replaces_nothing_that_is_being_recorded(start, take, tmp_path):
     service = start("serve", "--camera", "wearer", "--record", "live.mp4", "--scene", take / "scene/scene.toml")
-    with closing(Glasses(service.sharing_port)):
+    with Glasses(service.sharing_port).socket:
         status = service.status_when(lambda now: now["headsets"] and now["recording"] and now["recording"]["seconds"])
         service.api(f"headsets/{quote(status['headsets'][0]['name'])}/nudge", "POST", {"x": 0.01})
     assert not list(take.rglob("*nudges*")) and take.with_suffix(".take.nudges.json").exists()
@@ -86,7 +85,7 @@ def test_a_recording_replaces_no_input_and_enters_no_take(start, clip, take, wri
         (["--camera", clip, "--record", "b.mp4", "--take", "a.take/inner"], "inside the take"),
         (["--camera", clip, "--record", "a.mp4", "--scene", "scene.toml"], "inside the take"),
     ):
-        assert cause in start("serve", *options, "--force").error()
+        assert cause in start("serve", *options, "--force", "--duration", 0.1).error()
     assert fingerprint(tmp_path) == before
 
 
@@ -94,7 +93,7 @@ def test_the_nudges_of_two_services_are_all_saved(start, tmp_path):
     services = [start("serve", "--camera", "none") for _ in range(2)]
 
     def nudge_often(service, axis):
-        with closing(Glasses(service.sharing_port)):
+        with Glasses(service.sharing_port).socket:
             name = service.status_when(lambda status: status["headsets"])["headsets"][0]["name"]
             for _ in range(20):
                 service.api(f"headsets/{quote(name)}/nudge", "POST", {axis: 0.01})

@@ -38,7 +38,7 @@ JSON_LENS = '{"width": 1280, "height": 720, "fx": 900, "fy": 900, "cx": 640, "cy
     ],
 )
 def test_a_decimal_comma_in_a_scene_is_named(write, text):
-    with pytest.raises(UserError, match="comma"):
+    with pytest.raises(UserError, match=r"\bcomma\b"):
         read_scene(write("scene.toml", text))
 
 
@@ -55,7 +55,7 @@ def test_lists_with_one_meaning_open_as_ever(write, written):
     "place", ["size = 0.16\ncenter = [0,5, 1]", "corners = [[0,0,0], [1,0,0], [1,0,1], [0,5, 1]]", "size = 0,16"]
 )
 def test_a_decimal_comma_in_a_board_is_named(write, place):
-    with pytest.raises(UserError, match=r"line [45].*comma"):
+    with pytest.raises(UserError, match=r"line [45].*\bcomma\b"):
         read_board(write("board.toml", f'dictionary = "DICT_4X4_50"\n[[marker]]\nid = 1\n{place}\n'))
 
 
@@ -67,9 +67,9 @@ def test_a_decimal_comma_in_a_board_is_named(write, place):
         (LENS + "distortion_coefficients: [-0,2, 0.1, 0, 0]", "decimal comma"),
         (LENS + "distortion_model: fisheye\nd: {rows: 1, cols: 4, data: [0,02, 0,01]}", "decimal comma"),
         (JSON_LENS + '"dist": [-0,2, 0,1, 0,0, 0,0]}', "decimal comma"),
-        (JSON_LENS + '"k1": -0,2}', "comma"),
+        (JSON_LENS + '"k1": -0,2}', " comma"),
         ("cam0: {width: 1280, height: 720, fx: 900, fy: 900, cx: 640, cy: 360, k1: -0,2}", "decimal comma"),
-        (SIZE + "camera_matrix: [900,5, 0, 640, 0, 900,5, 360, 0, 0, 1]", "comma"),
+        (SIZE + "camera_matrix: [900,5, 0, 640, 0, 900,5, 360, 0, 0, 1]", " comma"),
         (
             "pinhole: {fx: 900, fy: 900, cx: 640, cy: 360, width: 1280, height: 720}\n"
             "radial_tangential: {radial: [-0,2]}",
@@ -141,7 +141,7 @@ def test_a_trace_in_seconds_is_read_rightly(write, text, end_s):
 )
 def test_a_decimal_comma_in_an_option_is_named(option):
     result = CliRunner().invoke(commands, ["render", "a.take", "--out", "a.mp4", option])
-    assert result.exit_code == 2 and "comma" in result.output
+    assert result.exit_code == 2 and " comma" in result.output
 
 
 @pytest.mark.parametrize("text", ["0,0,-1.1", "0,0,0,90", "0, 5, 1", "0.02,0,0,-1", "0,1,0", "1,0,2,90"])

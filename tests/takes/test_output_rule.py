@@ -74,7 +74,7 @@ def test_a_trace_and_the_sheets_are_replaced_only_by_force(run, here):
         "shim --out b.take",
         "board --out b.take/new/anchor.pdf",
         "calibrate in.avi --out b.take/camera-1-lens.yaml",
-        "demo --out b.take/demo.mp4",
+        "demo --seconds 0.1 --out b.take/demo.mp4",
         "info a.take --poses b.take/poses.csv",
         "render a.take --out b.take/x.mp4",
         "render a.take --layers renamed",
