@@ -67,11 +67,12 @@ def _list(as_json: bool) -> None:
     if not entries:
         click.echo("No lens is remembered yet.")
     for number, camera in enumerate(_cameras(entries), 1):
-        doubt = "" if is_unique(camera) else " (any camera may have this name, so its lens is only a guess)"
-        click.echo(f"{number}. {printable(camera)}{doubt}")
+        click.echo(f"{number}. {printable(camera)}")
         for entry in (entry for entry in entries if entry.camera == camera):
             zoom, found = f"zoom {printable(entry.zoom)}, " if entry.zoom else "", entry.lens
             click.echo(f"   {zoom}{found.width}x{found.height}, fx {found.fx:.1f}, by {entry.method}: {entry.path}")
+        if not is_unique(camera):
+            click.echo("   Any camera may have this name, so its lens is only a guess.")
 
 
 def _forget(typed: str) -> None:

@@ -114,6 +114,7 @@ def test_remembered_lenses_are_listed_and_forgotten():
     for camera, zoom in (("Back Camera", "1"), ("Back Camera", "2"), ("webcam", "")):
         LensStore().remember(camera, zoom, Lens.centred(640, 360, 500), "board")
     assert "2. webcam\n   640x360, fx 500.0, by board" in run(lens, "--list")
+    assert "only a guess" in run(lens, "--list")
     assert "Forgot 2 lenses" in run(lens, "--forget", "back camera")
     (left,) = json.loads(run(lens, "--list", "--json"))
     assert (left["camera"], json.loads(run(lens, left["file"], "--json"))["fx"]) == ("webcam", 500)

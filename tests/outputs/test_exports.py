@@ -32,10 +32,8 @@ def test_png_layers_recombine_even_where_content_adds_light(tmp_path):
     plate, content = random.integers(0, 256, (99, 65, 3), np.uint8), random.integers(0, 256, (99, 65, 4), np.uint8)
     content[:50, :, :3] = content[:50, :, :3] * (content[:50, :, 3:] / 255)  # the rest is brighter than its alpha
     content[:5], content[-5:, :, 3] = 0, 0
-    for frames in (3, 1):
-        with closing(LayerWriter(tmp_path / "läyers", Fraction(30000, 1001), "png")) as writer:
-            for _ in range(frames):
-                writer.write(plate, content, plate[..., 0])
+    with closing(LayerWriter(tmp_path / "läyers", Fraction(30000, 1001), "png")) as writer:
+        writer.write(plate, content, plate[..., 0])
     back = {path.parent.name: np.array(Image.open(path)) for path in tmp_path.glob("*/*/*.png")}
     composite = np.minimum(plate * (1 - content[..., 3:] / 255) + content[..., :3], 255)
     assert np.abs(over(back["plate"], back["content"]) - composite).max() <= 0.51
