@@ -6,16 +6,17 @@ from nreal_observer.devices.allowance import Allowance
 FEED_BYTES_PER_SECOND, FEED_BURST_BYTES = 900_000, 1_200_000
 UPLOAD_BYTES_PER_SECOND, UPLOAD_FIRST_BURST_BYTES, UPLOAD_BURST_BYTES = 400_000, 2_000_000, 128_000_000
 FIRST_UPLOAD_NS = 2 * SECOND  # the shim declares its parts as it copies them, a few in each frame
+SHIM_BACKLOG_NS = 70 * SECOND  # what an app that was started before the service has stored, at 60 Hz
 RECORD_OVERHEAD_BYTES = 16
 
 
 class Quota:
     """One headset's rate limits. They outlast its connections, so that reconnecting does not renew them."""
 
-    def __init__(self, now_ns: int) -> None:
+    def __init__(self, now_ns: int, has_shim: bool) -> None:
         self._feed = Allowance(FEED_BYTES_PER_SECOND, FEED_BURST_BYTES)
         # The feed is charged at the time of its samples, so that the backlog after a gap in the Wi-Fi passes whole.
-        self._feed_clock_ns = now_ns
+        self._feed_clock_ns = max(now_ns - SHIM_BACKLOG_NS, 0) if has_shim else now_ns
         self._uploads = Allowance(UPLOAD_BYTES_PER_SECOND, UPLOAD_BURST_BYTES)
         self._uploads.spend(now_ns, UPLOAD_BURST_BYTES - UPLOAD_FIRST_BURST_BYTES)  # the rest is earned with time
         self._peak_asset_bytes = 0

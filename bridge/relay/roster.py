@@ -262,7 +262,8 @@ class Roster:
         return self._approvals.admit(name, login, is_device_on_air, is_any_on_air=bool(on_air))
 
     def _add_headset(self, t_ns: int, name: str, login: events.Joined, is_on_air: bool) -> None:
-        outlet = HeadsetOutlet(name, self.outgoing, self._quotas.get(name) or Quota(t_ns), is_on_air)
+        quota = self._quotas.get(name) or Quota(t_ns, has_shim=login.hello is not None)
+        outlet = HeadsetOutlet(name, self.outgoing, quota, is_on_air)
         given, nudge = self._scene.anchor_from_world(name, login.address), self._nudges.get(name)
         headset = self._headsets[name] = Headset(name, login, given, nudge, t_ns, outlet, self.memory)
         headset.is_removed = not is_on_air and self._approvals.is_removed(name, login)

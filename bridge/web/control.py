@@ -172,7 +172,7 @@ class Control:
     async def use_alignment(self, camera: int, measured: reports.MeasuredAlignment) -> None:
         headset = self._headset(measured.headset)
         if headset is None or (headset.world != measured.world and not self.is_in_use(measured)):
-            raise RefusalError(409, "The headset has restarted or recentred since it was measured. Measure again.")
+            raise RefusalError(409, "That was measured before a restart or a recentre. Measure again.")
         self._order_alignment(camera, measured)
         await self.until(lambda: self.is_in_use(measured), CONFIRM_S)
 

@@ -84,6 +84,13 @@ def test_the_benchmarks_headset_a_full_still_scene_and_a_backlog_pass_whole(rig)
     assert (moves(rig), len(rig.of(feed.ObjectAdded)), is_warned(rig)) == (4096 + 599 * 50, 4096, False)
 
 
+def test_the_backlog_of_an_app_that_was_started_before_the_service_passes_whole():
+    rig = Rig().connect(t_ms=100_000)
+    for number in range(600):
+        rig.send(100_010, BATCH, rig.batch(90_000 + 16 * number, *[ball(number / 1000)] * 20))
+    assert (moves(rig), is_warned(rig)) == (600 * 20, False)
+
+
 def upload_for(rig, t_ms, assets):
     """Answers each Want at once."""
     rig.at(t_ms)
