@@ -91,5 +91,5 @@ class HeadsetOutlet:
             self._buffer.hold(entry)
 
     def _send(self, entry: feed.FeedEntry) -> None:
-        self.quota.charge_feed(len(feed.encode_entry(entry)))
+        self.quota.charge_feed(entry)
         self._outlet.append(entry)

@@ -1,5 +1,6 @@
 """How many bytes one headset may add to a take each second."""
 
+from nreal_observer.bridge import feed
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.allowance import Allowance
 
@@ -7,7 +8,8 @@ FEED_BYTES_PER_SECOND, FEED_BURST_BYTES = 900_000, 1_200_000
 UPLOAD_BYTES_PER_SECOND, UPLOAD_FIRST_BURST_BYTES, UPLOAD_BURST_BYTES = 400_000, 2_000_000, 128_000_000
 FIRST_UPLOAD_NS = 2 * SECOND  # the shim declares its parts as it copies them, a few in each frame
 SHIM_BACKLOG_NS = 70 * SECOND  # what an app that was started before the service has stored, at 60 Hz
-RECORD_OVERHEAD_BYTES = 16
+RECORD_OVERHEAD_BYTES, MAX_BACKUP_BYTES = 16, 1 << 16
+STORED_ONCE = (feed.Heartbeat, feed.ClockFitted, feed.ValuesSent)
 
 
 class Quota:
@@ -29,8 +31,9 @@ class Quota:
     def advance_feed(self, t_ns: int) -> None:
         self._feed_clock_ns = max(self._feed_clock_ns, t_ns)
 
-    def charge_feed(self, size: int) -> None:
-        self._feed.spend(self._feed_clock_ns, size + RECORD_OVERHEAD_BYTES)
+    def charge_feed(self, entry: feed.FeedEntry) -> None:
+        is_state = bool(entry.removed) if isinstance(entry, feed.Sampled) else not isinstance(entry, STORED_ONCE)
+        self._feed.spend(self._feed_clock_ns, _stored_size(len(feed.encode_entry(entry)), is_state))
 
     def may_upload(self, now_ns: int) -> bool:
         return not self._uploads.is_spent(now_ns)
@@ -45,4 +48,9 @@ class Quota:
         """With `may_grow`, what adds to the assets in use is free, and only what replaces them is charged."""
         growth = min(max(bytes_in_use - self._peak_asset_bytes, 0), size)
         self._peak_asset_bytes += growth
-        self._uploads.spend(now_ns, size - (growth if may_grow else 0) + RECORD_OVERHEAD_BYTES)
+        self._uploads.spend(now_ns, _stored_size(size - growth if may_grow else size, is_state=True))
+
+
+def _stored_size(size: int, is_state: bool) -> int:
+    """A take's log has a backup of each short record that later ones depend on."""
+    return (size + RECORD_OVERHEAD_BYTES) * (2 if is_state and size <= MAX_BACKUP_BYTES else 1)
