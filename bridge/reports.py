@@ -9,6 +9,7 @@ from nreal_observer.bridge.nudges import Nudge
 from nreal_observer.bridge.outputs.live.targets import OutputStatus
 from nreal_observer.bridge.relay.memory import RelayMemory
 from nreal_observer.calibration.pose import Pose
+from nreal_observer.devices.phone.decodability import Undecodable
 from nreal_observer.devices.recent import Recent
 from nreal_observer.devices.sharing.values import Value
 
@@ -198,6 +199,7 @@ class CameraStatus:
     located: int = 0
     dropped: int = 0
     position_ns: int = 0  # in a file
+    undecodable: Undecodable | None = None  # a phone's stream, for which its page should try another codec
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,14 @@ import zmq
 
 from nreal_observer.bridge.studio.preroll import PrerollBuffer
 from nreal_observer.bridge.studio.source import DRAW_WITHIN_NS, FrameArrival
+from nreal_observer.calibration.encoder_crop import NO_CROP, EncoderCrop
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 from nreal_observer.devices.cameras.camera import USUAL_RATE, Picture, Sound, drained, plausible_rate
 from nreal_observer.devices.network import LOOPBACK
+from nreal_observer.devices.phone.decodability import DecodeMonitor, Undecodable
 from nreal_observer.devices.phone.decoder import PhoneDecoder
 from nreal_observer.devices.phone.packets import Audio, Packet, Ping, Video, split_packets
+from nreal_observer.devices.phone.stream_check import StreamCheck
 
 MAX_FRAMES, MAX_BYTES = 4000, 128 << 20  # that wait to be decoded: over a minute
 MAX_SOUNDS = 8000  # as a whole backlog may come at once
@@ -28,17 +31,20 @@ WAIT_WHILE_WATCHING_NS = 150 * MILLISECOND  # how long a frame may wait for a bu
 CATCH_UP_FACTOR, GRACE_DECAY = 3, 0.25
 MAX_GRACE_NS = 120 * SECOND
 PING_LASTS_NS, USUALLY_QUEUED = SECOND, 10  # the page pings four times a second
+GAP_WORTH_SAYING_NS = SECOND
 
 
 class _Waiting(NamedTuple):
     header: Video
     payload: bytes
+    crop: EncoderCrop
     due_ns: int
 
 
 class _Decoded(NamedTuple):
     picture: Picture
     header: Video
+    crop: EncoderCrop
 
 
 class PhoneSource:
@@ -52,8 +58,9 @@ class PhoneSource:
     buffer_ns = 60 * SECOND
     max_lateness_ns = 300 * SECOND  # the page keeps the first minute of a gap, however long that is
 
-    def __init__(self, port: int, camera: int) -> None:
+    def __init__(self, port: int, camera: int, warn: Callable[[str], None]) -> None:
         self.view = ""
+        self.crop = NO_CROP
         self.rate = USUAL_RATE
         self.is_recording = False
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PULL)
@@ -61,12 +68,16 @@ class PhoneSource:
         self._socket.connect(f"tcp://{LOOPBACK}:{port}")  # now, so that nothing is turned away once we are ready
         self._on_arrival: Callable[[FrameArrival], None] = lambda _: None
         self._preroll = PrerollBuffer(camera)
+        self._warn = warn
+        self._check = StreamCheck()
         self._decoder = PhoneDecoder()
+        self._decode_monitor = DecodeMonitor()  # for faults between key frames, which the check does not see
+        self._warned_codec: str | None = None
         self._frames: queue.Queue[_Waiting] = queue.Queue()
         self._bytes_in = self._bytes_out = 0
         self._decoded: queue.Queue[_Decoded] = queue.Queue(1)
         self._sounds: deque[Sound] = deque(maxlen=MAX_SOUNDS)
-        self._has_had_key = self._is_overflowing = False
+        self._was_recording = self._is_overflowing = False
         self._ping: tuple[Ping, int] | None = None  # the last one, and when it came
         self._grace = (0, 0)  # how much, and as of when
         self._last_ns = self._newest_ns = 0  # the capture times last shown, and last received
@@ -87,6 +98,10 @@ class PhoneSource:
     def dropped(self) -> int:
         return self._not_queued + self._not_shown
 
+    @property
+    def undecodable(self) -> Undecodable | None:
+        return self._check.monitor.undecodable or self._decode_monitor.undecodable
+
     def start(self, on_arrival: Callable[[FrameArrival], None]) -> None:
         self._on_arrival = on_arrival
         for thread in self._threads:
@@ -100,7 +115,7 @@ class PhoneSource:
         except queue.Empty:
             return None
         self._frames_out += 1
-        self.view, self.rate = decoded.header.lens, _rate_of(decoded.header)
+        self.view, self.crop, self.rate = decoded.header.lens, decoded.crop, _rate_of(decoded.header)
         return decoded.picture
 
     def should_draw(self, picture: Picture) -> bool:
@@ -134,6 +149,7 @@ class PhoneSource:
             self._failure = error
 
     def _receive(self) -> None:
+        self._warn_if_undecodable()
         if not self._socket.poll(50):
             return
         packet: Packet = next(split_packets(self._socket.recv()))
@@ -147,10 +163,11 @@ class PhoneSource:
                 self._receive_frame(header, packet.payload, now_ns)
 
     def _receive_frame(self, header: Video, payload: bytes, now_ns: int) -> None:
-        self._has_had_key |= header.key
-        if not (self._has_had_key and payload):
+        if (checked := self._check.check(header, payload)) is None:
             self._not_queued += 1
             return
+        header, crop = checked
+        self._warn_of_gap(header.t_ns)
         grace_ns = self._renew_grace(header.t_ns, now_ns)
         self._preroll.add(header, payload)
         size = (header.height, header.width) if header.rotation % 180 else (header.width, header.height)
@@ -164,7 +181,29 @@ class PhoneSource:
             return
         self._frames_in += 1
         self._bytes_in += len(payload)
-        self._frames.put(_Waiting(header, payload, due_ns if self.is_recording else now_ns + WAIT_WHILE_WATCHING_NS))
+        skip_after_ns = due_ns if self.is_recording else now_ns + WAIT_WHILE_WATCHING_NS
+        self._frames.put(_Waiting(header, payload, crop, skip_after_ns))
+
+    def _warn_if_undecodable(self) -> None:
+        codec = undecodable.codec if (undecodable := self.undecodable) else None
+        if codec and codec != self._warned_codec:
+            remedy = "Try another browser on the phone." if codec == "jpeg" else "Its page will try another codec."
+            cost = " Until then, the recording holds the last picture." if self.is_recording else ""
+            self._warn(f"The phone's {codec.upper()} video cannot be decoded. {remedy}{cost}")
+        self._warned_codec = codec
+
+    def _warn_of_gap(self, captured_ns: int) -> None:
+        """A frame that follows a gap proves that the gap's own frames will never come, as the page sends in order."""
+        gap_ns = captured_ns - self._newest_ns
+        if self._was_recording and self.is_recording and gap_ns > GAP_WORTH_SAYING_NS:
+            ended = time.strftime(
+                "%H:%M:%S", time.localtime(time.time() - (time.perf_counter_ns() - captured_ns) / SECOND)
+            )
+            self._warn(
+                f"{gap_ns / SECOND:.0f} s of the phone's video, up to {ended}, never came. "
+                "The recording holds the last picture there."
+            )
+        self._was_recording = self.is_recording
 
     def _renew_grace(self, captured_ns: int, now_ns: int) -> int:
         left_ns = self._grace[0] - round(GRACE_DECAY * (now_ns - self._grace[1]))
@@ -188,6 +227,7 @@ class PhoneSource:
 
     def _decode(self, waiting: _Waiting) -> _Decoded | None:
         frames = self._decoder.decode(waiting.header, waiting.payload)
+        self._decode_monitor.add(waiting.header, is_decoded=bool(frames and not frames[-1][1].is_corrupt))
         if frames is None:
             self._not_shown += 1
         if not frames:
@@ -198,7 +238,7 @@ class PhoneSource:
             return None
         header, frame = frames[-1]
         self._last_ns = max(header.t_ns, self._last_ns + 1)
-        return _Decoded(self._decoder.picture(header, frame, self._last_ns), header)
+        return _Decoded(self._decoder.picture(header, frame, self._last_ns), header, waiting.crop)
 
 
 def _rate_of(header: Video) -> Fraction:

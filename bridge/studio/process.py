@@ -110,7 +110,7 @@ def _source(
 ) -> Source:
     spec = settings.cameras[number - 1].source
     if spec == PHONE:
-        return PhoneSource(phone_ports[number], number)
+        return PhoneSource(phone_ports[number], number, voice.warn)
     return LocalSource(spec, number, _size_of(lens), earlier.position_ns if earlier else 0, voice.warn)
 
 

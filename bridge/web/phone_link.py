@@ -18,6 +18,7 @@ from nreal_observer.bridge.web.connections import Connections, Trust
 from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.replies import RefusalError, json_reply, page, to_json
 from nreal_observer.bridge.web.shared_routes import preview_reply, record_reply
+from nreal_observer.calibration.pose import Pose, rotate
 from nreal_observer.calibration.units import MILLISECOND
 from nreal_observer.devices.network import LOOPBACK
 from nreal_observer.devices.phone.packets import (
@@ -37,6 +38,7 @@ MICROPHONE_NEWS = {
     "on": "sends sound again.",
     "refused": "sends no sound, as its microphone is not allowed. Allow it in that browser's settings.",
     "lost": "sends no sound, as its microphone does not work. The page keeps trying to open it.",
+    "interrupted": "sends no sound, as a call or another app interrupted it. Tap the notice on the phone.",
 }
 SILENCE_S = 20  # after which a socket, or a POST that has not arrived whole, is given up
 
@@ -191,8 +193,11 @@ class PhoneLink:
             hint = "The glasses are not responding"
         elif len(control.studio.cameras) > 1:
             hint = f"Camera {number}: {'on air' if control.studio.programme == number else 'off air'}"
+        failed = camera.undecodable
         return {
             "hint": hint,
+            "undecodable": failed and {"codec": failed.codec, "t_ms": failed.t_ns / MILLISECOND},
+            "sideways": camera.pose is not None and _is_sideways(camera.pose),
             "recording": recording and {"seconds": recording.seconds, "finishing": recording.finishing},
             "size": control.setup and control.setup.wanted_sizes[number - 1],
             "ready": control.setup is not None,
@@ -214,3 +219,9 @@ class PhoneLink:
         for text in news - self._announced:
             self._notify(Notice(text, is_warning=False))
         self._announced = news
+
+
+def _is_sideways(anchor_from_camera: Pose) -> bool:
+    """Whether the anchor's up points to a side of the picture. It says nothing when the camera points straight down."""
+    right, up, _ = rotate(anchor_from_camera.inverse().rotation, (0, 1, 0))
+    return abs(right) > max(2 * abs(up), 0.5)

@@ -14,7 +14,7 @@ from nreal_observer.devices.network import vpn_names
 
 NETWORK_CHECK_EVERY_S = 5.0
 PHONE_FIELDS = ("id", "description", "transport", "dropped", "overflowed")
-PRIVATE_FIELDS = ("position_ns", "alignment")
+PRIVATE_FIELDS = ("position_ns", "alignment", "undecodable")
 PRIVATE_HEADSET_FIELDS = ("world", "measured")
 ALIGNMENT_FIELDS = ("headset", "error_cm", "error_degrees", "error_px")
 

@@ -20,6 +20,13 @@ def tag_colors(frame: av.VideoFrame, codec: str, matrix: str, full_range: bool) 
         frame.color_range = ColorRange.JPEG if full_range else ColorRange.MPEG
 
 
+def open_codec(codec: str) -> av.VideoCodecContext:
+    context = av.CodecContext.create(FFMPEG_CODECS[codec], "r")
+    assert isinstance(context, av.VideoCodecContext)
+    context.options = {"max_pixels": str(MAX_SIDE**2), "threads": "1"}  # more threads would hold frames back
+    return context
+
+
 class PhoneDecoder:
     def __init__(self) -> None:
         self._context: av.VideoCodecContext | None = None
@@ -30,7 +37,7 @@ class PhoneDecoder:
     def decode(self, header: Video, payload: bytes) -> list[tuple[Video, av.VideoFrame]] | None:
         """None if it cannot be decoded. Even a frame that will not be shown must come here: later ones build on it."""
         if header.key and (self._context is None or header.codec != self._codec):
-            self._open(header.codec)
+            self._context, self._codec = open_codec(header.codec), header.codec
         if self._context is None or header.codec != self._codec or not payload:
             return None
         packet = av.Packet(payload)
@@ -45,9 +52,3 @@ class PhoneDecoder:
     def picture(self, header: Video, frame: av.VideoFrame, t_ns: int) -> Picture:
         tag_colors(frame, header.codec, header.matrix, header.full_range)
         return Picture(self._converter.convert(frame, -header.rotation), t_ns)
-
-    def _open(self, codec: str) -> None:
-        context = av.CodecContext.create(FFMPEG_CODECS[codec], "r")
-        assert isinstance(context, av.VideoCodecContext)
-        context.options = {"max_pixels": str(MAX_SIDE**2), "threads": "1"}  # more threads would hold frames back
-        self._context, self._codec = context, codec

@@ -17,7 +17,7 @@ MAX_SIDE = 4096
 
 Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
 Side = Annotated[int, Meta(ge=16, le=MAX_SIDE)]
-Microphone = Literal["on", "refused", "lost"]
+Microphone = Literal["on", "refused", "lost", "interrupted"]
 
 
 class Ping(Struct, frozen=True, tag="ping", tag_field="kind"):
@@ -43,7 +43,7 @@ class Video(Media, frozen=True, tag="video"):
     frame: Count  # counts the frames captured, so a hole means a loss
     codec: Literal["h264", "vp8", "jpeg"]
     key: bool
-    width: Side
+    width: Side  # of what the page gave its encoder, which may crop it
     height: Side
     rotation: Literal[0, 90, 180, 270] = 0  # clockwise, to make it upright
     lens: Annotated[str, Meta(max_length=200)] = ""
