@@ -24,7 +24,13 @@ from nreal_observer.devices.cameras.camera import Picture, Sound
 
 class Delivery:
     def __init__(
-        self, stack: ExitStack, options: RenderOptions, canvas: Canvas, rate: Fraction, sounds: Iterator[Sound] | None
+        self,
+        stack: ExitStack,
+        options: RenderOptions,
+        canvas: Canvas,
+        rate: Fraction,
+        sounds: Iterator[Sound] | None,
+        is_stereo: bool,
     ) -> None:
         self._canvas = canvas
         self._rate = rate
@@ -36,7 +42,7 @@ class Delivery:
         self._motion = MotionExport() if options.motion else None
         self._motion_path = options.motion
         if options.out:
-            self._video = stack.enter_context(_recording(options.out, rate, sounds is not None))
+            self._video = stack.enter_context(_recording(options.out, rate, sounds is not None, is_stereo))
         if options.layers:
             self._layers = stack.enter_context(closing(LayerWriter(options.layers, rate, options.layer_format)))
 
@@ -78,8 +84,8 @@ def _layers_of(shot: Shot) -> tuple[Image, Image, Image]:
 
 
 @contextmanager
-def _recording(path: Path, rate: Fraction, has_sound: bool) -> Iterator[Recorder]:
-    recorder = Recorder(path, rate, has_sound, best=True)
+def _recording(path: Path, rate: Fraction, has_sound: bool, is_stereo: bool) -> Iterator[Recorder]:
+    recorder = Recorder(path, rate, has_sound, best=True, is_stereo=is_stereo)
     try:
         yield recorder
     except BaseException:

@@ -63,7 +63,9 @@ class Job:
             for camera, angle in angles.items():
                 self._learn_background(camera, angle)
                 angle.pipeline.whole_matte = self._options.layers is not None
-            delivery = Delivery(stack, self._options, self._canvas, material.rate, material.sounds())
+            delivery = Delivery(
+                stack, self._options, self._canvas, material.rate, material.sounds(), material.is_stereo
+            )
             review = self._draw(angles, crops, delivery)
             delivery.finish()
         frames = len(material.beats_ns)

@@ -64,10 +64,14 @@ class Material:
     def beat_ns(self) -> float:
         return float(SECOND / self.rate)
 
+    @property
+    def is_stereo(self) -> bool:
+        return any(reel.is_stereo for reel in self._reels_with_sound())
+
     def sounds(self) -> Iterator[Sound] | None:
         """A clip's own sound, or else that of the lowest-numbered camera which has sound at each moment."""
-        reels = [reel for _, reel in sorted(self.reels.items()) if reel.has_sound]
-        if len(reels) == 1 or (reels and reels[0] is self.reels.get(CLIP)):
+        reels = self._reels_with_sound()
+        if len(reels) == 1:
             return reels[0].sounds()
         return select_sounds([reel.sounds() for reel in reels]) if reels else None
 
@@ -95,6 +99,10 @@ class Material:
                 self.paths[camera] = self._locate(camera, self.reels[camera], whole)
         if self.take.is_cut_short:
             self._drop_torn_end()
+
+    def _reels_with_sound(self) -> list[Reel]:
+        reels = [reel for _, reel in sorted(self.reels.items()) if reel.has_sound]
+        return reels[:1] if reels and reels[0] is self.reels.get(CLIP) else reels
 
     def _is_located_throughout(self, camera: int) -> bool:
         on_air_ns = (t_ns for t_ns in self.beats_ns if self.cut_at(t_ns)[0] == camera)

@@ -17,6 +17,9 @@ class Reel(Protocol):
     def has_sound(self) -> bool: ...
 
     @property
+    def is_stereo(self) -> bool: ...
+
+    @property
     def scene_offset_ns(self) -> int:
         """Added to a picture's time, it gives the time of the scene that the picture shows."""
 
@@ -41,6 +44,10 @@ class TakeReel:
     @property
     def has_sound(self) -> bool:
         return self.camera.has_sound
+
+    @property
+    def is_stereo(self) -> bool:
+        return self.camera.is_stereo
 
     @property
     def shift_ns(self) -> int:
@@ -77,6 +84,10 @@ class ClipReel:
     @property
     def has_sound(self) -> bool:
         return self.file.has_sound
+
+    @property
+    def is_stereo(self) -> bool:
+        return self.file.is_stereo
 
     def pictures(self, from_ns: int, until_ns: int) -> Iterator[Picture]:
         for picture in self.file.pictures(max(from_ns - self.first_ns, 0)):

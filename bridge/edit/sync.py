@@ -1,6 +1,6 @@
 """Finds where a separately filmed clip lies on a take's timeline."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Literal
 
@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from nreal_observer.bridge.edit.locating import CameraPath
 from nreal_observer.bridge.edit.reels import ClipReel, TakeReel
-from nreal_observer.bridge.outputs.resampling import Resampler
 from nreal_observer.calibration.delay.paths import offset_between_paths
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.sound_sync import offset_between_sounds
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Sound
+from nreal_observer.devices.cameras.resampling import Resampler
 
 RATE = 8000
 MAX_S = 3600
@@ -70,11 +70,24 @@ def _by_motion(path: CameraPath, reels: list[TakeReel]) -> tuple[int, TakeReel]:
     return max(matches, key=lambda match: match[0])[1:]
 
 
+def _as_mono(sounds: Iterable[Sound]) -> Iterator[Sound]:
+    """Sides of opposite polarity, as from a balanced microphone in a stereo socket, are subtracted and not added."""
+    correlation = 0.0
+    for sound in sounds:
+        if sound.is_stereo:
+            left, right = sound.samples.astype(np.float32).T
+            correlation += float(left @ right)
+            mono = (left + right if correlation >= 0 else left - right) / 2
+            yield replace(sound, samples=mono.astype(np.int16))
+        else:
+            yield sound
+
+
 def _track(sounds: Iterable[Sound], zero_ns: int) -> NDArray[np.int16]:
     """One array in which each piece lies at its own time, with silence between."""
     track, length = np.zeros(MAX_S * RATE, np.int16), 0  # its pages cost nothing until they are written
     resampler = Resampler(RATE)
-    for sound in sounds:
+    for sound in _as_mono(sounds):
         at = (sound.t_ns - zero_ns) * RATE // SECOND
         at = length if abs(at - length) < RATE // 100 else at  # pieces that follow on are joined as they are
         samples = resampler.samples_of(sound)

@@ -36,7 +36,15 @@ class Mp4Writer:
     A repeat shows the newest picture, even one that came too late for its own place.
     """
 
-    def __init__(self, path: Path, rate: Fraction, first: Picture, has_sound: bool = False, best: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path,
+        rate: Fraction,
+        first: Picture,
+        has_sound: bool = False,
+        best: bool = False,
+        is_stereo: bool = False,
+    ) -> None:
         """`best` takes its time, in software, and gives the same file for the same pictures."""
         self.frames = 0
         self.repeated = 0
@@ -51,7 +59,7 @@ class Mp4Writer:
             self._open(best_encoder(rate) if best else live_encoder())
         except ENCODER_ERRORS:  # hardware has its limits, in size and in streams at once
             self._open(SOFTWARE)
-        self._sound = SoundTrack(self._container, first.t_ns, SOUND_GAP_S * RATE) if has_sound else None
+        self._sound = SoundTrack(self._container, first.t_ns, SOUND_GAP_S * RATE, is_stereo) if has_sound else None
 
     @property
     def seconds(self) -> float:

@@ -31,11 +31,18 @@ class Recorder:
     """Any thread may call it. It drops no picture: when too many wait, the caller waits. Sound never waits."""
 
     def __init__(
-        self, path: Path, rate: Fraction, has_sound: bool = False, best: bool = False, start_ns: int | None = None
+        self,
+        path: Path,
+        rate: Fraction,
+        has_sound: bool = False,
+        best: bool = False,
+        start_ns: int | None = None,
+        is_stereo: bool = False,
     ) -> None:
         """The video starts at `start_ns`, or else with the first picture."""
         self._best = best
         self._has_sound = has_sound
+        self._is_stereo = is_stereo
         self._path = path
         self._rate = rate
         self._start_ns = start_ns
@@ -120,7 +127,7 @@ class Recorder:
 
     def _open(self, first: Picture) -> Mp4Writer:
         first = first if self._start_ns is None else replace(first, t_ns=self._start_ns)
-        self._writer = Mp4Writer(self._path, self._rate, first, self._has_sound, self._best)
+        self._writer = Mp4Writer(self._path, self._rate, first, self._has_sound, self._best, self._is_stereo)
         return self._writer
 
     def _hold(self, writer: Mp4Writer, until_ns: int) -> None:

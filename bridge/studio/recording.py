@@ -123,7 +123,10 @@ class Recording:
         else:
             self._stand_in, self._first_overdue_ns = Picture(np.zeros(shape, np.uint8), 0), BLACK_OVERDUE_NS
         has_sound = any(station.has_sound for station in self._inputs.stations)
-        self._recorder = Recorder(self._path, opening.frame.rate, has_sound, start_ns=opening.start_ns)
+        is_stereo = any(station.is_stereo for station in self._inputs.stations)
+        self._recorder = Recorder(
+            self._path, opening.frame.rate, has_sound, start_ns=opening.start_ns, is_stereo=is_stereo
+        )
 
     def log(self, record: Record) -> None:
         self._has_had_headset |= isinstance(record, feed.SenderJoined)
@@ -204,7 +207,9 @@ class Recording:
             recorded=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
             rate=opening.frame.rate.as_integer_ratio(),
             size=(max(opening.frame.size[0], 2), max(opening.frame.size[1], 2)),
-            cameras=[names.TakeCamera(one.source.name, one.has_sound, one.has_microphone) for one in stations],
+            cameras=[
+                names.TakeCamera(one.source.name, one.has_sound, one.has_microphone, one.is_stereo) for one in stations
+            ],
             logo=f"logo{settings.logo.suffix.lower() or '.png'}" if settings.logo else None,
             logo_corner=settings.logo_corner if settings.logo else "",
         )

@@ -108,6 +108,10 @@ class LocalSource:
         return self._capture.has_sound
 
     @property
+    def is_stereo(self) -> bool:
+        return self._capture.is_stereo
+
+    @property
     def waiting(self) -> int:
         return self._capture.waiting
 

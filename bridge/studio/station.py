@@ -15,7 +15,7 @@ from nreal_observer.bridge.studio.calibrating import Calibration, DelayCalibrati
 from nreal_observer.bridge.studio.camera_profile import CameraProfile
 from nreal_observer.bridge.studio.input_progress import InputProgress
 from nreal_observer.bridge.studio.pipeline import Pipeline
-from nreal_observer.bridge.studio.source import FrameArrival, Source
+from nreal_observer.bridge.studio.source import FrameArrival, LocalSource, Source
 from nreal_observer.bridge.studio.tally import Tally
 from nreal_observer.bridge.take import folder as names
 from nreal_observer.bridge.take.records import Delay, LensUsed, Tracked
@@ -81,6 +81,11 @@ class Station:
     @property
     def has_sound(self) -> bool:
         return self.source.has_sound or self.has_microphone
+
+    @property
+    def is_stereo(self) -> bool:
+        """A phone's sound and the laptop's microphone are mono."""
+        return isinstance(self.source, LocalSource) and self.source.is_stereo and not self.has_microphone
 
     @property
     def has_microphone(self) -> bool:

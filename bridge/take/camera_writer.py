@@ -24,11 +24,14 @@ from nreal_observer.devices.phone.packets import Video
 class CameraWriter:
     """Starts a new file whenever the stream starts afresh or changes its codec, size or orientation."""
 
-    def __init__(self, folder: Path, camera: int, has_sound: bool, log: Callable[[Record], None]) -> None:
+    def __init__(
+        self, folder: Path, camera: int, has_sound: bool, log: Callable[[Record], None], is_stereo: bool = False
+    ) -> None:
         self.can_copy = True
         self._folder = folder
         self._camera = camera
         self._has_sound = has_sound
+        self._is_stereo = is_stereo
         self._log = log
         self._files = 0
         self._file: SegmentFile | None = None
@@ -126,7 +129,8 @@ class CameraWriter:
     def _open(self, segment: Segment, kind: tuple[object, ...], add_video: Callable[[OutputContainer], Stream]) -> None:
         self._files += 1
         name = segment_name(self._camera, self._files)
-        self._file, self._kind = SegmentFile(self._folder / name, segment.t_ns, add_video, self._has_sound), kind
+        self._file = SegmentFile(self._folder / name, segment.t_ns, add_video, self._has_sound, self._is_stereo)
+        self._kind = kind
         self._log(structs.replace(segment, file=name))
 
     def _write(

@@ -24,6 +24,7 @@ class TakeCamera(Struct, frozen=True):
     name: str
     has_sound: bool = False
     has_microphone: bool = False  # its sound is the laptop's, which the camera's delay does not hold up
+    is_stereo: bool = False
 
     def __post_init__(self) -> None:
         # A file's name may hold bytes that are no text, which JSON cannot.

@@ -42,6 +42,7 @@ class CameraIndex:
     name: str = ""
     has_sound: bool = False
     has_microphone: bool = False
+    is_stereo: bool = False
     segments: list[SegmentIndex] = field(default_factory=list)
     delays: list[records.Delay] = field(default_factory=list)
     lenses: list[records.LensUsed] = field(default_factory=list)

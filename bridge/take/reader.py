@@ -137,6 +137,7 @@ class Take:
         for number, listed in enumerate(self.manifest.cameras, 1):
             camera = cameras[number] = self._log.camera(number)
             camera.name, camera.has_sound, camera.has_microphone = listed.name, listed.has_sound, listed.has_microphone
+            camera.is_stereo = listed.is_stereo
         return cameras
 
     def _frame_times(self) -> list[list[int]]:

@@ -36,7 +36,9 @@ def rebuilt_manifest(folder: Path, log: LogIndex) -> names.Manifest | None:
                 recorded="at an unknown time",
                 rate=Fraction(plausible_rate(rate, USUAL_RATE)).as_integer_ratio(),
                 size=size,
-                cameras=[names.TakeCamera("unknown", _has_sound(one)) for one in cameras],
+                cameras=[
+                    names.TakeCamera("unknown", count > 0, is_stereo=count == 2) for count in map(_channels, cameras)
+                ],
                 logo=next((path.name for path in sorted(folder.glob("logo.*"))), None),
             )
     return None
@@ -126,10 +128,10 @@ def _picture_size(camera: CameraIndex) -> tuple[int, int] | None:
     return (max(first.rgb.shape[1], 2), max(first.rgb.shape[0], 2)) if first else None
 
 
-def _has_sound(camera: CameraIndex) -> bool:
+def _channels(camera: CameraIndex) -> int:
     for index in camera.segments:
         with suppress(OSError, av.FFmpegError):
             if index.path:
                 with open_matroska(index.path, index.scan) as container:
-                    return bool(container.streams.audio)
-    return False
+                    return max((track.channels for track in container.streams.audio if track.codec_context), default=0)
+    return 0

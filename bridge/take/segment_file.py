@@ -9,9 +9,9 @@ from av.container import OutputContainer
 from av.stream import Stream
 
 from nreal_observer.bridge.outputs.disk_sync import DiskSync
-from nreal_observer.bridge.outputs.resampling import Resampler
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Sound
+from nreal_observer.devices.cameras.resampling import Resampler, layout_name
 
 # The last, in microseconds, keeps pictures from waiting for sound that is not coming.
 OPTIONS = {"cluster_time_limit": "150", "flush_packets": "1", "max_interleave_delta": "100000"}
@@ -21,13 +21,14 @@ SOUND_RATE = 48_000
 
 class SegmentFile:
     def __init__(
-        self, path: Path, zero_ns: int, add_video: Callable[[OutputContainer], Stream], has_sound: bool
+        self, path: Path, zero_ns: int, add_video: Callable[[OutputContainer], Stream], has_sound: bool, is_stereo: bool
     ) -> None:
         self.zero_ns = zero_ns
         self._container = av.open(str(path.absolute()), "w", format="matroska", container_options=OPTIONS)
         self._video = add_video(self._container)
-        self._sound = self._container.add_stream("pcm_s16le", rate=SOUND_RATE, layout="mono") if has_sound else None
-        self._resampler = Resampler(SOUND_RATE)
+        layout = layout_name(is_stereo)
+        self._sound = self._container.add_stream("pcm_s16le", rate=SOUND_RATE, layout=layout) if has_sound else None
+        self._resampler = Resampler(SOUND_RATE, is_stereo)
         self._last_dts_ms = self._last_sound = -1
         self._sync = DiskSync(path)
 

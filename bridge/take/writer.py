@@ -43,7 +43,7 @@ class TakeWriter:
         self._faults: set[type[Exception]] = set()
         self._framer = LogFramer()
         self._cameras = {
-            number: CameraWriter(folder, number, camera.has_sound, self._append)
+            number: CameraWriter(folder, number, camera.has_sound, self._append, camera.is_stereo)
             for number, camera in enumerate(manifest.cameras, 1)
         }
         self._jobs: queue.Queue[Job | None] = queue.Queue(MAX_JOBS)

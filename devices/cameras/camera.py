@@ -24,9 +24,13 @@ class Picture:
 
 @dataclass(frozen=True)
 class Sound:
-    samples: NDArray[np.int16]  # mono
+    samples: NDArray[np.int16]  # of the shape (count,) for mono, and (count, 2) for left and right
     rate: int
     t_ns: int  # of the first sample
+
+    @property
+    def is_stereo(self) -> bool:
+        return self.samples.ndim == 2
 
 
 class CameraLostError(Exception):

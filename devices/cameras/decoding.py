@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import MAX_PIXELS, Picture, Sound
 from nreal_observer.devices.cameras.colour import faithful_rgb_of, rgb_of
-from nreal_observer.devices.cameras.tracks import fraction_of, frame_rate, open_input, video_track
+from nreal_observer.devices.cameras.sound_mixer import SoundMixer
+from nreal_observer.devices.cameras.tracks import fraction_of, frame_rate, open_input, stamp_of, video_track
 
 __all__ = ["Decoder", "RgbConverter", "SoundDecoder", "frame_rate", "open_input", "stamp_of", "to_rgb", "video_track"]
 
@@ -35,10 +36,6 @@ def to_rgb(frame: av.VideoFrame) -> NDArray[np.uint8]:
     return faithful_rgb_of(frame, _per_thread.reformatter)
 
 
-def stamp_of(frame: av.VideoFrame | av.AudioFrame, ticks: int | None) -> int | None:
-    return None if ticks is None or not frame.time_base else round(ticks * frame.time_base * SECOND)
-
-
 class RgbConverter:
     def __init__(self, is_faithful: bool = False) -> None:
         self._reformatter = VideoReformatter()
@@ -53,6 +50,7 @@ class RgbConverter:
 class SoundDecoder:
     def __init__(self, track: av.AudioStream) -> None:
         self.track = track
+        self.tracks = [track]
         self._mixer: tuple[object, av.AudioResampler] | None = None
         self._next_ns = 0
 
@@ -71,6 +69,9 @@ class SoundDecoder:
         except av.FFmpegError:
             return
 
+    def flush(self) -> Iterator[Sound]:
+        return iter(())
+
 
 class Decoder:
     def __init__(
@@ -88,8 +89,10 @@ class Decoder:
         if may_lag and (codec.name == "hevc" or codec.width * codec.height > 1920 * 1088):
             codec.thread_type = "AUTO"
 
-    def frames(self, hearing: tuple[SoundDecoder, Callable[[Sound], None]] | None = None) -> Iterator[av.VideoFrame]:
-        for packet in self._container.demux([self._track, hearing[0].track] if hearing else [self._track]):
+    def frames(
+        self, hearing: tuple[SoundMixer | SoundDecoder, Callable[[Sound], None]] | None = None
+    ) -> Iterator[av.VideoFrame]:
+        for packet in self._container.demux([self._track, *(hearing[0].tracks if hearing else ())]):
             if hearing and packet.stream.type == "audio":
                 for sound in hearing[0].sounds(packet):
                     hearing[1](sound)
@@ -99,6 +102,9 @@ class Decoder:
                 yield from self._track.decode(packet)
             except av.InvalidDataError:
                 self.damaged_packets += 1
+        if hearing:
+            for sound in hearing[0].flush():
+                hearing[1](sound)
 
     def picture(self, frame: av.VideoFrame, t_ns: int) -> Picture:
         aspect = fraction_of(self._track.sample_aspect_ratio) or Fraction(1)

@@ -27,6 +27,7 @@ class FileCamera:
         self.name = path.name
         self.rate = self._file.rate
         self.has_sound = self._next_sound is not None
+        self.is_stereo = self._file.is_stereo
 
     def read(self) -> Picture | None:
         picture = next(self._pictures, None)

@@ -10,6 +10,7 @@ import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 
+from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import plausible_rate
 
 USUAL_RATES = (10, 12, 15, 20, 24, 25, 30, 48, 50, 60, 90, 100, 120, 240)
@@ -26,6 +27,10 @@ def open_input(source: str, **options: Any) -> InputContainer:
 def fraction_of(ratio: Any) -> Fraction | None:
     """None for one that is unknown. PyAV has its own type for these from release 19."""
     return Fraction(ratio.numerator, ratio.denominator) if ratio and ratio.denominator else None
+
+
+def stamp_of(frame: av.VideoFrame | av.AudioFrame, ticks: int | None) -> int | None:
+    return None if ticks is None or not frame.time_base else round(ticks * frame.time_base * SECOND)
 
 
 def size_of(track: av.VideoStream) -> tuple[int, int]:

@@ -13,13 +13,14 @@ from av.container import InputContainer
 from nreal_observer.calibration.errors import UserError, os_reason
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 from nreal_observer.devices.cameras.camera import Picture, Sound, check_size
-from nreal_observer.devices.cameras.decoding import Decoder, SoundDecoder, stamp_of
+from nreal_observer.devices.cameras.decoding import Decoder
+from nreal_observer.devices.cameras.sound_mixer import SoundMixer
 from nreal_observer.devices.cameras.tracks import (
     frame_rate,
     is_steady,
     open_input,
     size_of,
-    sound_track,
+    stamp_of,
     typical_rate,
     video_track,
 )
@@ -38,7 +39,8 @@ class VideoFile:
         with self._opened() as (container, track):
             check_size(str(path), *size_of(track))
             self.frame_count = track.frames or None
-            self.has_sound = sound_track(container) is not None
+            mixer = SoundMixer(container)
+            self.has_sound, self.is_stereo = bool(mixer.tracks), mixer.is_stereo
             self._format = container.format.name.partition(",")[0]
             self.rate = frame_rate(track)
             if self._format in INDEXED_FORMATS and not is_steady(track):
@@ -84,17 +86,13 @@ class VideoFile:
             self._note_damage(decoder, t_ns)
 
     def sounds(self) -> Iterator[Sound]:
-        """Mono, at the file's own sample rate. Whatever comes before the first picture is left out."""
+        """The mix of all its sound tracks. Whatever comes before the first picture is left out."""
         with self._opened() as (container, _):
-            if (track := sound_track(container)) is None:
-                return
-            decoder = SoundDecoder(track)
-            with suppress(av.FFmpegError):  # reading the pictures names the damage
-                for sound in chain.from_iterable(map(decoder.sounds, container.demux(track))):
-                    t_ns = sound.t_ns - self._first_ns
-                    early = max(-(t_ns * sound.rate // SECOND), 0)
-                    if early < len(sound.samples):
-                        yield Sound(sound.samples[early:], sound.rate, max(t_ns + early * SECOND // sound.rate, 0))
+            for sound in _mixed_sounds(container):
+                t_ns = sound.t_ns - self._first_ns
+                early = max(-(t_ns * sound.rate // SECOND), 0)
+                if early < len(sound.samples):
+                    yield Sound(sound.samples[early:], sound.rate, max(t_ns + early * SECOND // sound.rate, 0))
 
     def close(self) -> None:
         while self._open:
@@ -159,6 +157,14 @@ class VideoFile:
         with self._opened() as (_, track):
             declared_ns = (track.duration or 0) * (track.time_base or 0) * SECOND
         return self._format == "mov" and 0 < 0.9 * declared_ns < self.duration_ns
+
+
+def _mixed_sounds(container: InputContainer) -> Iterator[Sound]:
+    mixer = SoundMixer(container)
+    with suppress(av.FFmpegError):  # reading the pictures names the damage
+        for packet in container.demux(mixer.tracks) if mixer.tracks else ():
+            yield from mixer.sounds(packet)
+    yield from mixer.flush()
 
 
 def _packets(container: InputContainer, track: av.VideoStream) -> Iterator["av.Packet[Any]"]:

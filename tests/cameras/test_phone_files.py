@@ -33,7 +33,9 @@ def numbers(pictures):
 def beeps(sounds, start_ns=0):
     track = np.zeros(3 * 44_100)
     for sound in sounds:
-        track[round((sound.t_ns - start_ns) * 44_100 / 1e9) :][: len(sound.samples)] = sound.samples
+        track[round((sound.t_ns - start_ns) * 44_100 / 1e9) :][: len(sound.samples)] = sound.samples.reshape(
+            len(sound.samples), -1
+        )[:, 0]
     return onsets(np.abs(track) > 5000, 44_100)
 
 
