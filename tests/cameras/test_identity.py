@@ -78,7 +78,7 @@ def test_values_stored_under_a_streams_whole_path_are_found_and_listed_without_i
     assert list(map(known_of, status["cameras"])) == [(140, 1, "remembered"), (60, None, "unconfirmed")]
     listed = start("lens", "--list").finish()
     assert status["cameras"][0]["name"] in listed and "hunter2" not in listed + service.output
-    assert re.search(r"webcam 0 .*any camera", listed)
+    assert re.search(r"webcam 0\n.*\n.*only a guess", listed)
 
 
 class Tracker:

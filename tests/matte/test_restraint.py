@@ -56,7 +56,7 @@ def test_a_simulated_head_hides_nothing_where_it_has_come_to(studio):
 
 
 def test_what_is_drawn_at_a_head_is_not_hidden_by_its_body_shape(write):
-    for text in ("", '[object.head]\nmodel = "sphere"\nscale = 0.1'):
+    for text in ("[head]\nglasses = true\ncone = true", '[object.head]\nmodel = "sphere"\nscale = 0.1'):
         drawn = []
         for method in ("auto", "off"):
             scene = read_scene(write("scene.toml", f'floor = -1.6\n[matte]\nmethod = "{method}"\n{text}'))
