@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 from PIL import ExifTags, Image
 
 from nreal_observer.calibration.board import Board
@@ -17,7 +18,7 @@ from nreal_observer.calibration.lens_fit import LensSession
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 from nreal_observer.devices.cameras.video_file import VideoFile
 
-PHOTOS = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".heic", ".heif"}
+PHOTOS = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".heic", ".heif", ".hif"}
 VIDEOS = {".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm", ".mts"}
 MAX_PHOTO_PIXELS = 130_000_000
 FRAMES_EXAMINED = 150  # of a video, spread over its length
@@ -32,6 +33,9 @@ UPRIGHTING = {  # by EXIF orientation
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+QUARTER_TURNS, UNDOING = (5, 6, 7, 8), {6: 8, 8: 6}  # the other orientations undo themselves
+
+pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 Size = tuple[int, int]
 Say = Callable[[str], None]
@@ -120,21 +124,31 @@ def _turns(photos: list[Path]) -> dict[Size, int]:
     for path in photos:
         try:
             with _opened(path) as image:
-                orientations[image.size][image.getexif().get(ExifTags.Base.Orientation, 1)] += 1
+                applied = _applied_orientation(image)
+                size = (image.height, image.width) if applied in QUARTER_TURNS else image.size
+                orientations[size][applied or image.getexif().get(ExifTags.Base.Orientation, 1)] += 1
         except UserError:
             continue  # it is named when its pixels are wanted
     return {size: counts.most_common(1)[0][0] for size, counts in orientations.items()}
 
 
+def _applied_orientation(image: Image.Image) -> int:
+    """The HEIC decoder turns each photo by its own orientation. This is 0 for a photo that comes as it is stored."""
+    return int(image.info.get("original_orientation") or 0)
+
+
 def _photo(path: Path, turns: dict[Size, int]) -> np.ndarray:
     with _opened(path) as image:
-        turn = UPRIGHTING.get(turns.get(image.size, 1))
         if image.mode.startswith(("I", "F")):  # more than eight bits, which `convert` would clip
             deep = np.asarray(image, np.float32)
             gray = Image.fromarray((deep * (255 / max(deep.max(), 1e-6))).astype(np.uint8))
         else:
             gray = image.convert("L")
         is_upright = image.format == "TIFF"  # Pillow turns these as it loads them
+        applied = _applied_orientation(image)
+    if applied in UPRIGHTING:
+        gray = gray.transpose(UPRIGHTING[UNDOING.get(applied, applied)])
+    turn = UPRIGHTING.get(turns.get(gray.size, 1))
     return np.asarray(gray if turn is None or is_upright else gray.transpose(turn))
 
 
@@ -148,9 +162,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError:
         raise too_large from None
-    except (OSError, ValueError, SyntaxError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         if getattr(error, "errno", None):
             raise UserError(f"{path}: cannot be read ({os_reason(error)}). Check the path.") from None
-        if path.suffix.lower() in (".heic", ".heif"):
-            raise UserError(f"{path}: HEIC photos cannot be read. Export them as JPEG.") from None
         raise UserError(f"{path}: is not a photo, or is damaged. Check that it opens elsewhere.") from None

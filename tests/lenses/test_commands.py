@@ -5,6 +5,7 @@ from functools import cache
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from click.testing import CliRunner
 from PIL import Image
@@ -68,6 +69,22 @@ def test_photos_held_any_way_up_give_the_lens_for_the_commonest_way(tmp_path, wr
     assert "torn.jpg: is not a photo" in said
 
 
+def test_heic_photos_held_any_way_up_give_the_same_lens_as_jpeg(tmp_path):
+    for number, (picture, orientation) in enumerate(zip(pictures(), [6, 6, 1, 6, 3, 8, 6, 6], strict=True)):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        pillow_heif.from_pillow(Image.fromarray(picture)).save(
+            f"IMG_{number}.HEIC", exif=exif.tobytes(), enc_params={"preset": "ultrafast"}
+        )
+    assert "from 8 views" in run(calibrate, tmp_path)
+    assert written() == pytest.approx((360, 640, 465, 465, 359 - 174, 326), abs=2)
+
+
+def test_a_phones_heic_photos_give_their_lens(shared):
+    run(calibrate, shared / "data/field/heic", "--board", shared / "data/field/heic/board.toml")
+    assert written() == pytest.approx((960, 540, 760, 760, 492, 262), abs=2)
+
+
 def test_large_photos_of_16_bits_are_searched_small_and_described_at_full_size():
     for number, picture in enumerate(pictures()[:4]):
         large = cv2.resize(picture[..., 0].astype(np.uint16) * 257, (2560, 1440), interpolation=cv2.INTER_CUBIC)
@@ -95,7 +112,7 @@ def test_a_video_gives_the_lens_and_an_earlier_file_is_kept(write):
     [
         (["gone*.jpg"], "no such file"),
         (["empty"], "holds no photos or videos"),
-        (["a.heic"], "Export them as JPEG"),
+        (["a.heic"], "is not a photo"),
         (["a.txt"], "a.txt: is not a video"),
         (["dot.png"], "not found in any picture"),
         (["dot.png", "--out", "dot.png", "--force"], "should end in .yaml"),
