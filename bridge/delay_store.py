@@ -10,7 +10,7 @@ from nreal_observer.bridge.settings import MAX_DELAY_MS
 from nreal_observer.bridge.storage import home
 from nreal_observer.calibration.drafts import update_file
 from nreal_observer.calibration.errors import UserError, os_reason
-from nreal_observer.calibration.user_files import decode_text, read_bytes
+from nreal_observer.calibration.text_files import read_utf8
 
 FORMAT_VERSION = 1
 
@@ -50,7 +50,7 @@ class DelayStore:
         if not self._path.exists():
             return {}
         try:
-            stored = msgspec.json.decode(decode_text(read_bytes(self._path)), type=_File)
+            stored = msgspec.json.decode(read_utf8(self._path), type=_File)
             if stored.format_version > FORMAT_VERSION:
                 raise UserError("a later nreal-observer wrote it")
         except (msgspec.DecodeError, RecursionError, UserError) as error:

@@ -8,7 +8,8 @@ from nreal_observer.bridge.relay.memory import MAX_VERDICTS
 from nreal_observer.bridge.storage import home
 from nreal_observer.calibration.drafts import update_file
 from nreal_observer.calibration.errors import UserError, cannot_write
-from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
+from nreal_observer.calibration.text_files import read_utf8
+from nreal_observer.calibration.user_files import blaming
 
 FORMAT_VERSION = 1
 
@@ -28,7 +29,7 @@ def read_verdicts() -> dict[str, bool]:
         return {}
     with blaming(path):
         try:
-            stored = msgspec.json.decode(decode_text(read_bytes(path)), type=_File)
+            stored = msgspec.json.decode(read_utf8(path), type=_File)
         except msgspec.DecodeError as error:
             raise UserError(f"is damaged ({error}). Correct it, or delete it to forget the headsets.") from None
         if stored.format_version > FORMAT_VERSION:

@@ -21,7 +21,8 @@ from nreal_observer.calibration.errors import UserError, os_reason, printable
 from nreal_observer.calibration.lens import Lens, LensReading, lens_for_picture
 from nreal_observer.calibration.lens_files import read_lens
 from nreal_observer.calibration.output_files import unused_path
-from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
+from nreal_observer.calibration.text_files import read_utf8
+from nreal_observer.calibration.user_files import blaming
 
 FORMAT_VERSION = 1
 
@@ -147,7 +148,7 @@ def _encoded(camera: str, zoom: str, lens: Lens, method: Method) -> bytes:
 def _decoded(path: Path) -> Remembered:
     with blaming(path):
         try:
-            document = json.loads(decode_text(read_bytes(path)))
+            document = json.loads(read_utf8(path))
             if msgspec.convert(document, _Version).format_version > FORMAT_VERSION:
                 raise UserError("is from a newer version of nreal-observer. Upgrade, or calibrate again.")
             label = msgspec.convert(document, _Label)

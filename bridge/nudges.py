@@ -10,7 +10,8 @@ from nreal_observer.calibration.drafts import update_file
 from nreal_observer.calibration.errors import UserError, cannot_write
 from nreal_observer.calibration.output_files import take_around
 from nreal_observer.calibration.pose import Pose, from_degrees
-from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
+from nreal_observer.calibration.text_files import read_text
+from nreal_observer.calibration.user_files import blaming
 
 FORMAT_VERSION = 1
 
@@ -52,7 +53,7 @@ def read_nudges(path: Path) -> dict[str, Nudge]:
         return {}
     with blaming(path):
         try:
-            stored = msgspec.json.decode(text := decode_text(read_bytes(path)), type=_File)
+            stored = msgspec.json.decode(text := read_text(path), type=_File)
         except msgspec.DecodeError as error:
             raise UserError(
                 f"is damaged ({error}). Correct it, or delete it to forget the nudges.{comma_hint(text)}"

@@ -12,7 +12,8 @@ import msgspec
 from nreal_observer.bridge.storage import home
 from nreal_observer.calibration.drafts import update_file
 from nreal_observer.calibration.errors import UserError, cannot_write
-from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
+from nreal_observer.calibration.text_files import read_text, read_utf8
+from nreal_observer.calibration.user_files import blaming
 from nreal_observer.devices.shim.pairing import KEY_BYTES
 
 FORMAT_VERSION = 1
@@ -37,7 +38,7 @@ def read_keys() -> list[bytes]:
         return []
     with blaming(path):
         try:
-            stored = msgspec.json.decode(decode_text(read_bytes(path)), type=_File)
+            stored = msgspec.json.decode(read_utf8(path), type=_File)
         except msgspec.DecodeError:
             raise UserError(
                 f"is damaged. Delete it, and run 'nreal-observer pair' with each app's {KEY_FILE}."
@@ -61,7 +62,7 @@ def add_key(key: bytes) -> bool:
 def key_in(source_file: Path) -> bytes | None:
     """The key in a copy of the shim's key file, or None if it is blank there. No error quotes the file."""
     with blaming(source_file):
-        found = KEY_IN_SOURCE.search(decode_text(read_bytes(source_file)))
+        found = KEY_IN_SOURCE.search(read_text(source_file))
         if found is None or (found[0] and not re.match(HEX_KEY, found[0])):
             raise UserError(f"holds no pairing key. Use the {KEY_FILE} that 'nreal-observer shim' wrote, unchanged.")
     return bytes.fromhex(found[0]) or None

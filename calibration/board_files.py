@@ -21,6 +21,7 @@ from nreal_observer.calibration.board import (
 from nreal_observer.calibration.errors import UserError, printable
 from nreal_observer.calibration.lens import Floats
 from nreal_observer.calibration.opencv_files import parse_storage
+from nreal_observer.calibration.text_files import read_text
 from nreal_observer.calibration.user_files import (
     MAX_TOML_BYTES,
     Point,
@@ -28,8 +29,6 @@ from nreal_observer.calibration.user_files import (
     Table,
     blaming,
     convert_table,
-    decode_text,
-    read_bytes,
     read_toml,
     suggestion,
 )
@@ -182,7 +181,7 @@ def _dictionary(name: str | None, folder: Path) -> cv2.aruco.Dictionary:
     if not Path(name).suffix:
         raise UserError(f"dictionary '{printable(name)}' is unknown. {suggestion(name, predefined)}")
     with blaming(f"dictionary {printable(str(folder / name), 300)}"):
-        return _custom_dictionary(parse_storage(decode_text(read_bytes(folder / name, MAX_TOML_BYTES))))
+        return _custom_dictionary(parse_storage(read_text(folder / name, MAX_TOML_BYTES)))
 
 
 def _custom_dictionary(table: Table) -> cv2.aruco.Dictionary:

@@ -1,4 +1,4 @@
-"""Cameras that Kalibr, BoofCV and others describe under keys of their own, rewritten under OpenCV's."""
+"""Cameras that Kalibr, BoofCV, Gyroflow and others describe under keys of their own, rewritten under OpenCV's."""
 
 import math
 
@@ -10,6 +10,8 @@ from nreal_observer.calibration.opencv_files import numbers_in, table_of, word_o
 from nreal_observer.calibration.user_files import Table
 
 INTRINSICS = ("fx", "fy", "cx", "cy")
+GYROFLOW_MODELS = {"opencv_fisheye": "fisheye", "opencv_standard": "pinhole"}
+CALIBRATE = "Use 'nreal-observer calibrate' on a video of the lens sheet."
 
 
 def stereo_pair(document: Table) -> dict[str, Table]:
@@ -21,10 +23,14 @@ def stereo_pair(document: Table) -> dict[str, Table]:
 
 def is_foreign(camera: Table) -> bool:
     """Whether it is a camera with no matrix, which `under_opencv_keys` can give one."""
+    if is_camera(table_of(camera.get("fisheye_params"))):
+        return True
     return isinstance(camera.get("intrinsics"), list) or "fx" in camera or "fx" in table_of(camera.get("pinhole"))
 
 
 def under_opencv_keys(camera: Table) -> Table:
+    if is_camera(table_of(camera.get("fisheye_params"))):
+        return _from_gyroflow(camera)
     if "fx" in table_of(camera.get("pinhole")):
         return _from_boofcv(camera)
     if is_camera(camera):
@@ -57,6 +63,31 @@ def _from_kalibr(camera: Table) -> Table:
         hint = f" {USE_A_POINT}" if len(intrinsics) > 4 else ""
         raise UserError(f"Kalibr's camera_model should be pinhole, with four intrinsics, or omni, with five.{hint}")
     return camera | {"k": camera_matrix(*intrinsics)}
+
+
+def _from_gyroflow(profile: Table) -> Table:
+    """Its `fisheye_params` hold the lens whatever the model is."""
+    model = word_of(profile.get("distortion_model"), "distortion_model") or "opencv_fisheye"
+    if model not in GYROFLOW_MODELS:
+        raise UserError(
+            f"Gyroflow's model '{model}' is not supported, only {' and '.join(GYROFLOW_MODELS)}. {CALIBRATE}"
+        )
+    if profile.get("digital_lens") or profile.get("is_superview"):
+        raise UserError(
+            "is for a mode that stretches the picture unevenly, such as SuperView, which no lens model describes. "
+            "Film in Wide or Linear, and use that mode's profile."
+        )
+    if profile.get("interpolations"):
+        raise UserError(f"is for a zoom lens at several focal lengths, and does not say which you use. {CALIBRATE}")
+    lens, size = table_of(profile["fisheye_params"]), table_of(profile.get("calib_dimension"))
+    if not {"w", "h"} <= size.keys():
+        raise UserError("has no 'calib_dimension' with 'w' and 'h'. Export the profile from Gyroflow again.")
+    matrix = finite_numbers(lens.get("camera_matrix", []), "camera_matrix")
+    if profile.get("crop") and (crop := _number(profile, "crop")) > 0:
+        matrix = [number / crop if index in (0, 4) else number for index, number in enumerate(matrix)]
+    terms = distortion_terms(lens.get("distortion_coeffs", []), "distortion_coeffs")
+    converted = {"camera_matrix": matrix, "distortion_coeffs": terms, "distortion_model": GYROFLOW_MODELS[model]}
+    return converted | {"width": size["w"], "height": size["h"]}
 
 
 def _from_boofcv(camera: Table) -> Table:

@@ -22,6 +22,8 @@ DISTORTION_KEYS = (
 WIDTH_KEYS, HEIGHT_KEYS = ("image_width", "width"), ("image_height", "height")
 SIZE_KEYS = ("camera_resolution", "image_size", "resolution", "dim")
 MODEL_KEYS, FISHEYE_KEYS = ("distortion_model",), ("fisheye_model", "fisheye")
+MATLAB_KEYS = ("radial_distortion", "tangential_distortion")
+FROM_MATLAB = "it is taken to be MATLAB's, whose pixels count from 1, so its centre is moved by one pixel."
 MODELS: dict[str, LensModel] = {
     "plumb_bob": "pinhole",
     "rational_polynomial": "pinhole",
@@ -36,6 +38,7 @@ MAX_SIDE, MAX_NUMBER = 100_000, 1e9
 MAX_TANGENTIAL, MAX_SKEW = 0.02, 0.002  # more than any real lens has
 NEAR_CORNER = 0.02  # of the picture's sides
 NOTE = "Note"  # what a conversion had to leave out. No file's key has a capital
+REFUSAL = "Refusal"  # why this camera cannot be used. The file's other cameras still can
 SAY_WHICH = "Add 'distortion_model: fisheye' or 'distortion_model: pinhole'."
 
 
@@ -53,6 +56,9 @@ def refuse_misspelling(table: Table, names: Iterable[str]) -> None:
 
 
 def read_camera(table: Table, source: str) -> LensReading:
+    if REFUSAL in table:
+        raise UserError(table[REFUSAL])
+    table = _from_matlab(table)
     fx, skew, cx, fy, cy = _intrinsics(table)
     size = _size(table)
     _refuse_other_units(fx, fy, cx, cy, size)
@@ -126,6 +132,27 @@ def _agreed_numbers(table: Table, keys: list[str]) -> list[float]:
         if len(other) == len(first) and other != first:
             raise UserError(f"'{keys[0]}' and '{key}' differ, and either may be the lens's. Keep the right one.")
     return first
+
+
+def _from_matlab(table: Table) -> Table:
+    """MATLAB counts pixels from 1, gives the height first, and has the distortion in two parts.
+
+    It is known by its keys. Open3D also writes its matrix column by column, but under "intrinsic_matrix".
+    """
+    keys, has_its_keys = _keys(table, MATRIX_KEYS), bool(_keys(table, MATLAB_KEYS))
+    is_transposed = _agreed_numbers(table, keys)[2::3] == [0, 0, 1]
+    if not (has_its_keys or (is_transposed and keys[0] == "intrinsicmatrix")):
+        return table
+    fx, skew, cx, fy, cy = _intrinsics(table)
+    _refuse_other_units(fx, fy, cx, cy, None)
+    converted = {key: value for key, value in table.items() if key not in keys}
+    converted |= {"k": [fx, skew, cx - 1, 0, fy, cy - 1, 0, 0, 1], NOTE: FROM_MATLAB}
+    if has_its_keys and "imagesize" in table:
+        converted["imagesize"] = finite_numbers(table["imagesize"], "ImageSize")[::-1]
+    if radial := _first_numbers(table, ("radial_distortion",)):
+        tangential = _first_numbers(table, ("tangential_distortion",)) or [0.0, 0.0]
+        converted["d"] = [*radial[:2], *tangential, *(radial[2:] or [0.0])]
+    return converted
 
 
 def _intrinsics(table: Table) -> tuple[float, float, float, float, float]:

@@ -1,6 +1,7 @@
 """Reads a lens file, in whichever format, and picks one of its cameras."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,10 +11,15 @@ from nreal_observer.calibration.lens import LensReading
 from nreal_observer.calibration.lens_dialects import is_foreign, stereo_pair, under_opencv_keys
 from nreal_observer.calibration.lens_fields import is_camera, read_camera, refuse_misspelling
 from nreal_observer.calibration.opencv_files import parse_storage, table_of, word_of
-from nreal_observer.calibration.user_files import Table, blaming, decode_text, read_bytes, some_of, suggestion
+from nreal_observer.calibration.text_files import NotTextError, decode_text, read_bytes
+from nreal_observer.calibration.user_files import Table, blaming, some_of, suggestion
 
 MAX_TEXT_BYTES = 8 << 20
 MAX_ARCHIVE_BYTES = 64 << 20  # people save their undistortion maps beside the lens
+KNOWN_FORMATS = (
+    "The lens files that can be read are those of OpenCV, ROS, Kalibr, BoofCV, COLMAP (cameras.txt), Gyroflow, NumPy "
+    "and SteamVR. Or make one with 'nreal-observer calibrate'."
+)
 
 
 def read_lens(spec: str) -> LensReading:
@@ -30,10 +36,10 @@ def read_lens(spec: str) -> LensReading:
             document = formats.from_numpy_archive(data)
         elif len(data) > MAX_TEXT_BYTES:
             raise UserError(formats.NOT_AN_ARCHIVE)
-        elif (degrees := formats.steamvr_field_of_view(text := decode_text(data))) is not None:
+        elif (degrees := formats.steamvr_field_of_view(text := _text_of(data, Path(path)))) is not None:
             return LensReading(spec, vertical_fov=degrees)
         else:
-            document = formats.from_colmap(text) or formats.from_ros_ini(text) or parse_storage(text)
+            document = formats.from_colmap(text) or formats.from_ros_ini(text) or _parsed(text)
         cameras = _cameras(document)
         name = wanted.lower() or next(iter(cameras))
         if name not in cameras:
@@ -47,6 +53,27 @@ def read_lens(spec: str) -> LensReading:
     return replace(reading, note=" ".join(notes) or None)
 
 
+def _text_of(data: bytes, path: Path) -> str:
+    try:
+        return decode_text(data, path)
+    except NotTextError:
+        if path.name.lower() == "cameras.bin":
+            raise UserError(
+                "is COLMAP's binary format, which is not read. Make a cameras.txt of it with: "
+                "colmap model_converter --input_path FOLDER --output_path FOLDER --output_type TXT"
+            ) from None
+        raise UserError(f"is not a text file. {KNOWN_FORMATS}") from None
+
+
+def _parsed(text: str) -> Table:
+    try:
+        return parse_storage(text)
+    except UserError as error:
+        if re.search(r"(?i)camera.?matrix", text):
+            raise
+        raise UserError(f"{error} {KNOWN_FORMATS}") from None  # text in some other format fails as YAML too
+
+
 def _cameras(document: Table) -> dict[str, Table]:
     def holds_a_lens(table: Table) -> bool:
         return is_camera(table) or is_foreign(table)
@@ -58,5 +85,5 @@ def _cameras(document: Table) -> dict[str, Table]:
     if not cameras:
         for table in [document, *tables.values()][:10]:
             refuse_misspelling(table, ("camera_matrix", "intrinsics", "pinhole"))
-        raise UserError("has no 'camera_matrix'. Give a lens file of OpenCV, ROS, Kalibr, BoofCV, COLMAP or SteamVR.")
+        raise UserError(f"holds no lens in a format that is known here. {KNOWN_FORMATS}")
     return cameras

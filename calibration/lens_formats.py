@@ -9,6 +9,7 @@ import numpy as np
 
 from nreal_observer.calibration.errors import UserError, printable
 from nreal_observer.calibration.lens_dialects import camera_matrix
+from nreal_observer.calibration.lens_fields import REFUSAL
 from nreal_observer.calibration.opencv_files import numbers_in
 from nreal_observer.calibration.user_files import Table
 
@@ -25,6 +26,8 @@ COLMAP_MODELS = {
     "OPENCV": "fx fy cx cy k1 k2 p1 p2",
     "FULL_OPENCV": "fx fy cx cy k1 k2 p1 p2 k3 k4 k5 k6",
     "OPENCV_FISHEYE": "fx fy cx cy k1 k2 k3 k4",
+    "SIMPLE_FISHEYE": "f cx cy",
+    "FISHEYE": "fx fy cx cy",
     "SIMPLE_RADIAL_FISHEYE": "f cx cy k1",
     "RADIAL_FISHEYE": "f cx cy k1 k2",
 }
@@ -72,9 +75,9 @@ def from_colmap(text: str) -> Table:
             raise UserError(f"lists camera {number} twice, or over {MAX_COLMAP_CAMERAS:,}. Keep the one that you mean.")
         names, numbers = COLMAP_MODELS.get(model.upper(), "").split(), numbers_in(parameters, f"camera {number}")
         if not names:
-            raise UserError(
-                f"COLMAP's model {printable(model)} is not supported. Use one of: {', '.join(COLMAP_MODELS)}."
-            )
+            reason = f"COLMAP's model {printable(model)} is not supported. Use one of: {', '.join(COLMAP_MODELS)}."
+            cameras[number] = {"k": [], REFUSAL: reason}
+            continue
         if len(numbers) != len(names):
             raise UserError(f"camera {number} has {len(numbers)} parameters, but {model} has {len(names)}.")
         values = dict(zip(names, numbers, strict=True))

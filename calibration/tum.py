@@ -10,8 +10,9 @@ from statistics import median_low
 from nreal_observer.calibration.decimal_commas import comma_hint
 from nreal_observer.calibration.errors import UserError, printable
 from nreal_observer.calibration.pose import Pose, checked_pose
+from nreal_observer.calibration.text_files import read_text
 from nreal_observer.calibration.units import SECOND
-from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
+from nreal_observer.calibration.user_files import blaming
 
 MAX_TRACE_BYTES = 256 << 20
 UNITS_NS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -28,7 +29,7 @@ def format_line(t_ns: int, pose: Pose) -> str:
 def read_trace(path: Path) -> list[tuple[int, Pose]]:
     """The poses in time order, timed from the first."""
     with blaming(path):
-        text = decode_text(read_bytes(path, MAX_TRACE_BYTES))
+        text = read_text(path, MAX_TRACE_BYTES)
         rows = [(number, line.partition("#")[0].strip()) for number, line in enumerate(text.split("\n"), 1)]
         samples = sorted((_parse_line(number, row) for number, row in rows if row), key=lambda sample: sample[0])
         if not samples:

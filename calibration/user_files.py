@@ -1,6 +1,5 @@
 """Reads files that people type, and says what is wrong with them in their own terms."""
 
-import codecs
 import difflib
 import re
 import reprlib
@@ -13,9 +12,9 @@ from typing import Annotated, Any, TypeVar, get_args
 import msgspec
 
 from nreal_observer.calibration.decimal_commas import USE_A_POINT, comma_hint, decimal_comma_in, split_decimal_in
-from nreal_observer.calibration.errors import UserError, os_reason, printable
+from nreal_observer.calibration.errors import UserError, printable
+from nreal_observer.calibration.text_files import read_text
 
-MAX_FILE_BYTES = 16 << 20
 MAX_TOML_BYTES = 1 << 20
 MAX_LISTED = 30
 # tomllib's time and memory grow with the square of the number of a key's parts.
@@ -48,33 +47,8 @@ def blaming(place: object) -> Iterator[None]:
         raise UserError(f"{place}: {error}") from None
 
 
-def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
-    except (OSError, ValueError) as error:
-        raise UserError(f"cannot be read ({os_reason(error)}). Check the path.") from None
-    if len(data) > limit:
-        raise UserError(f"is over {limit >> 20} MB, which is too large for this kind of file. Check the path.")
-    return data
-
-
-def decode_text(data: bytes) -> str:
-    """Takes what editors save: UTF-8, UTF-16 with a BOM or Windows' code page, with any line ending."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise UserError("is not a text file. Check the path.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
 def read_toml(path: Path) -> Table:
-    text = decode_text(read_bytes(path, MAX_TOML_BYTES))
+    text = read_text(path, MAX_TOML_BYTES)
     try:
         if not LONG_DOTTED_KEY.search(text):
             table = tomllib.loads(text)

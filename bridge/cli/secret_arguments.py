@@ -15,11 +15,12 @@ def url_from(value: str, option: str) -> str:
     """`@FILE` stands for the URL in that file, which is then on no command line. Any other value is returned."""
     if not value.startswith("@") or Path(value).is_file():
         return value
-    from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
+    from nreal_observer.calibration.text_files import read_text
+    from nreal_observer.calibration.user_files import blaming
 
     path = Path(value[1:]).expanduser()
     with blaming(path):
-        lines = [line.strip().strip("\"'") for line in decode_text(read_bytes(path)).splitlines() if line.strip()]
+        lines = [line.strip().strip("\"'") for line in read_text(path).splitlines() if line.strip()]
         if len(lines) != 1 or not SCHEME.match(lines[0]):
             raise UserError(f"should hold one line, with the URL for {option}.")
     return lines[0]

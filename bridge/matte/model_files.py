@@ -10,7 +10,8 @@ import numpy as np
 from nreal_observer.bridge.matte.style import is_hub_id
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.lens import Floats
-from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
+from nreal_observer.calibration.text_files import read_utf8
+from nreal_observer.calibration.user_files import blaming
 
 INSTALL = 'needs packages that are not installed. Run: pip install "nreal-observer[matte]"'
 PREPROCESSOR, CONFIG = "preprocessor_config.json", "config.json"
@@ -85,7 +86,7 @@ def _settings(folders: list[Path], name: str) -> dict[str, Any]:
         if path.is_file():
             with blaming(name):
                 try:
-                    return dict(json.loads(decode_text(read_bytes(path))))
+                    return dict(json.loads(read_utf8(path)))
                 except (ValueError, TypeError, RecursionError):
                     raise UserError("is not a JSON object. Correct it, or download it again.") from None
     return {}

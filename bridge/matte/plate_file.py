@@ -10,7 +10,8 @@ from nreal_observer.bridge.matte.plate import Plate
 from nreal_observer.calibration.drafts import write_whole
 from nreal_observer.calibration.errors import UserError, os_reason
 from nreal_observer.calibration.pose import checked_pose
-from nreal_observer.calibration.user_files import blaming, read_bytes
+from nreal_observer.calibration.text_files import read_bytes
+from nreal_observer.calibration.user_files import blaming
 
 NAME = "background.npz"
 FORMAT_VERSION = 1

@@ -11,7 +11,8 @@ from msgspec import Meta, Struct
 
 from nreal_observer.calibration.drafts import write_whole
 from nreal_observer.calibration.errors import UserError, readable
-from nreal_observer.calibration.user_files import blaming, decode_text, read_bytes
+from nreal_observer.calibration.text_files import read_utf8
+from nreal_observer.calibration.user_files import blaming
 
 FORMAT_VERSION = 1
 MANIFEST, LOG, SCENE, BOARD = "take.json", "log.msgpack", "scene/scene.toml", "board/board.toml"
@@ -103,7 +104,7 @@ def _beside(recording: Path) -> Path:
 
 def read_manifest(folder: Path) -> Manifest:
     with blaming(folder / MANIFEST):
-        text = decode_text(read_bytes(folder / MANIFEST))
+        text = read_utf8(folder / MANIFEST)
         try:
             if msgspec.json.decode(text, type=_Version).format_version > FORMAT_VERSION:
                 raise UserError("was written by a later nreal-observer. Update this one.")

@@ -14,7 +14,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from nreal_observer.bridge.storage import home
 from nreal_observer.calibration.drafts import update_file
 from nreal_observer.calibration.errors import UserError, os_reason
-from nreal_observer.calibration.user_files import blaming, read_bytes
+from nreal_observer.calibration.text_files import read_bytes
+from nreal_observer.calibration.user_files import blaming
 from nreal_observer.devices.network import LOOPBACK, network_addresses
 
 DAY = datetime.timedelta(days=1)

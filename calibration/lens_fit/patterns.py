@@ -80,7 +80,7 @@ class CharucoPattern:
         if found is None or len(found) < MIN_CHARUCO_CORNERS:
             return None
         edges = _sides(quads)
-        # Again, as some versions of OpenCV leave these half a pixel off. The window stays clear of the markers.
+        # They are refined again, in a window that stays clear of the markers.
         sharp = _sharpened(gray, np.reshape(pixels, (-1, 2)), self._gap * float(np.percentile(_lengths(edges), 25)))
         return Corners(np.ravel(found).astype(np.intp), sharp, edges)
 

@@ -102,7 +102,7 @@ def test_of_several_cameras_it_takes_the_first_and_says_so(write):
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
-        ("", "no 'camera_matrix'"),
+        ("", "holds no lens"),
         ("1 FOV 640 480 500 500 320 240 0.9", "FOV is not supported"),
         ("1 PINHOLE 640 480 500 320 240", "has 3 parameters"),
         ("fov=1.05", "in degrees"),

@@ -137,13 +137,13 @@ BOMBS = {
     "deep JSON": (lambda: '{"k": ' + "[" * 200_000, "32 levels"),
     "deep XML": (lambda: "<a>" * 20_000 + "</a>" * 20_000, "32 levels"),
     "entities": (lambda: '<!DOCTYPE a [<!ENTITY b "1">]><a>&b;</a>', "XML entities"),
-    "blank lines": (lambda: "a: 1" + "\n" * 300_000 + "?", "no 'camera_matrix'"),
+    "blank lines": (lambda: "a: 1" + "\n" * 300_000 + "?", "holds no lens"),
     "a long matrix": (lambda: "k: " + "1 " * 500_000, "over 1000 numbers"),
     "a large file": (lambda: " " * (9 << 20), "over 8 MB"),
-    "a large array": (lambda: archive(mtx=bytes(40 << 20)), "no 'camera_matrix'"),
+    "a large array": (lambda: archive(mtx=bytes(40 << 20)), "holds no lens"),
     "an understated array": (understated, "not a NumPy archive"),
     "an overstated array": (lambda: archive(mtx=array(descr="<f8", shape=(10**15,))), "not a NumPy archive"),
-    "an array of nothings": (lambda: archive(mtx=array(descr="|V0", shape=(10**12,))), "no 'camera_matrix'"),
+    "an array of nothings": (lambda: archive(mtx=array(descr="|V0", shape=(10**12,))), "holds no lens"),
     "many arrays": (lambda: archive(**{f"a{n}": b"" for n in range(1001)}), "over 1000 arrays"),
 }
 

@@ -11,6 +11,7 @@ from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.lens import Lens
 from nreal_observer.calibration.pose import Pose, from_degrees
 from support.drawing import draw
+from support.gltf import Gltf
 
 QUADRANTS = [[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 0)]]
 
@@ -150,3 +151,21 @@ def test_the_alpha_test_shows_its_ticks_and_cuts_each_card_at_its_arrow(shared, 
     for column, cutoff in zip(cut, (0.25, 0.5, 0.75), strict=True):
         assert np.argmax(column > 100) == pytest.approx(110 + 237 * cutoff, abs=2)
     assert blended[[169, 228, 288]] / opaque[228] == pytest.approx([0.25, 0.5, 0.75], abs=0.12)
+
+
+def test_a_node_that_is_not_visible_hides_its_children_too(tmp_path):
+    gltf = Gltf()
+    child = gltf.square(node={"translation": [5, 0, 0], "extensions": {"KHR_node_visibility": {"visible": True}}})
+    gltf.square(node={"children": [child], "extensions": {"KHR_node_visibility": {"visible": False}}})
+    gltf.square(node={"translation": [0, 2, 0]})
+    gltf.json["extensionsUsed"] = ["KHR_node_visibility"]
+    (mesh,), warnings = load_gltf(gltf.write(tmp_path / "a.gltf"))
+    assert (mesh.positions.mean(axis=0).tolist(), warnings) == ([0, 2, 0], [])
+
+
+def test_counts_and_indices_may_be_written_with_a_decimal_point(tmp_path):
+    gltf = Gltf()
+    gltf.square()
+    gltf.json = json.loads(json.dumps(gltf.json), parse_int=float)
+    (mesh,), warnings = load_gltf(gltf.write(tmp_path / "a.gltf"))
+    assert (len(mesh.triangles), warnings) == (2, [])

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from nreal_observer.bridge.scene_files import MAX_MODEL_BYTES, resource_path
 from nreal_observer.calibration.errors import UserError, printable
-from nreal_observer.calibration.user_files import blaming, read_bytes
+from nreal_observer.calibration.text_files import read_bytes
+from nreal_observer.calibration.user_files import blaming
 
 MAX_NUMBERS = 50_000_000  # in all of a model's vertices and clips
 
@@ -33,11 +34,11 @@ class Document:
         data = read_bytes(path, MAX_MODEL_BYTES)
         chunks = _glb_chunks(data) if data.startswith(b"glTF") else {b"JSON": data}
         try:
-            self.json: Json = json.loads(chunks[b"JSON"])
+            self.json: Json = json.loads(chunks[b"JSON"], parse_float=_number)
             version = str(self.json["asset"]["version"])
         except MALFORMED:
             raise UserError("is not a glTF file. Export the model again as .glb or .gltf.") from None
-        if not version.startswith("2."):
+        if version.partition(".")[0] != "2":
             raise UserError(f"is glTF {printable(version)}. Export the model again as glTF 2.0.")
         self._buffers: dict[int, bytes] = {0: chunks[b"BIN\0"]} if b"BIN\0" in chunks else {}
 
@@ -113,6 +114,12 @@ def normalise(values: NDArray[np.float64], accessor: Json) -> NDArray[np.float64
     if not accessor.get("normalized"):
         return values
     return np.asarray(np.maximum(values / np.iinfo(COMPONENT_TYPES[accessor["componentType"]]).max, -1.0))
+
+
+def _number(text: str) -> float:
+    """glTF allows a count or an index to be written as 1225.0."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def _glb_chunks(data: bytes) -> dict[bytes, bytes]:

@@ -22,6 +22,7 @@ SUPPORTED = {
     "KHR_materials_emissive_strength",
     "KHR_materials_unlit",
     "KHR_mesh_quantization",
+    "KHR_node_visibility",
     "KHR_texture_transform",
 }
 MAX_TRIANGLES, MAX_PARTS = 2_000_000, 20_000

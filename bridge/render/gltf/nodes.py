@@ -55,7 +55,11 @@ def shown_nodes(document: Document, skeleton: Skeleton) -> list[int]:
             is_shown[root] = True
         for nodes in skeleton.generations:
             is_shown[nodes] |= is_shown[skeleton.parents[nodes]]
-    return list(np.flatnonzero(is_shown).tolist())
+    extensions = [node.get("extensions", {}) for node in document.json.get("nodes", [])]
+    is_visible = np.array([one.get("KHR_node_visibility", {}).get("visible", True) for one in extensions], bool)
+    for nodes in skeleton.generations:
+        is_visible[nodes] &= is_visible[skeleton.parents[nodes]]
+    return list(np.flatnonzero(is_shown & is_visible).tolist())
 
 
 def read_clip(document: Document, entry: Json, rest: Posture) -> Clip:
