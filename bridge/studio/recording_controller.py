@@ -10,6 +10,7 @@ from nreal_observer.bridge import feed
 from nreal_observer.bridge.orders import StartRecording
 from nreal_observer.bridge.reports import Recorded, RecordingFailed, RecordingStatus, Report
 from nreal_observer.bridge.scene import Scene
+from nreal_observer.bridge.studio.asset_filter import AssetFilter
 from nreal_observer.bridge.studio.programme import Programme
 from nreal_observer.bridge.studio.recording import Opening, Recording, RecordingInputs
 from nreal_observer.bridge.studio.recording_end import Patience, RecordingEnd
@@ -44,6 +45,7 @@ class RecordingController:
         self._is_live = any(station.source.is_live for station in inputs.stations)
         self._scene = inputs.settings.scene
         self._journal = Journal()
+        self._assets = AssetFilter()  # of the present recording
         self._early_sounds: deque[tuple[Station, Sound, int]] = deque(maxlen=MAX_EARLY_SOUNDS)
         self._first_order = inputs.settings.record  # until it starts
         self._edited_ns = 0
@@ -113,8 +115,9 @@ class RecordingController:
     def on_feed_entry(self, entry: feed.FeedEntry) -> None:
         with self._lock:
             self._journal.add(entry)
-            if self._recording:
-                self._recording.log(entry)
+            if self._recording and self._recording.is_open:
+                for record in self._assets.records_for(entry):
+                    self._recording.log(record)
 
     def on_frame(self, station: Station, frame: FrameArrival) -> None:
         with self._lock:
@@ -177,7 +180,9 @@ class RecordingController:
 
     def _open(self, recording: Recording, start_ns: int, frame: FrameArrival) -> None:
         programme = self._programme
-        records = [*self._journal.entries(), programme.cut, MatteSwitched(0, self._leader.pipeline.matte)]
+        self._assets = AssetFilter()
+        records = [record for entry in self._journal.entries() for record in self._assets.records_for(entry)]
+        records += [programme.cut, MatteSwitched(0, self._leader.pipeline.matte)]
         recording.open(Opening(start_ns, frame, self._scene, records, programme.last_shown))
         while self._early_sounds:
             recording.add_sound(*self._early_sounds.popleft())
