@@ -15,6 +15,8 @@ LensModel = Literal["pinhole", "fisheye"]
 
 TYPICAL_FOV_DEGREES = 65.0  # across the longer side: between a webcam's and a phone's main camera
 SAME_SHAPE = 0.01  # relative difference in aspect ratio that rounding to even sizes can explain
+LEAST_STRETCH = 0.055  # of pixels that are not square; the least in common use is 16:15
+SQUARE_PIXELS = 0.03  # fx and fy may differ by this much; the standards for one format differ by 2.3%
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,11 @@ class Lens:
         return Lens(self.height, self.width, self.fy, self.fx, *centre, self.model, distortion)
 
     def has_shape_of(self, width: int, height: int) -> bool:
-        return abs(self.width / self.height * height / width - 1) <= SAME_SHAPE
+        """Also if it is for this picture as it was stored, with pixels that are not square, as `fx` and `fy` show."""
+        stretch = width / height * self.height / self.width
+        if abs(1 / stretch - 1) <= SAME_SHAPE:
+            return True
+        return abs(math.log(stretch)) > LEAST_STRETCH and abs(stretch * self.fx / self.fy - 1) <= SQUARE_PIXELS
 
     def project(self, rays: Floats) -> Floats:
         """The pixels that see the rays `(x/z, y/z)` of OpenCV's camera frame, in an array of the same shape."""
@@ -146,6 +152,10 @@ def vertical_fov(height: int, fy: float) -> float:
     return math.degrees(2 * math.atan(height / 2 / fy))
 
 
+def _off_centre(lens: Lens) -> float:
+    return max(abs(lens.cx / lens.width - 0.5), abs(lens.cy / lens.height - 0.5))
+
+
 def lens_for_picture(reading: LensReading | None, width: int, height: int) -> tuple[Lens, str | None]:
     """The lens to use on pictures of this size, and what had to be assumed."""
     if reading is None:
@@ -158,12 +168,16 @@ def lens_for_picture(reading: LensReading | None, width: int, height: int) -> tu
         return Lens.centred(width, height, height / 2 / math.tan(math.radians(reading.vertical_fov) / 2)), None
     size = (reading.width or width, reading.height or height)
     lens = Lens(*size, reading.fx, reading.fy, reading.cx, reading.cy, reading.model, reading.distortion)
-    if reading.width is None and max(abs(lens.cx / width - 0.5), abs(lens.cy / height - 0.5)) > 0.12:
+    if reading.width is None and abs(math.log(ratio := lens.fx / lens.fy)) > LEAST_STRETCH:
+        # It may be for the picture as it was stored, before its pixels were made square.
+        stored = replace(lens, width=round(width * min(ratio, 1)), height=round(height / max(ratio, 1)))
+        lens = min(lens, stored, key=_off_centre)
+    if reading.width is None and _off_centre(lens) > 0.12:
         raise UserError(
             f"{reading.source}: gives no picture size, and its centre ({lens.cx:.0f}, {lens.cy:.0f}) does not suit "
             f"the camera's {width}x{height}. Add image_width and image_height, or calibrate at this size."
         )
-    if size == (width, height):
+    if (lens.width, lens.height) == (width, height):
         return lens, None
     if lens.turned().has_shape_of(width, height) and not lens.has_shape_of(width, height):
         return lens.turned().resized(width, height), f"The lens was turned on its side, for {width}x{height} pictures."

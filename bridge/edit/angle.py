@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from fractions import Fraction
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from nreal_observer.bridge.edit.reels import Reel
 from nreal_observer.bridge.edit.setting import SceneSchedule
 from nreal_observer.bridge.outputs.mp4 import SLACK
 from nreal_observer.bridge.render.layer import Rectangle
+from nreal_observer.bridge.render.view import inside
 from nreal_observer.bridge.scene import Scene
 from nreal_observer.bridge.studio.compositor import Compositor, Drawing
 from nreal_observer.bridge.studio.pipeline import Image, Pipeline
@@ -29,8 +29,16 @@ class Shot:
     scene_ns: int
     location: Location | None = None
     drawing: Drawing | None = None
-    pixel_aspect: Fraction = Fraction(1)
     picture_ns: int | None = None  # of the camera's picture, if there is one
+    between_bars: Rectangle | None = None  # on the plate, if it has black bars
+
+    def area_in(self, crop: Rectangle) -> tuple[slice, slice]:
+        """The slices of the cropped frame that leave out the camera's black bars."""
+        if (area := self.between_bars) is None:
+            return inside(crop, crop)
+        left, top = self.place.left, self.place.top
+        on_canvas = Rectangle(area.left + left, area.top + top, area.right + left, area.bottom + top)
+        return inside(on_canvas.within(crop) or crop, crop)
 
     def composite(self) -> Image:
         rgb = self.plate.copy()
@@ -76,7 +84,7 @@ class Angle:
             place = self._canvas.place_for(size)
             self.pipeline.matte = self._schedule.has_matte_at(picture.t_ns)
             shot = self._draw(scaled(picture.rgb, place.size), place, picture.t_ns)
-            self._drawn = (picture, replace(shot, pixel_aspect=picture.pixel_aspect, picture_ns=picture.t_ns))
+            self._drawn = (picture, replace(shot, picture_ns=picture.t_ns))
         return self._drawn[1]
 
     def action_at(self, t_ns: int) -> Rectangle | None:
@@ -117,7 +125,8 @@ class Angle:
         location, scene_ns = self._path.at(t_ns), self._advance_to(t_ns)
         if isinstance(location, Located):
             location = replace(location, lens=_lens_at_size(location.lens, place.size))
-        return Shot(plate, place, scene_ns, location, self.pipeline.draw(plate, scene_ns, location))
+        drawing = self.pipeline.draw(plate, scene_ns, location)
+        return Shot(plate, place, scene_ns, location, drawing, between_bars=self.pipeline.compositor.bars.area)
 
     def _picture_at(self, t_ns: int, slack_ns: float) -> Picture | None:
         if self._pictures is None and self._path.times_ns:

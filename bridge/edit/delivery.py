@@ -52,7 +52,7 @@ class Delivery:
 
     def add(self, t_ns: int, shot: Shot, crop: Rectangle, finished: Image | None, stage: Stage) -> None:
         if self._video and finished is not None:
-            self._video.add(Picture(finished, t_ns, shot.pixel_aspect))
+            self._video.add(Picture(finished, t_ns))
             while self._sound and self._sound.t_ns < t_ns + SECOND / self._rate:
                 if self._sound.t_ns > t_ns - SECOND:
                     self._video.add(self._sound)

@@ -139,9 +139,9 @@ class Job:
             if delivery.wants_video:
                 finished = np.ascontiguousarray(canvas.laid_out(shot.composite(), shot.place)[crop.slices])
                 if has_inset and camera != WEARER:
-                    angle.add_inset(finished, shot)
+                    angle.add_inset(finished[shot.area_in(crop)], shot)
                 if self._logo:
-                    self._logo.draw_onto(finished)
+                    self._logo.draw_onto(finished[shot.area_in(crop)])
             delivery.add(t_ns, shot, crop, finished, pipeline.stage)
             review.add(t_ns, camera, shot)
             if index % 30 == 0:

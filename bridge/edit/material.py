@@ -199,10 +199,18 @@ class Material:
             return beats_ns
         raise UserError(f"--start and --end leave no frame. The take is {self.take.seconds:.2f} s long.")
 
+    def _recorded_size(self) -> Size:
+        """Where pixels are not square, the first release's manifest has the size at which they are stored."""
+        reel, take = self._own[self._opening], self.take
+        first = (
+            None if reel.camera.has_square_pixels else next(reel.pictures(take.start_ns - SECOND, take.end_ns), None)
+        )
+        return (first.rgb.shape[1], first.rgb.shape[0]) if first else take.manifest.size
+
     def _size(self) -> Size:
         camera = CLIP if self._options.clip else self._options.camera
         if not camera:
-            return self.take.manifest.size
+            return self._recorded_size()
         first = next(self.reels[camera].pictures(self.beats_ns[0] - SECOND, self.beats_ns[-1] + SECOND), None)
         if first is None:
             raise UserError(f"--camera {camera} has no picture in that part of the take. See 'info'.")

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from msgspec import structs
+
 from nreal_observer.bridge.take import footage
-from nreal_observer.bridge.take.index import CameraIndex
+from nreal_observer.bridge.take.index import MAX_TIME_NS, CameraIndex
 from nreal_observer.bridge.take.reader import Take
 from nreal_observer.bridge.take.records import LensUsed, Tracked
 from nreal_observer.devices.cameras.camera import Picture, Sound
@@ -69,7 +71,14 @@ class TakeReel:
             yield replace(sound, t_ns=sound.t_ns + later_ns - self.shift_ns)
 
     def lenses(self) -> list[LensUsed]:
-        return [used.earlier_by(self.shift_ns) for used in self.camera.lenses]
+        lenses = [used.earlier_by(self.shift_ns) for used in self.camera.lenses]
+        if self.camera.has_square_pixels or not (first := next(self.pictures(-MAX_TIME_NS, MAX_TIME_NS), None)):
+            return lenses
+        # The first release solved lenses as though every pixel were square. Such a lens is wrong, and is solved again.
+        height, width, _ = first.rgb.shape
+        return [
+            used if used.lens.has_shape_of(width, height) else structs.replace(used, is_known=False) for used in lenses
+        ]
 
     def tracked(self) -> Iterator[Tracked]:
         return (one.earlier_by(self.shift_ns) for one in self.take.tracked(self.camera.number))

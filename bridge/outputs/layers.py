@@ -114,7 +114,9 @@ class _ProRes:
 
     def __init__(self, stem: Path, rate: Fraction) -> None:
         self._container = av.open(str(stem.with_suffix(".mov").absolute()), "w", format="mov")
-        video = self._container.add_stream("prores_aw", rate=rate, options={"profile": "4", "vendor": "apl0"})
+        # prores_aw is the quicker, but it stores opaque as 4092 of 4095.
+        codec = "prores_ks" if stem.name == "content" else "prores_aw"
+        video = self._container.add_stream(codec, rate=rate, options={"profile": "4", "vendor": "apl0"})
         assert isinstance(video, av.VideoStream)
         self._video = video
         self._reformatter = VideoReformatter()

@@ -1,39 +1,35 @@
 """Writes H.264 MP4 at a constant frame rate, with AAC sound where there is any."""
 
-from contextlib import closing, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
 from numpy.typing import NDArray
 
-from nreal_observer.bridge.outputs.encoders import ENCODER_ERRORS, SOFTWARE, Encoder, best_encoder, live_encoder
-from nreal_observer.bridge.outputs.mp4_file import Mp4File
-from nreal_observer.bridge.outputs.sound_track import RATE, SoundTrack
+from nreal_observer.bridge.outputs.encoders import SOFTWARE, Encoder, best_encoder, live_encoder
+from nreal_observer.bridge.outputs.mp4_muxer import HardwareEncoderError, Mp4Muxer
+from nreal_observer.bridge.outputs.sound_selection import end_of
 from nreal_observer.bridge.outputs.yuv import even_size, to_yuv
+from nreal_observer.calibration.drafts import NameLock
+from nreal_observer.calibration.output_files import is_device, numbered_paths
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Picture, Sound
 
-CONTAINER_OPTIONS = {
-    # Flushed fragments survive a kill. On closing, "hybrid" adds the index of an ordinary MP4, which editors prefer.
-    "movflags": "hybrid_fragmented+default_base_moof+empty_moov",
-    "frag_duration": "200000",
-    "flush_packets": "1",
-    "max_interleave_delta": "100000",  # µs that pictures wait for their sound, and sound for its pictures
-}
 # How far, in frames, a picture may be from its place. At a half, jitter would drop and repeat frames by turns.
 SLACK = 0.75
-# Silence is written this far behind the pictures, as sound may come later than they do. Sound that was flowing is
-# awaited for as long as a phone buffers it.
-SOUND_LATENESS_S, SOUND_GAP_S = 4, 65
 
 
 class Mp4Writer:
     """The first picture sets the size and the start. Late pictures are covered by repeats, and surplus ones skipped.
 
     A repeat shows the newest picture, even one that came too late for its own place.
+
+    If a hardware encoder fails, x264 goes on in a second file, NAME-2.mp4, and `warn` says so. It cannot go on in the
+    first, whose header holds the hardware's parameter sets: some decoders use no others.
     """
 
     def __init__(
@@ -44,22 +40,26 @@ class Mp4Writer:
         has_sound: bool = False,
         best: bool = False,
         is_stereo: bool = False,
+        warn: Callable[[str], None] = print,
     ) -> None:
         """`best` takes its time, in software, and gives the same file for the same pictures."""
         self.frames = 0
         self.repeated = 0
         self.skipped = 0
+        self._path = path
         self._rate = rate
-        self._start_ns = first.t_ns
-        self._aspect = first.pixel_aspect
+        self._has_sound, self._is_stereo = has_sound, is_stereo
+        self._warn = warn
+        self._start_ns = self._muxer_start_ns = first.t_ns
         self._size = even_size(first.rgb.shape[1], first.rgb.shape[0])
         self._newest: av.VideoFrame | NDArray[np.uint8] = first.rgb  # it is converted only when it is needed
-        self._file = Mp4File(path)
-        try:
-            self._open(best_encoder(rate) if best else live_encoder())
-        except ENCODER_ERRORS:  # hardware has its limits, in size and in streams at once
-            self._open(SOFTWARE)
-        self._sound = SoundTrack(self._container, first.t_ns, SOUND_GAP_S * RATE, is_stereo) if has_sound else None
+        self._locks = ExitStack()
+        self._previous: Mp4Muxer | None = None  # it stays open for sound that comes later than its frames
+        self._muxer = self._open(path, best_encoder(rate) if best else live_encoder())
+
+    @property
+    def encoder(self) -> Encoder:
+        return self._muxer.encoder
 
     @property
     def seconds(self) -> float:
@@ -78,9 +78,11 @@ class Mp4Writer:
             self._encode_newest()
 
     def write_sound(self, sound: Sound) -> None:
-        if self._sound:
-            self._sound.write(sound)
-            self._file.commit()
+        if self._previous and sound.t_ns < self._muxer_start_ns:
+            self._previous.write_sound(sound)
+        if end_of(sound) > self._muxer_start_ns:
+            self._close_previous()
+            self._muxer.write_sound(sound)
 
     def hold_until(self, t_ns: int) -> None:
         while self._place_of(t_ns) > self.frames + SLACK:
@@ -88,24 +90,20 @@ class Mp4Writer:
             self.repeated += 1
 
     def close(self) -> None:
-        with closing(self._file), self._container:
-            with suppress(av.FFmpegError):  # hardware that has gone takes its last frames with it
-                self._mux(self._codec.encode(None))
-            if self._sound:
-                self._sound.close(self.seconds)
-            self._container.start_encoding()
+        with self._locks, ExitStack() as files:
+            files.callback(lambda: self._muxer.close())
+            files.callback(self._close_previous)
             try:
-                self._file.commit()
-            finally:
-                self._container.close()
-            self._file.finish()
+                self._muxer.flush()
+            except HardwareEncoderError:
+                self._continue_in_software()
+                self._muxer.flush()
 
-    def _open(self, encoder: Encoder) -> None:
-        self._container = av.open(self._file, "w", format="mp4", container_options=CONTAINER_OPTIONS)
-        video = self._container.add_stream(encoder.codec, rate=self._rate)
-        assert isinstance(video, av.VideoStream)
-        self._video, self._codec, self.encoder = video, video.codec_context, encoder
-        encoder.set_up(self._codec, self._size, self._rate, self._aspect)
+    def _open(self, path: Path, encoder: Encoder) -> Mp4Muxer:
+        muxer = Mp4Muxer(path, encoder, self._size, self._rate)
+        if self._has_sound:
+            muxer.add_sound_track(self._muxer_start_ns, self._is_stereo)
+        return muxer
 
     def _place_of(self, t_ns: int) -> float:
         return (t_ns - self._start_ns) * float(self._rate) / SECOND
@@ -114,21 +112,40 @@ class Mp4Writer:
         frame = self._newest = (
             to_yuv(self._newest, self._size) if isinstance(self._newest, np.ndarray) else self._newest
         )
-        frame.pts, frame.time_base = self.frames, 1 / self._rate
         try:
-            packets = self._codec.encode(frame)
-        except av.FFmpegError:
-            if not self.encoder.is_hardware:
-                raise
-            self.encoder, self._codec = SOFTWARE, SOFTWARE.open(self._size, self._rate, self._aspect)
-            packets = self._codec.encode(frame)
-        self._mux(packets)
+            self._muxer.write(frame)
+        except HardwareEncoderError:
+            self._continue_in_software()
         self.frames += 1
-        if self._sound:
-            self._sound.keep_up_with(self.seconds - SOUND_LATENESS_S)
-        self._file.commit()
 
-    def _mux(self, packets: list["av.Packet[Any]"]) -> None:
-        for packet in packets:
-            packet.stream, packet.duration = self._video, 1
-            self._container.mux(packet)
+    def _continue_in_software(self) -> None:
+        failed, seconds = self._muxer, float(self._muxer.frames / self._rate)
+        if failed.frames and not is_device(self._path):
+            self._muxer_start_ns += round(seconds * SECOND)
+            self._muxer, self._previous = self._open(path := self._claim_next_path(), SOFTWARE), failed
+            self._warn(
+                f"The hardware encoder {failed.encoder.codec} failed after {seconds:.1f} s of {self._path}. "
+                f"The video goes on in {path}, and no frame is lost. 'render' makes one video from the take."
+            )
+        else:
+            failed.close()
+            self._muxer = self._open(self._path, SOFTWARE)
+        if not self._has_sound:
+            self._close_previous()
+        for frame in failed.unwritten:
+            self._muxer.write(frame)
+
+    def _claim_next_path(self) -> Path:
+        for path in islice(numbered_paths(self._path), 1, None):
+            with suppress(TimeoutError, FileExistsError), ExitStack() as held:
+                if not path.with_suffix(".take").exists():  # or it would look like the video of that take
+                    held.enter_context(closing(NameLock(path)))
+                    path.touch(exist_ok=False)
+                    self._locks.push(held.pop_all())
+                    return path
+        raise AssertionError("the names never run out")
+
+    def _close_previous(self) -> None:
+        previous, self._previous = self._previous, None
+        if previous:
+            previous.close()

@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -38,11 +39,13 @@ class Recorder:
         best: bool = False,
         start_ns: int | None = None,
         is_stereo: bool = False,
+        warn: Callable[[str], None] = print,
     ) -> None:
         """The video starts at `start_ns`, or else with the first picture."""
         self._best = best
         self._has_sound = has_sound
         self._is_stereo = is_stereo
+        self._warn = warn
         self._path = path
         self._rate = rate
         self._start_ns = start_ns
@@ -127,7 +130,9 @@ class Recorder:
 
     def _open(self, first: Picture) -> Mp4Writer:
         first = first if self._start_ns is None else replace(first, t_ns=self._start_ns)
-        self._writer = Mp4Writer(self._path, self._rate, first, self._has_sound, self._best, self._is_stereo)
+        self._writer = Mp4Writer(
+            self._path, self._rate, first, self._has_sound, self._best, self._is_stereo, self._warn
+        )
         return self._writer
 
     def _hold(self, writer: Mp4Writer, until_ns: int) -> None:

@@ -1,7 +1,7 @@
 """All that is drawn for one picture."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -41,6 +41,23 @@ class Drawing:
     def area(self) -> Rectangle | None:
         """Around the content, without its shadows."""
         return around([layer.area for layer in self.layers]) if self.layers else None
+
+    def clipped_to(self, area: Rectangle) -> "Drawing":
+        """With nothing outside this area."""
+        layers = [
+            Layer(part, one.rgba[inside(part, one.area)]) for one in self.layers if (part := one.area.within(area))
+        ]
+        shadows = [
+            Shadow(part, one.darkness[inside(part, one.area)])
+            for one in self.shadows
+            if (part := one.area.within(area))
+        ]
+        cutouts = [
+            replace(one, area=part, alpha=one.alpha[inside(part, one.area)])
+            for one in self.cutouts
+            if (part := one.area.within(area))
+        ]
+        return replace(self, layers=layers, shadows=shadows, cutouts=cutouts)
 
     def blend_onto(self, rgb: NDArray[np.uint8]) -> None:
         for shadow in self.shadows:

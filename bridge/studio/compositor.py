@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nreal_observer.bridge.matte.cutout import Cutout
 from nreal_observer.bridge.matte.wearers import Wearers
+from nreal_observer.bridge.render.black_bars import BarFinder
 from nreal_observer.bridge.render.drawing import Drawing
 from nreal_observer.bridge.render.layer import Rectangle
 from nreal_observer.bridge.render.light import Light, LightMeter
@@ -30,6 +31,7 @@ class Compositor:
         self.quality = Quality.LIVE
         self._content = Content(scene, warn)
         self.wearers = Wearers(scene.matte, warn)
+        self.bars = BarFinder()
         self._meter = LightMeter()
         self._placed: tuple[Stage, int, list[Placement]] | None = None
         self._renderer = Renderer()
@@ -55,7 +57,7 @@ class Compositor:
         lens = _lens_for(rgb, located)
         placements = stage.placements_at(t_ns)
         self._placed = (stage, t_ns, placements)
-        self._meter.read(rgb, t_ns)
+        self.keep_learning(rgb, t_ns)
         self.wearers.quality = self.quality
         content.hides_glasses = self.wearers.status.method != "body"  # a guessed shape may be on nobody
 
@@ -67,14 +69,17 @@ class Compositor:
         # A hologram gives its own light, whatever the room's.
         light = Light(scene.light) if scene.is_hologram else self._meter.light(scene.light)
         setting = Setting(light, content.room, self.quality, located.opacity, scene.is_hologram, find_wearers)
-        return self._renderer.render(list(content.items(placements, stage.assets, lens, camera)), lens, camera, setting)
+        items = list(content.items(placements, stage.assets, lens, camera))
+        return self._between_bars(self._renderer.render(items, lens, camera, setting))
 
     def draw_aids(self, rgb: NDArray[np.uint8], t_ns: int, located: Located, stage: Stage) -> Drawing | None:
         """The glasses and view cones that the scene leaves to the operator's previews. None if there are none."""
         if not (items := list(self._content.aids(self._placements_at(stage, t_ns)))):
             return None
         setting = Setting(Light(self._content.scene.light), quality=self.quality, opacity=located.opacity)
-        return self._renderer.render(items, _lens_for(rgb, located), located.anchor_from_camera, setting)
+        return self._between_bars(
+            self._renderer.render(items, _lens_for(rgb, located), located.anchor_from_camera, setting)
+        )
 
     def warm_up(self) -> None:
         """Has the graphics driver compile what the scene needs, which would otherwise stall the first live pictures."""
@@ -82,8 +87,10 @@ class Compositor:
         self._renderer.warm_up(content.samples(), content.room, self.quality)
 
     def keep_learning(self, rgb: NDArray[np.uint8], t_ns: int) -> None:
-        """For a picture that is not drawn on, so that the light is right when one is."""
-        self._meter.read(rgb, t_ns)
+        """Call it for a picture that is not drawn on, so that the light and the black bars are right when one is."""
+        self.bars.update(rgb)
+        area = self.bars.area
+        self._meter.read(rgb[area.slices] if area else rgb, t_ns)
 
     def draw_wearer_view(
         self, stage: Stage, t_ns: int, size: tuple[int, int], headset: str | None = None
@@ -109,6 +116,10 @@ class Compositor:
 
     def close(self) -> None:
         self._renderer.close()
+
+    def _between_bars(self, drawing: Drawing) -> Drawing:
+        area = self.bars.area
+        return drawing.clipped_to(area) if area else drawing
 
     def _placements_at(self, stage: Stage, t_ns: int) -> list[Placement]:
         # Asking the stage twice for one time would upset its easing of the next picture.

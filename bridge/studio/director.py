@@ -64,11 +64,12 @@ class Director:
             self.previewer.offer(own_preview, pipeline.with_aids(rgb.copy(), t_ns, location))
         if not is_leader:
             return None
+        area = None if cut.camera == WEARER else pipeline.compositor.bars.area
         if cut.camera == WEARER:
             rgb = pipeline.wearers_view(t_ns, (rgb.shape[1], rgb.shape[0]))
         elif cut.inset:
-            pipeline.add_inset(rgb, t_ns)
-        shown = self.programme.show(Picture(rgb, t_ns, picture.pixel_aspect))
+            pipeline.add_inset(rgb[area.slices] if area else rgb, t_ns)
+        shown = self.programme.show(Picture(rgb, t_ns), area)
         if self.previewer.is_due(MONITOR):
             self.previewer.offer(MONITOR, pipeline.with_aids(rgb, t_ns, location) if is_on_air else rgb)
         now_ns, waited_ns = time.perf_counter_ns(), posed_ns - located_ns

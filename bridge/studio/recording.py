@@ -125,7 +125,7 @@ class Recording:
         has_sound = any(station.has_sound for station in self._inputs.stations)
         is_stereo = any(station.is_stereo for station in self._inputs.stations)
         self._recorder = Recorder(
-            self._path, opening.frame.rate, has_sound, start_ns=opening.start_ns, is_stereo=is_stereo
+            self._path, opening.frame.rate, has_sound, start_ns=opening.start_ns, is_stereo=is_stereo, warn=warn
         )
 
     def log(self, record: Record) -> None:

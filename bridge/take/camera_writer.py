@@ -60,7 +60,7 @@ class CameraWriter:
         if self._encoder is None or self._kind != (width, height):
             self._end_video()
             self._encoder = PictureEncoder((width, height), rate)
-            segment = Segment(picture.t_ns, self._camera, "", pixel_aspect=picture.pixel_aspect.as_integer_ratio())
+            segment = Segment(picture.t_ns, self._camera, "")
             self._open(segment, (width, height), _bare_stream("h264", width // 2 * 2, height // 2 * 2))
         for t_ns, is_key, data in self._encoder.encode(picture.rgb, picture.t_ns):
             self._write(data, is_key, t_ns)
@@ -120,8 +120,14 @@ class CameraWriter:
         if self._copied is None:
             packets = self._copied = FilePackets(path, picture.t_ns - first_ns)
             assert packets.upcoming
-            aspect = picture.pixel_aspect.as_integer_ratio()
-            segment = Segment(first_ns + packets.upcoming.decoded_ns, self._camera, "", pixel_aspect=aspect)
+            segment = Segment(
+                first_ns + packets.upcoming.decoded_ns,
+                self._camera,
+                "",
+                matrix=packets.matrix,
+                full_range=packets.full_range,
+                pixel_aspect=packets.pixel_aspect.as_integer_ratio(),
+            )
             self._open(segment, (), lambda container: container.add_stream_from_template(packets.track, opaque=True))
         for packet in self._copied.until(picture.t_ns - first_ns + MILLISECOND):
             self._write(packet.data, packet.is_key, first_ns + packet.shown_ns, first_ns + packet.decoded_ns)

@@ -5,9 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import av
+from av.video.reformatter import ColorRange
 
 from nreal_observer.calibration.units import SECOND
+from nreal_observer.devices.cameras.colour import is_untagged_hd
 from nreal_observer.devices.cameras.decoding import open_input, video_track
+from nreal_observer.devices.cameras.pixel_aspect import upright_pixel_aspect
 
 # Those whose packets all carry a presentation time, and which Matroska can hold.
 CONTAINERS, CODECS = {"mp4", "matroska"}, {"h264", "hevc", "vp8", "vp9", "mjpeg"}
@@ -25,7 +28,7 @@ class NotCopyableError(Exception):
 
 
 class FilePackets:
-    """From the key frame before `from_ns`."""
+    """From the key frame before `from_ns`. Its pixel aspect and colours are as a `Segment` record gives them."""
 
     def __init__(self, path: Path, from_ns: int) -> None:
         self.upcoming: FilePacket | None = None
@@ -60,6 +63,9 @@ class FilePackets:
             if first is None or first.pts is None:
                 raise NotCopyableError
             self._first_pts = first.pts
+            self.pixel_aspect = upright_pixel_aspect(track, first)
+            self.matrix = "bt709" if is_untagged_hd(first) else ""
+            self.full_range = first.color_range == ColorRange.JPEG
             self._container.seek(first.pts + round(from_ns / self._tick_ns), stream=track)
         except av.FFmpegError:
             raise NotCopyableError from None

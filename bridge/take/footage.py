@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import replace
-from fractions import Fraction
 
 import av
 import numpy as np
@@ -14,6 +12,7 @@ from nreal_observer.calibration.errors import os_reason
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 from nreal_observer.devices.cameras.camera import Picture, Sound
 from nreal_observer.devices.cameras.decoding import Decoder, video_track
+from nreal_observer.devices.cameras.pixel_aspect import upright_pixel_aspect, with_square_pixels
 from nreal_observer.devices.phone.decoder import tag_colors
 
 SEEK_PAST_NS = 5 * SECOND
@@ -57,7 +56,6 @@ def _pictures_of(index: SegmentIndex, from_ns: int, until_ns: int) -> Iterator[P
     pts_ms, times_ns = np.array(index.pts_ms), np.array(index.times_ns)
     order = np.argsort(pts_ms)
     pts_ms, times_ns = pts_ms[order], times_ns[order]
-    aspect = Fraction(*segment.pixel_aspect) if min(segment.pixel_aspect) > 0 else Fraction(1)
     is_damaged = bool(index.scan and index.scan.damaged)
     with _open(index) as container:
         track = video_track(container)
@@ -76,9 +74,9 @@ def _pictures_of(index: SegmentIndex, from_ns: int, until_ns: int) -> Iterator[P
                 return
             if t_ns >= from_ns:
                 tag_colors(frame, track.codec_context.name, segment.matrix, segment.full_range)
-                picture = decoder.picture(frame, t_ns)
-                upright = np.ascontiguousarray(np.rot90(picture.rgb, -segment.rotation // 90))
-                yield replace(picture, rgb=upright, pixel_aspect=aspect)
+                upright = np.ascontiguousarray(np.rot90(decoder.upright_rgb(frame), -segment.rotation // 90))
+                aspect = upright_pixel_aspect(track, frame) if index.is_inferred else index.pixel_aspect
+                yield Picture(with_square_pixels(upright, aspect), t_ns)
 
 
 def _sounds_of(index: SegmentIndex) -> Iterator[Sound]:

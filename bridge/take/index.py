@@ -5,6 +5,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 
 from nreal_observer.bridge import feed
@@ -33,6 +34,10 @@ class SegmentIndex:
     times_ns: "array[int]" = field(default_factory=lambda: array("q"))
     missing_ns: set[int] = field(default_factory=set)  # the frames that the log lists and the file lacks
 
+    @property
+    def pixel_aspect(self) -> Fraction:
+        return Fraction(*self.segment.pixel_aspect) if min(self.segment.pixel_aspect) > 0 else Fraction(1)
+
 
 @dataclass
 class CameraIndex:
@@ -59,6 +64,11 @@ class CameraIndex:
     def delay_ns(self) -> int:
         """The last that was set, which is taken to be the best."""
         return self.delays[-1].delay_ns if self.delays else 0
+
+    @property
+    def has_square_pixels(self) -> bool:
+        """In its files. Those that are not square are stretched as they are read."""
+        return all(index.pixel_aspect == 1 for index in self.segments)
 
     def delay_at(self, t_ns: int) -> int:
         """The one that was in use live."""

@@ -10,14 +10,21 @@ from nreal_observer.devices.cameras.tone_map import BT709, needs_tone_map, plane
 
 # FFmpeg has a path for these that is ten times quicker than its general one, and within two levels of it.
 QUICK_FORMATS = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p"}
+BT709_MATRIX, UNSPECIFIED = 1, 2  # codes for a frame's matrix
 CAREFUL = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _RGB_FROM_YUV = np.linalg.inv(yuv_from_rgb(BT709)) * 255 / (219, 224, 224)
 RGB_FROM_CODES = np.column_stack([_RGB_FROM_YUV, -_RGB_FROM_YUV @ (16, 128, 128)])
 
 
+def is_untagged_hd(frame: av.VideoFrame) -> bool:
+    """Players take such video for BT.709, and FFmpeg for BT.601. The sizes are mpv's. JPEG is always tagged BT.601."""
+    is_hd = frame.width >= 1280 or frame.height > 576
+    return frame.colorspace == UNSPECIFIED and is_hd and not frame.format.is_rgb and not needs_tone_map(frame)
+
+
 def faithful_rgb_of(frame: av.VideoFrame, reformatter: VideoReformatter) -> NDArray[np.uint8]:
     """FFmpeg's quick path comes out a level too dark, which would add up in video that we stored ourselves."""
-    is_ours = (frame.format.name, frame.colorspace, frame.color_range) == ("yuv420p", 1, ColorRange.MPEG)
+    is_ours = (frame.format.name, frame.colorspace, frame.color_range) == ("yuv420p", BT709_MATRIX, ColorRange.MPEG)
     if not is_ours or needs_tone_map(frame):
         return rgb_of(frame, reformatter)
     y, *colours = planes_of(frame, np.dtype(np.uint8))

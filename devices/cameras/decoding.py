@@ -1,10 +1,9 @@
-"""What coded pictures and sounds share: turning them into upright RGB and mono samples."""
+"""Decodes a video track, and turns its frames into upright RGB."""
 
 import os
 import struct
 import threading
 from collections.abc import Callable, Iterator
-from fractions import Fraction
 from typing import Any
 
 import av
@@ -17,9 +16,11 @@ from numpy.typing import NDArray
 
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import MAX_PIXELS, Picture, Sound
-from nreal_observer.devices.cameras.colour import faithful_rgb_of, rgb_of
+from nreal_observer.devices.cameras.colour import BT709_MATRIX, faithful_rgb_of, is_untagged_hd, rgb_of
+from nreal_observer.devices.cameras.deinterlacing import deinterlaced
+from nreal_observer.devices.cameras.pixel_aspect import upright_pixel_aspect, with_square_pixels
 from nreal_observer.devices.cameras.sound_mixer import SoundMixer
-from nreal_observer.devices.cameras.tracks import fraction_of, frame_rate, open_input, stamp_of, video_track
+from nreal_observer.devices.cameras.tracks import frame_rate, open_input, stamp_of, video_track
 
 __all__ = ["Decoder", "RgbConverter", "SoundDecoder", "frame_rate", "open_input", "stamp_of", "to_rgb", "video_track"]
 
@@ -92,6 +93,25 @@ class Decoder:
     def frames(
         self, hearing: tuple[SoundMixer | SoundDecoder, Callable[[Sound], None]] | None = None
     ) -> Iterator[av.VideoFrame]:
+        """Progressive, even if the video is interlaced."""
+        return deinterlaced(self._decoded(hearing), self._track.codec_context.field_order)
+
+    def picture(self, frame: av.VideoFrame, t_ns: int) -> Picture:
+        """As a player shows it."""
+        if is_untagged_hd(frame):
+            frame.colorspace = BT709_MATRIX
+        return Picture(with_square_pixels(self.upright_rgb(frame), upright_pixel_aspect(self._track, frame)), t_ns)
+
+    def upright_rgb(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
+        """By the frame's tags alone, and with the pixels that it stores."""
+        rgb = self._converter.convert(frame, frame.rotation)
+        if _is_mirrored(frame):  # FFmpeg's angle says where the picture's x axis goes, so it is y that is reversed
+            rgb = np.asarray(cv2.flip(rgb, round(frame.rotation / 90) % 2), dtype=np.uint8)
+        return rgb
+
+    def _decoded(
+        self, hearing: tuple[SoundMixer | SoundDecoder, Callable[[Sound], None]] | None
+    ) -> Iterator[av.VideoFrame]:
         for packet in self._container.demux([self._track, *(hearing[0].tracks if hearing else ())]):
             if hearing and packet.stream.type == "audio":
                 for sound in hearing[0].sounds(packet):
@@ -105,13 +125,6 @@ class Decoder:
         if hearing:
             for sound in hearing[0].flush():
                 hearing[1](sound)
-
-    def picture(self, frame: av.VideoFrame, t_ns: int) -> Picture:
-        aspect = fraction_of(self._track.sample_aspect_ratio) or Fraction(1)
-        rgb = self._converter.convert(frame, frame.rotation)
-        if _is_mirrored(frame):  # FFmpeg's angle says where the picture's x axis goes, so it is y that is reversed
-            rgb = np.asarray(cv2.flip(rgb, round(frame.rotation / 90) % 2), dtype=np.uint8)
-        return Picture(rgb, t_ns, 1 / aspect if round(frame.rotation / 90) % 2 else aspect)
 
 
 def _is_mirrored(frame: av.VideoFrame) -> bool:

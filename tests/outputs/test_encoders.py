@@ -50,13 +50,10 @@ def test_looking_for_hardware_is_quiet_and_can_be_turned_off(monkeypatch, capfd)
     assert encoders.live_encoder() is SOFTWARE
 
 
-@pytest.mark.parametrize("preset", ["veryfast", "nonesuch"])
-def test_hardware_that_refuses_a_recording_or_dies_in_it_gives_way_to_software(tmp_path, monkeypatch, preset):
-    monkeypatch.setattr(mp4, "live_encoder", lambda: Hardware("libx264", {"preset": preset, "tune": "zerolatency"}))
+def test_hardware_that_refuses_a_recording_gives_way_to_software(tmp_path, monkeypatch):
+    monkeypatch.setattr(mp4, "live_encoder", lambda: Hardware("libx264", {"preset": "nonesuch"}))
     with closing(mp4.Mp4Writer(tmp_path / "a.mp4", Fraction(25), Picture(grey(0), 0))) as writer:
         for index in range(20):
-            if index == 10 and writer.encoder.is_hardware:
-                writer._codec.encode(None)  # it refuses every frame from now on
             writer.write(grey(10 * index), 40 * index * MS)
     assert writer.encoder is SOFTWARE
     assert (frames_of(tmp_path / "a.mp4")[:, 8, 8, 1] / 10).round().tolist() == list(range(20))
