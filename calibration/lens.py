@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from nreal_observer.calibration.encoder_crop import NO_CROP, EncoderCrop
 from nreal_observer.calibration.errors import UserError
 
 Floats = NDArray[np.float64]
@@ -139,6 +140,7 @@ class LensReading:
     model: LensModel = "pinhole"
     distortion: tuple[float, ...] = ()
     note: str | None = None
+    crop: EncoderCrop = NO_CROP  # what the pictures lack of the view that the file describes
 
     @staticmethod
     def of(lens: Lens, source: str) -> "LensReading":
@@ -163,6 +165,10 @@ def lens_for_picture(reading: LensReading | None, width: int, height: int) -> tu
             f"No --lens was given, so a typical lens is assumed ({TYPICAL_FOV_DEGREES:.0f}° across, no distortion). "
             "Content far from the anchor may sit off its place."
         )
+    if any(reading.crop):
+        left, top, right, bottom = reading.crop
+        whole, note = lens_for_picture(replace(reading, crop=NO_CROP), width + left + right, height + top + bottom)
+        return replace(whole, width=width, height=height, cx=whole.cx - left, cy=whole.cy - top), note
     if reading.fx is None or reading.fy is None or reading.cx is None or reading.cy is None:
         assert reading.vertical_fov is not None
         return Lens.centred(width, height, height / 2 / math.tan(math.radians(reading.vertical_fov) / 2)), None

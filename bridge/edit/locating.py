@@ -12,6 +12,7 @@ from nreal_observer.bridge.edit.reels import Reel
 from nreal_observer.bridge.studio.pipeline import Image
 from nreal_observer.bridge.take.records import LensUsed
 from nreal_observer.calibration.board import Anchor
+from nreal_observer.calibration.encoder_crop import NO_CROP
 from nreal_observer.calibration.lens import LensReading
 from nreal_observer.calibration.tracking.hindsight import locate_with_hindsight
 from nreal_observer.calibration.tracking.solve import Located
@@ -59,7 +60,7 @@ def locate_reel(
 ) -> CameraPath:
     path, lenses = CameraPath(), reel.lenses()
     glimpse_every_ns = max((span[1] - span[0]) // GLIMPSES, 1)
-    for from_ns, until_ns, kept in _views(lenses, *span):
+    for from_ns, until_ns, reading in _views(lenses, given, *span):
         times_ns: list[int] = []
 
         def frames(
@@ -73,7 +74,7 @@ def locate_reel(
                 on_picture(picture.t_ns)
                 yield picture.t_ns, picture.rgb
 
-        path.parts.append(locate_with_hindsight(frames, anchor, given or kept, warn, lens_must_fit=given is not None))
+        path.parts.append(locate_with_hindsight(frames, anchor, reading, warn, lens_must_fit=given is not None))
         path.times_ns += times_ns
     _appear_at_once(path)
     return path
@@ -90,14 +91,18 @@ def _appear_at_once(path: CameraPath) -> None:
         path.mended[at], before = replace(found, opacity=1.0), found.opacity
 
 
-def _views(lenses: list[LensUsed], from_ns: int, until_ns: int) -> Iterator[tuple[int, int, LensReading | None]]:
-    """Each stretch through one lens and zoom, with the last that was known of that lens."""
-    runs = [list(run) for _, run in groupby(lenses, lambda used: used.view)] or [[]]
+def _views(
+    lenses: list[LensUsed], given: LensReading | None, from_ns: int, until_ns: int
+) -> Iterator[tuple[int, int, LensReading | None]]:
+    """Each stretch through one lens, zoom and crop, with the given lens or else the last that was known."""
+    runs = [list(run) for _, run in groupby(lenses, lambda used: (used.view, used.crop))] or [[]]
     starts = [from_ns, *(run[0].t_ns for run in runs[1:]), until_ns + 1]
     for run, start_ns, next_ns in zip(runs, starts, starts[1:], strict=False):
         known = [used for used in run if used.is_known]
         if max(start_ns, from_ns) < min(next_ns, until_ns + 1):
             reading = LensReading.of(known[-1].lens, "the take's lens") if known else None
+            if given:
+                reading = replace(given, crop=run[0].crop if run else NO_CROP)
             yield max(start_ns, from_ns), min(next_ns - 1, until_ns), reading
 
 

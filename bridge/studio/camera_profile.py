@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from nreal_observer.bridge.camera_names import device_of, is_unique, shared_name, split_view
 from nreal_observer.bridge.delay_store import DelayStore, MeasuredDelay
 from nreal_observer.bridge.lens_store import LensStore
+from nreal_observer.calibration.encoder_crop import EncoderCrop
 from nreal_observer.calibration.errors import UserError, printable
 from nreal_observer.calibration.lens import Lens, LensReading, lens_for_picture
 from nreal_observer.calibration.tracking.tracker import Tracker
@@ -75,6 +77,14 @@ class CameraProfile:
                 self._typed_delays_ns[_device(view)] = self._typed_delays_ns.pop(None)
             if split_view(view)[0] != split_view(before or "")[0]:
                 self._choose_delay(view, is_other_device=_device(before) not in (None, _device(view)))
+
+    def set_crop(self, crop: EncoderCrop) -> None:
+        """A lens file describes the whole view, but a phone's encoder may cut some rows or columns from it."""
+        if self._given and crop != self._given.crop:
+            is_in_use = self._reading is self._given
+            self._given = replace(self._given, crop=crop)
+            if is_in_use:
+                self._use(self._given, FROM_FILE)
 
     def before_tracking(self, view: str, size: tuple[int, int]) -> None:
         """Chooses the lens for a picture that is about to be tracked."""

@@ -11,9 +11,11 @@ import numpy as np
 
 from nreal_observer.bridge.settings import WEARERS_VIEW
 from nreal_observer.bridge.take.writer import TakeWriter
+from nreal_observer.calibration.encoder_crop import NO_CROP, EncoderCrop
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import USUAL_RATE, Camera, Picture, Sound
 from nreal_observer.devices.cameras.capture import Capture, open_camera
+from nreal_observer.devices.phone.decodability import Undecodable
 
 # How many pictures of a live camera may wait before one is stored but not composed.
 WAITING_WHILE_WATCHING, WAITING_WHILE_RECORDING = 1, 4
@@ -40,6 +42,7 @@ class Source(Protocol):
     max_lateness_ns: int  # a picture may still come this long after it was taken
     buffer_ns: int  # the camera keeps this much of what it films while it cannot send
     view: str  # names the lens and zoom of its last picture; empty if they are not worth remembering
+    crop: EncoderCrop  # what a phone's encoder cut from its last picture
     position_ns: int  # in a file
 
     @property
@@ -50,6 +53,9 @@ class Source(Protocol):
 
     @property
     def lost_because(self) -> str | None: ...
+
+    @property
+    def undecodable(self) -> Undecodable | None: ...
 
     @property
     def waiting(self) -> int:
@@ -80,6 +86,8 @@ class LocalSource:
 
     max_lateness_ns = 3 * SECOND
     buffer_ns = 0
+    crop = NO_CROP
+    undecodable = None
 
     def __init__(
         self,

@@ -219,6 +219,7 @@ class Station:
     def _prepare_for(self, picture: Picture) -> None:
         device = self.profile.device
         with self._tracking:
+            self.profile.set_crop(self.source.crop)
             self.profile.before_tracking(self.source.view, (picture.rgb.shape[1], picture.rgb.shape[0]))
         if device not in (None, self.profile.device):  # a calibration belongs to the camera that it began with
             self._calibration = None
@@ -241,7 +242,8 @@ class Station:
     def _log_location(self, t_ns: int, location: Location) -> None:
         # Even if it is not located, as `render` may be given the right board.
         lens = location.lens if isinstance(location, Located) else self.profile.known_lens
-        used = LensUsed(t_ns, self.number, lens, self.profile.is_lens_known, self.source.view) if lens else None
+        view, crop = self.source.view, self.source.crop
+        used = LensUsed(t_ns, self.number, lens, self.profile.is_lens_known, view, crop) if lens else None
         last = self._lens
         is_new = last is None or last.earlier_by(last.t_ns - t_ns) != used
         if is_new:

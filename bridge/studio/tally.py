@@ -57,8 +57,11 @@ class Tally:
         has_picture = now_ns - seen_ns < PICTURE_GONE_NS or bool(finished_ns and source.waiting and not source.is_live)
         located = location if has_picture and isinstance(location, Located) else None
         problem: str | None = None
+        undecodable = source.undecodable
         if source.lost_because:
             problem = f"lost: {source.lost_because}"
+        elif undecodable:
+            problem = f"its {undecodable.codec.upper()} video cannot be decoded"
         elif is_waiting and not has_picture and not source.is_live:
             problem = "waiting for a headset"
         elif not has_picture:
@@ -83,6 +86,7 @@ class Tally:
             located=self.located,
             dropped=source.dropped,
             position_ns=source.position_ns,
+            undecodable=undecodable,
         )
 
 

@@ -8,6 +8,7 @@ from typing import Self
 import msgspec
 
 from nreal_observer.bridge.feed import Entry, FeedEntry
+from nreal_observer.calibration.encoder_crop import NO_CROP, EncoderCrop
 from nreal_observer.calibration.lens import Lens
 from nreal_observer.calibration.pose import Pose
 
@@ -89,6 +90,7 @@ class LensUsed(CameraEntry, frozen=True, tag="LensUsed"):
     lens: Lens
     is_known: bool  # false while it is only assumed
     view: str = ""  # the phone's name for its lens and zoom
+    crop: EncoderCrop = NO_CROP  # what the phone's encoder cut off, which `lens` already allows for
 
 
 class Tracked(CameraEntry, frozen=True, tag="Tracked"):

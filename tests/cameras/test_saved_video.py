@@ -63,13 +63,20 @@ def test_interlaced_video_shows_the_first_field_of_each_frame(tmp_path, name, or
 def test_video_with_no_colour_tag_is_read_as_players_read_it(tmp_path, size, matrix, codec):
     pixels = "yuvj420p" if codec == "mjpeg" else "yuv420p"
     source = f"color=0x20C040:s={size},format=rgb24,scale=out_color_matrix={matrix},format={pixels}"
-    ffmpeg("-f", "lavfi", "-i", f"{source},setparams=colorspace=unknown", "-frames:v", 1, "-c:v", codec, tmp_path / "a.mkv")
+    ffmpeg(
+        "-f", "lavfi", "-i", f"{source},setparams=colorspace=unknown", "-frames:v", 1, "-c:v", codec, tmp_path / "a.mkv"
+    )
     assert pictures(tmp_path / "a.mkv")[0].rgb[99, 99].tolist() == pytest.approx((32, 192, 64), abs=4)
 
 
 @pytest.mark.parametrize(
     ("stored", "aspect", "turn", "shown"),
-    [("72x54", "4/3", 0, (96, 54)), ("72x54", "4/3", 90, (54, 96)), ("72x48", "8/9", 0, (72, 54)), ("854x480", "1280/1281", 0, (854, 480))],
+    [
+        ("72x54", "4/3", 0, (96, 54)),
+        ("72x54", "4/3", 90, (54, 96)),
+        ("72x48", "8/9", 0, (72, 54)),
+        ("854x480", "1280/1281", 0, (854, 480)),
+    ],
 )
 def test_pixels_are_made_square(tmp_path, stored, aspect, turn, shown):
     ffmpeg("-f", "lavfi", "-i", f"color=s={stored},setsar={aspect}:max=2000", "-frames:v", 1, tmp_path / "a.mp4")

@@ -32,7 +32,9 @@ def levels_by_the_header_alone(path):
 
 
 @pytest.mark.parametrize("fails_at", [1, 15, 30], ids=["at once", "in the middle", "at the end"])
-def test_when_hardware_fails_every_frame_and_sound_is_in_a_file_whose_header_fits(tmp_path, monkeypatch, capsys, fails_at):
+def test_when_hardware_fails_every_frame_and_sound_is_in_a_file_whose_header_fits(
+    tmp_path, monkeypatch, capsys, fails_at
+):
     contexts = []
 
     class Hardware(Encoder):
@@ -56,7 +58,11 @@ def test_when_hardware_fails_every_frame_and_sound_is_in_a_file_whose_header_fit
     files = [path for path in (tmp_path / "a.mp4", tmp_path / "a-3.mp4") if path.exists()]
     levels = [levels_by_the_header_alone(path) for path in files]
     assert [level for part in levels for level in part] == list(range(30))
-    beeps = [part[0] / 25 + t for path, part in zip(files, levels, strict=True) for t in onsets(np.abs(sound_of(path)) > 0.2, 48_000)]
+    beeps = [
+        part[0] / 25 + t
+        for path, part in zip(files, levels, strict=True)
+        for t in onsets(np.abs(sound_of(path)) > 0.2, 48_000)
+    ]
     assert beeps == pytest.approx([0.4, 0.88], abs=0.014)
     assert ("a-3.mp4" in capsys.readouterr().out) == (len(files) == 2) == (fails_at > 1)
     assert (tmp_path / "a-2.mp4").read_text() == "precious"
@@ -77,5 +83,7 @@ def test_opaque_content_has_the_highest_alpha_in_prores(tmp_path):
     content[:, 32:] = 255
     with closing(LayerWriter(tmp_path, Fraction(25))) as writer:
         writer.write(grey(90), content, None)
-    alpha = np.frombuffer(ffmpeg("-i", tmp_path / "content.mov", "-pix_fmt", "yuva444p12le", "-f", "rawvideo", "-"), "<u2")
+    alpha = np.frombuffer(
+        ffmpeg("-i", tmp_path / "content.mov", "-pix_fmt", "yuva444p12le", "-f", "rawvideo", "-"), "<u2"
+    )
     assert set(alpha.reshape(4, -1)[3].tolist()) == {0, 4095}

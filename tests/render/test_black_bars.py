@@ -28,7 +28,9 @@ def area_after(*pictures):
     return finder.area
 
 
-@pytest.mark.parametrize("area", [(80, 0, 560, 360), (219, 0, 421, 360), (0, 45, 640, 315), (83, 45, 557, 315), (0, 7, 640, 353)])
+@pytest.mark.parametrize(
+    "area", [(80, 0, 560, 360), (219, 0, 421, 360), (0, 45, 640, 315), (83, 45, 557, 315), (0, 7, 640, 353)]
+)
 @pytest.mark.parametrize(("black", "gain"), [(0, 1), (16, 1), (0, 0.12)])
 def test_bars_are_found_to_the_pixel(area, black, gain):
     assert area_after(between_bars(ROOM * gain, area, black)) == area
@@ -36,7 +38,13 @@ def test_bars_are_found_to_the_pixel(area, black, gain):
 
 @pytest.mark.parametrize(
     "gain",
-    [0 * ROWS, 0 * ROWS + 0.04, np.clip(1 - 1.6 * COLUMNS**2, 0, 1), np.hypot(ROWS, COLUMNS * 1.8) < 0.8, COLUMNS > -0.6],
+    [
+        0 * ROWS,
+        0 * ROWS + 0.04,
+        np.clip(1 - 1.6 * COLUMNS**2, 0, 1),
+        np.hypot(ROWS, COLUMNS * 1.8) < 0.8,
+        COLUMNS > -0.6,
+    ],
     ids=["black", "a fade", "a vignette", "a spotlight", "a black wall"],
 )
 def test_a_dark_picture_has_no_bars(gain):
@@ -45,6 +53,11 @@ def test_a_dark_picture_has_no_bars(gain):
 
 def test_bars_hold_through_darkness_and_end_when_the_picture_fills_them():
     boxed = between_bars(ROOM, (80, 0, 560, 360))
-    assert area_after(0 * ROOM, boxed, 0 * ROOM, boxed * (np.hypot(ROWS, COLUMNS) < 0.3)[..., None]) == (80, 0, 560, 360)
+    assert area_after(0 * ROOM, boxed, 0 * ROOM, boxed * (np.hypot(ROWS, COLUMNS) < 0.3)[..., None]) == (
+        80,
+        0,
+        560,
+        360,
+    )
     assert area_after(boxed, ROOM) is None
     assert area_after(boxed, ROOM * 0.12) is None
