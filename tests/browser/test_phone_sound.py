@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import write_wav, write_y4m
+from support.browser import LIKE_SAFARI, write_wav, write_y4m
 from support.service import wait_until
 from support.video import sound_of
 
@@ -25,7 +25,16 @@ CAN_BE_BUSY = """
         if (window.busy) channel.port2.postMessage(0);
     };
     window.beBusy = () => ((window.busy = true), channel.port2.postMessage(0));"""
-LIKE_SAFARI = "delete window.MediaStreamTrackProcessor;"
+KEEP_CONTEXTS = """
+    window.contexts = [];
+    AudioContext = class extends AudioContext { constructor() { super(); contexts.push(this); } };"""
+# As an iPhone does for a call. Only a new context, made in a tap, works afterwards.
+INTERRUPT_FOR_GOOD = """async () => {
+    const context = contexts.at(-1);
+    context.resume = () => new Promise(() => {});
+    await context.suspend();
+    Object.defineProperty(context, "state", { value: "interrupted" });
+}"""
 
 
 @pytest.fixture
@@ -50,7 +59,7 @@ def record(service, seconds):
 @pytest.mark.parametrize("script", ["", LIKE_SAFARI], ids=["chrome", "like-safari"])
 def test_a_refused_or_lost_microphone_is_announced_until_it_is_back(start, open_phone, tmp_path, script):
     service = start("serve")
-    page = open_phone(service, f"{script}{MICROPHONE} window.failure = 'NotAllowedError';")
+    page = open_phone(service, f"{script}{MICROPHONE}{KEEP_CONTEXTS} window.failure = 'NotAllowedError';")
     notice = page.get_by_role("button", name="No sound")
     expect(page.get_by_role("status")).to_contain_text("microphone")
     if not script:
@@ -66,6 +75,14 @@ def test_a_refused_or_lost_microphone_is_announced_until_it_is_back(start, open_
     service.expect("microphone does not work")
     page.evaluate("window.failure = null")
     expect(notice).to_be_hidden()
+    if script:
+        page.evaluate("contexts.at(-1).suspend()")
+        wait_until(lambda: page.evaluate("contexts.at(-1).state") == "running")
+        page.evaluate(INTERRUPT_FOR_GOOD)
+        expect(notice).to_contain_text("interrupted")
+        service.expect("another app interrupted it")
+        notice.click()
+        expect(notice).to_be_hidden()
     sound = sound_of(tmp_path / "recordings" / record(service, 1)["name"])
     assert np.mean(np.abs(sound) > 0.1) > 0.5
     assert page.evaluate("streams.flatMap((each) => each.getVideoTracks()).map((each) => each.readyState)") == ["live"]

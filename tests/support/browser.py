@@ -16,6 +16,14 @@ QUIET = [
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 PHONE_SCREEN = {"viewport": {"width": 844, "height": 390}, "is_mobile": True, "has_touch": True}
 BITS = 10
+# Safari gives a camera's frames through a video element, with no media time, and a delivery time in whole ms.
+LIKE_SAFARI = """
+    delete window.MediaStreamTrackProcessor;
+    const requestFrame = HTMLVideoElement.prototype.requestVideoFrameCallback;
+    HTMLVideoElement.prototype.requestVideoFrameCallback = function (callback) {
+        return requestFrame.call(this, (now, metadata) =>
+            callback(now, { ...metadata, mediaTime: 0, captureTime: Math.floor(metadata.captureTime) }));
+    };"""
 
 
 def chromium_arguments(clip=None, sound=None, devices=1):

@@ -1,16 +1,25 @@
-// The phone's camera: opens it, keeps it open, and sends its pictures.
+// The phone's camera: opens the right lens, keeps it open, and sends its pictures.
 
 import { Encoder } from "./encoder.js";
+import { mainLensCandidates } from "./lens-choice.js";
+import { Meter } from "./meter.js";
 import { RAW_SOUND } from "./microphone.js";
 import { canReadTracks, readPictures } from "./pictures.js";
+import { recall, remember } from "./storage.js";
 
 const USUAL_SIZE = [1280, 720];
 const MAX_SIDE = 1920;
 const STALL_MS = 3000;
+const SLOW_FPS = 22;
+
+export async function listCameras() {
+  return (await navigator.mediaDevices.enumerateDevices()).filter(({ kind }) => kind === "videoinput");
+}
 
 export class Camera {
   track = null;
-  #stream = null;
+  meter = new Meter();
+  needsTap = false; // the browser has taken its permission back, and gives it again only in a tap
   #frames = 0;
   #lastPicture = 0;
   #isOpening = false;
@@ -18,8 +27,8 @@ export class Camera {
   #opening = Promise.resolve();
   #deviceId;
 
-  constructor(link, video, microphone) {
-    Object.assign(this, { link, video, microphone });
+  constructor(link, video, microphone, orientation) {
+    Object.assign(this, { link, video, microphone, orientation });
     this.encoder = new Encoder((header, payload) => link.send(header, payload));
     video.classList.toggle("spare", canReadTracks);
   }
@@ -28,36 +37,48 @@ export class Camera {
     return this.#isOpening;
   }
 
+  // In dim light, Chrome lets the exposure grow longer than a thirtieth of a second. No constraint prevents that.
+  get isSlow() {
+    return (this.meter.fps ?? Infinity) < SLOW_FPS;
+  }
+
   // A screen lock, a call or another app ends the track, and does not always say so.
   get needsReopening() {
     if (this.#isOpening || !this.track) return false;
     return this.track.readyState === "ended" || performance.now() - this.#lastPicture > STALL_MS;
   }
 
-  // One at a time, or two cameras could end up streaming.
-  open(deviceId) {
-    const open = () => this.#open(deviceId ?? this.#deviceId);
+  // One at a time, or two cameras could end up streaming. `pickedId` is the user's choice, which is remembered.
+  open(pickedId) {
+    const open = () => this.#open(pickedId);
     return (this.#opening = this.#opening.then(open, open));
   }
 
-  async #open(deviceId) {
+  async #open(pickedId) {
+    const deviceId = pickedId ?? this.#deviceId;
+    let stream;
     this.#isOpening = true;
     try {
       this.track?.stop(); // many phones cannot open two cameras at once
-      this.#stream = await this.#request(deviceId);
+      stream = await (this.track ? this.#request(deviceId) : this.#requestFirstLens());
+      this.needsTap = false;
+    } catch (error) {
+      this.needsTap = error.name === "NotAllowedError";
+      throw error;
     } finally {
       this.#isOpening = false;
       this.#lastPicture = performance.now();
     }
-    if (this.#isClosed) return this.#stream.getTracks().forEach((track) => track.stop());
-    [this.track] = this.#stream.getVideoTracks();
-    this.#deviceId = this.track.getSettings().deviceId;
-    this.video.srcObject = this.#stream;
+    if (this.#isClosed) return stop(stream);
+    [this.track] = stream.getVideoTracks();
+    this.video.srcObject = stream;
     this.video.play().catch(() => {}); // it is interrupted if the lens is changed at once
-    const { frameRate, zoom } = this.track.getSettings();
+    const { frameRate, zoom, facingMode, deviceId: openedId } = this.track.getSettings();
+    this.#deviceId = openedId;
+    if (pickedId) remember("lens", this.track.label); // not its id, which Safari changes between visits
     const identity = { lens: `${this.track.label.slice(-150)}${zoom ? ` ×${zoom}` : ""}`, fps: frameRate || 30 };
-    readPictures(this.track, this.video, (picture) => this.#sendPicture(picture, identity));
-    const [sound] = this.#stream.getAudioTracks();
+    readPictures(this.track, this.video, (picture) => this.#sendPicture(picture, identity, facingMode));
+    const [sound] = stream.getAudioTracks();
     if (sound) await this.microphone.use(sound);
   }
 
@@ -65,6 +86,24 @@ export class Camera {
     this.#isClosed = true;
     this.track?.stop();
     this.encoder.close();
+  }
+
+  // A browser shows the labels only once a camera is open. Nothing is sent from that one, because the laptop takes
+  // its lens file to be for the first lens that it sees.
+  async #requestFirstLens() {
+    const given = await this.#request();
+    const [track] = given.getVideoTracks();
+    const cameras = await listCameras();
+    const picked = cameras.find((camera) => camera.label === recall("lens"));
+    const candidates = picked ? [picked] : mainLensCandidates(cameras, track.label, track.getSettings().facingMode);
+    if (!candidates.length || picked?.label === track.label) return given;
+    stop(given);
+    for (const { deviceId } of candidates) {
+      const stream = await this.#request(deviceId).catch(() => null);
+      if (stream && (picked || stream.getVideoTracks()[0].getSettings().facingMode !== "user")) return stream;
+      if (stream) stop(stream);
+    }
+    return this.#request();
   }
 
   async #request(deviceId) {
@@ -85,11 +124,17 @@ export class Camera {
     }
   }
 
-  #sendPicture(picture, identity) {
+  #sendPicture(picture, identity, facingMode) {
     this.#lastPicture = performance.now();
     if (this.#isClosed) return;
+    this.meter.add(picture);
     const header = { kind: "video", frame: ++this.#frames, t_ms: this.link.clock.toLaptop(picture.pageTime), ...identity };
+    const correction = this.orientation.correctionFor(facingMode);
     if (!this.link.hasRoom) this.link.overflowed++;
-    else if (!this.encoder.encode({ ...picture, header })) this.link.dropped++;
+    else if (!this.encoder.encode({ ...picture, correction, header })) this.link.dropped++;
   }
+}
+
+function stop(stream) {
+  stream.getTracks().forEach((track) => track.stop());
 }

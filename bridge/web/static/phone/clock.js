@@ -3,6 +3,7 @@
 const KEPT_PINGS = 120; // half a minute, over which two clocks drift by less than a ping can tell
 const JUMP_MS = 20;
 const MAX_DRIFT = 2e-4;
+const [MIN_DELIVERIES, KEPT_DELIVERIES] = [10, 90];
 
 // The laptop's clock, from the quickest recent ping: the one that can be least lopsided.
 export class LaptopClock {
@@ -48,5 +49,33 @@ export class MediaClock {
     this.#offset = continues ? Math.min(offset, this.#offset + (mediaTime - this.#last) * MAX_DRIFT) : offset;
     this.#last = mediaTime;
     return mediaTime + this.#offset;
+  }
+}
+
+// Safari gives a camera's frames only the times at which they were delivered. The camera itself is steady, so this fits
+// a steady rate to the recent deliveries, and puts each frame at the offset of the quickest one.
+export class DeliveryClock {
+  #recent = [];
+  #wasLate = false;
+
+  // `count` is the number of frames that the camera has delivered.
+  toPage(count, delivered) {
+    if (!(count > this.#recent.at(-1)?.count)) this.#recent = [];
+    const fit = this.#fit(count);
+    const isLate = fit && delivered - fit.time > 0.6 * fit.period;
+    // One late frame was held up. After two, the camera has skipped a frame or changed its rate.
+    if (isLate && this.#wasLate) this.#recent = [];
+    if (!isLate || this.#wasLate) this.#recent = [...this.#recent.slice(1 - KEPT_DELIVERIES), { count, delivered }];
+    this.#wasLate = isLate && !this.#wasLate;
+    return fit && !isLate ? Math.min(fit.time, delivered) : delivered;
+  }
+
+  #fit(count) {
+    const recent = this.#recent;
+    if (recent.length < MIN_DELIVERIES) return null;
+    const sum = (term) => recent.reduce((total, one) => total + term(one), 0);
+    const middle = sum((one) => one.count) / recent.length;
+    const period = sum((one) => (one.count - middle) * one.delivered) / sum((one) => (one.count - middle) ** 2);
+    return { period, time: Math.min(...recent.map((one) => one.delivered + (count - one.count) * period)) };
   }
 }

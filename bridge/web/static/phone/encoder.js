@@ -1,5 +1,7 @@
 // Compresses pictures with the best codec that works here: H.264, then VP8, then JPEG.
 
+import { parseDescription, toAnnexB } from "./annex-b.js";
+
 const KEY_FRAME_EVERY_MS = 1000;
 const MAX_WAITING = 8; // a camera has only a few buffers to lend
 const MUTE_AFTER = 60; // pictures that go in with nothing coming out
@@ -8,11 +10,13 @@ const CODECS = {
   vp8: { codec: "vp8" },
 };
 
-// A picture is { source, width, height, rotation, header }; its source is a VideoFrame or a canvas.
+// A picture is { source, width, height, rotation, correction, header }. Its source is a VideoFrame or a canvas, which
+// `rotation` turns to match the screen, and `correction` then turns upright.
 export class Encoder {
   #codecs = globalThis.VideoEncoder ? [...Object.keys(CODECS), "jpeg"] : ["jpeg"];
   #current = null;
   #shape = "";
+  #firstMs = Infinity; // the capture time of this page's first picture
 
   constructor(deliver) {
     this.deliver = deliver;
@@ -20,10 +24,11 @@ export class Encoder {
 
   // False if the picture had to be dropped.
   encode(picture) {
+    this.#firstMs = Math.min(this.#firstMs, picture.header.t_ms);
     const failure = this.#current?.failure;
     // A codec that has worked is tried again: phones take encoders away from a page in the background.
     if (failure && !this.#current.hasWorked) this.#codecs.shift();
-    const shape = [picture.width, picture.height, picture.rotation].join();
+    const shape = [picture.width, picture.height, picture.rotation, picture.correction].join();
     if (failure || shape !== this.#shape) {
       this.close();
       const [codec] = this.#codecs;
@@ -31,6 +36,16 @@ export class Encoder {
       this.#shape = shape;
     }
     return this.#current.encode(picture);
+  }
+
+  // Takes the laptop's report of a frame that it could not decode, which may be from an earlier page.
+  // It returns what to tell the user, if anything.
+  onUndecodable({ codec, t_ms: capturedMs }) {
+    if (codec !== this.#codecs[0] || capturedMs < this.#firstMs - 1) return null;
+    if (this.#codecs.length === 1) return "The laptop cannot decode this phone's video. Try another browser";
+    this.#codecs.shift();
+    this.close();
+    return `The laptop cannot decode this phone's ${codec.toUpperCase()}, so ${this.#codecs[0].toUpperCase()} is sent instead`;
   }
 
   close() {
@@ -46,15 +61,20 @@ class CodecEncoder {
   #unanswered = 0;
   #lastKey = -Infinity;
   #color = {};
+  #description = null;
 
-  constructor(codec, { width, height, rotation, header }, deliver) {
+  constructor(codec, { width, height, rotation, correction, header }, deliver) {
     const output = (chunk, metadata) => {
       const space = metadata?.decoderConfig?.colorSpace;
       if (space) this.#color = { matrix: space.matrix ?? "", full_range: Boolean(space.fullRange) };
-      const payload = new Uint8Array(chunk.byteLength);
-      chunk.copyTo(payload);
+      const description = codec === "h264" && metadata?.decoderConfig?.description;
+      if (description) this.#description = parseDescription(description);
+      const key = chunk.type === "key";
+      const bytes = new Uint8Array(chunk.byteLength);
+      chunk.copyTo(bytes);
+      const payload = this.#description ? toAnnexB(bytes, key, this.#description) : bytes;
       [this.hasWorked, this.#unanswered] = [true, 0];
-      const own = { codec, key: chunk.type === "key", width, height, rotation };
+      const own = { codec, key, width, height, rotation: (rotation + correction) % 360 };
       deliver({ ...this.#headerOf(chunk), ...own, ...this.#color }, payload);
     };
     try {
@@ -105,9 +125,9 @@ class JpegEncoder {
     this.deliver = deliver;
   }
 
-  encode({ source, header }) {
+  encode({ source, correction, header }) {
     if (this.#waiting > MAX_WAITING) return false;
-    // Drawing turns a frame upright.
+    // Drawing applies a frame's own rotation.
     const [width, height] = [source.displayWidth ?? source.width, source.displayHeight ?? source.height];
     Object.assign(this.#canvas, { width, height }).getContext("2d").drawImage(source, 0, 0);
     const compressing = new Promise((resolve) => this.#canvas.toBlob(resolve, "image/jpeg", 0.8));
@@ -115,7 +135,7 @@ class JpegEncoder {
     this.#inOrder = this.#inOrder.then(async () => {
       const bytes = await (await compressing)?.arrayBuffer();
       this.#waiting--;
-      if (bytes) this.deliver({ ...header, codec: "jpeg", key: true, width, height }, new Uint8Array(bytes));
+      if (bytes) this.deliver({ ...header, codec: "jpeg", key: true, width, height, rotation: correction }, new Uint8Array(bytes));
     });
     return true;
   }

@@ -1,43 +1,47 @@
-// The lens picker, and the focus and exposure locks where the phone offers them.
+// The lens picker, and the buttons that lock focus and exposure where the phone offers that.
 
 import { byId } from "../dom.js";
+import { listCameras } from "./camera.js";
+import { lockExposure, lockFocus } from "./locks.js";
 
-// A lock keeps the value that the camera had arrived at by itself.
 const LOCKS = {
-  focus: { mode: "focusMode", value: "focusDistance" },
-  exposure: { mode: "exposureMode", value: "exposureTime" },
+  focus: { mode: "focusMode", search: lockFocus },
+  exposure: { mode: "exposureMode", search: lockExposure },
 };
-const isLocked = (name) => byId(name).getAttribute("aria-pressed") === "true";
 
-export async function showLensControls(track, onProblem) {
+export async function showLensControls(camera, say) {
+  const { track, meter } = camera;
   const capabilities = track.getCapabilities?.() ?? {};
-  for (const [name, { mode }] of Object.entries(LOCKS)) {
+  const inForce = {}; // the constraints of each lock that is offered
+  const disableButtons = (disabled) => Object.keys(LOCKS).forEach((name) => (byId(name).disabled = disabled));
+  for (const [name, { mode, search }] of Object.entries(LOCKS)) {
     const button = byId(name);
+    const automatic = { [mode]: "continuous" };
     button.hidden = !["manual", "continuous"].every((choice) => capabilities[mode]?.includes(choice));
     button.setAttribute("aria-pressed", "false");
+    if (!button.hidden) inForce[name] = automatic;
+    // Both locks are applied at once, as new constraints replace the old.
+    const apply = (constraints) => track.applyConstraints({ advanced: Object.values({ ...inForce, [name]: constraints }) });
+    const lens = { capabilities, apply, settings: () => track.getSettings(), measure: () => meter.measure() };
     button.onclick = async () => {
-      const toggle = () => button.setAttribute("aria-pressed", String(!isLocked(name)));
-      toggle();
-      await applyLocks(track).catch(() => {
-        toggle();
-        onProblem(`This phone would not change its ${name}`);
-      });
+      const wasLocked = inForce[name] !== automatic;
+      disableButtons(true);
+      try {
+        if (wasLocked) await apply(automatic);
+        else say(`Hold still while the ${name} is locked`);
+        inForce[name] = wasLocked ? automatic : await search(lens, camera.isSlow);
+      } catch {
+        await apply(inForce[name]).catch(() => {}); // the track may have ended
+        say(`This phone could not ${wasLocked ? "unlock" : "lock"} its ${name}`);
+      }
+      if (track === camera.track) button.setAttribute("aria-pressed", String(inForce[name] !== automatic));
+      disableButtons(false);
     };
   }
 
-  const lenses = (await navigator.mediaDevices.enumerateDevices()).filter(({ kind }) => kind === "videoinput");
+  const lenses = await listCameras();
   const picker = byId("lens");
   picker.replaceChildren(...lenses.map(({ label, deviceId }, index) => new Option(label || `Lens ${index + 1}`, deviceId)));
   picker.value = track.getSettings().deviceId;
   picker.hidden = lenses.length < 2;
-}
-
-// Both at once, as new constraints replace the old.
-function applyLocks(track) {
-  const settings = track.getSettings();
-  const offered = Object.entries(LOCKS).filter(([name]) => !byId(name).hidden);
-  const advanced = offered.map(([name, { mode, value }]) =>
-    isLocked(name) ? { [mode]: "manual", [value]: settings[value] } : { [mode]: "continuous" },
-  );
-  return track.applyConstraints({ advanced });
 }

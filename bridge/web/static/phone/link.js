@@ -3,6 +3,7 @@
 import { sleep } from "../dom.js";
 import { LaptopClock } from "./clock.js";
 import { Outbox, pack } from "./outbox.js";
+import { recall, remember } from "./storage.js";
 
 const PING_EVERY_MS = 250;
 const SILENCE_MS = 4000;
@@ -11,13 +12,7 @@ const MAX_IN_FLIGHT = 256 << 10;
 const randomName = () => [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16)).join("");
 
 // Kept, so that the laptop knows this phone again after a reload.
-function phoneSecret() {
-  try {
-    return (localStorage.phone ??= randomName());
-  } catch {
-    return randomName(); // storage is switched off
-  }
-}
+const phoneSecret = () => recall("phone") ?? remember("phone", randomName());
 
 export class Link {
   clock = new LaptopClock();

@@ -9,7 +9,7 @@ const RETRY_CHECKS = 4;
 const BEHIND_MS = 300;
 
 export class Microphone {
-  state = "on"; // or "refused" or "lost"
+  state = "on"; // or "refused", "lost" or "interrupted"
   #track = null;
   #sentUntil = Infinity; // page time
   #silentChecks = 0;
@@ -43,12 +43,22 @@ export class Microphone {
   // A call, another app or an unplugged headset ends or mutes the track, and does not always say so.
   async check(mayOpen) {
     this.#silentChecks++;
+    this.soundReader.resume();
     if (this.#isWorking || this.#isOpening) return;
     this.soundReader.flush();
-    if (this.state === "on") [this.state, this.#checksUntilRetry] = ["lost", 0];
+    if (this.state === "on") this.#checksUntilRetry = 0;
+    if (this.state !== "refused") this.state = this.soundReader.isInterrupted ? "interrupted" : "lost";
+    // A track that still works need not be opened again, which on an iPhone might ask the user in mid-take.
+    if (this.state === "interrupted" && this.#isLive) return;
     if (!mayOpen || this.#checksUntilRetry-- > 0) return;
     // The browser must not ask a user who has refused again and again.
-    if (this.state === "lost" || (await isAllowed())) await this.open();
+    if (this.state !== "refused" || (await isAllowed("microphone"))) await this.open();
+  }
+
+  // Call it in a tap, which lets the browser ask for the microphone again, and start its audio.
+  async restart() {
+    this.soundReader.restart();
+    await this.open();
   }
 
   async open() {
@@ -68,19 +78,23 @@ export class Microphone {
     this.#track?.stop();
   }
 
+  get #isLive() {
+    return this.#track?.readyState === "live" && !this.#track.muted;
+  }
+
   get #isWorking() {
-    return this.#track?.readyState === "live" && !this.#track.muted && this.#silentChecks <= STALL_CHECKS;
+    return this.#isLive && this.#silentChecks <= STALL_CHECKS;
   }
 
   #send({ samples, rate, pageTime }, track) {
-    if (track === this.#track && track.readyState === "live" && !track.muted) [this.state, this.#silentChecks] = ["on", 0];
+    if (track === this.#track && this.#isLive) [this.state, this.#silentChecks] = ["on", 0];
     this.#sentUntil = pageTime + (samples.length * 1000) / rate;
     if (!this.link.hasRoom) return;
     this.link.send({ kind: "audio", t_ms: this.link.clock.toLaptop(pageTime), rate }, new Uint8Array(samples.buffer));
   }
 }
 
-async function isAllowed() {
-  const permission = await navigator.permissions?.query({ name: "microphone" }).catch(() => null);
+export async function isAllowed(name) {
+  const permission = await navigator.permissions?.query({ name }).catch(() => null);
   return permission?.state === "granted";
 }

@@ -1,6 +1,6 @@
 // Reads a camera track's pictures, each with its page time. Both ways end when the track does.
 
-import { MediaClock } from "./clock.js";
+import { DeliveryClock, MediaClock } from "./clock.js";
 
 const MAX_LATENESS_MS = 5000;
 
@@ -34,14 +34,17 @@ export function readPictures(track, video, use) {
   }
   // Safari's frames do not say which way up they are, but what it draws is upright.
   const canvas = document.createElement("canvas");
-  const onFrame = (now, { mediaTime, captureTime }) => {
+  const deliveries = new DeliveryClock();
+  const onFrame = (now, { mediaTime, captureTime = now, presentedFrames }) => {
     if (track.readyState === "ended") return;
     video.requestVideoFrameCallback(onFrame);
     const [width, height] = [video.videoWidth & ~1, video.videoHeight & ~1];
     if (!width) return;
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     canvas.getContext("2d").drawImage(video, 0, 0);
-    use({ source: canvas, width, height, rotation: 0, pageTime: clock.toPage(mediaTime * 1000, captureTime ?? now) });
+    // Safari leaves `mediaTime` at 0 for a camera.
+    const pageTime = mediaTime ? clock.toPage(mediaTime * 1000, captureTime) : deliveries.toPage(presentedFrames, captureTime);
+    use({ source: canvas, width, height, rotation: 0, pageTime });
   };
   video.requestVideoFrameCallback(onFrame);
 }

@@ -14,7 +14,22 @@ export class SoundReader {
 
   // Must be made in a tap, or Safari keeps the audio context suspended.
   constructor() {
+    this.restart();
+  }
+
+  // On an iPhone, a call, an alarm or Siri stops the audio context, and it may stay stopped afterwards.
+  get isInterrupted() {
+    return this.#context !== null && this.#context.state !== "running";
+  }
+
+  resume() {
+    if (this.isInterrupted) this.#context.resume().catch(() => {}); // the browser may insist on a tap
+  }
+
+  // Call it in a tap, and then `read` again. A new context works even where the old one cannot be resumed.
+  restart() {
     if (canReadTracks || !globalThis.AudioWorkletNode) return;
+    this.close();
     this.#context = new AudioContext();
     this.#loading = this.#context.audioWorklet.addModule("/static/phone/sound-worklet.js");
   }
@@ -33,8 +48,9 @@ export class SoundReader {
       };
       eachFrameOf(track, BUFFERED_BLOCKS, onData, BUFFERED_BLOCKS);
     } else if (this.#context) {
+      const context = this.#context;
       await this.#loading;
-      this.#listen(track, gather);
+      if (context === this.#context && context.state !== "closed") this.#listen(track, gather);
     }
   }
 
@@ -44,7 +60,7 @@ export class SoundReader {
   }
 
   close() {
-    this.#context?.close();
+    this.#context?.close().catch(() => {}); // the system may have closed it
   }
 
   #listen(track, gather) {
@@ -58,7 +74,7 @@ export class SoundReader {
     };
     this.#nodes = [context.createMediaStreamSource(new MediaStream([track])), worklet];
     this.#nodes[0].connect(worklet).connect(context.destination); // it outputs silence, but runs only if connected
-    context.resume();
+    this.resume();
   }
 }
 

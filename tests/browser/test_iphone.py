@@ -1,0 +1,99 @@
+"""The phone page in Chromium, made to behave as an iPhone with several lenses and rotation lock."""
+
+import math
+
+import cv2
+from playwright.sync_api import expect
+
+from support.browser import LIKE_SAFARI, write_y4m
+from support.footage import floor_picture, small_camera, view_from
+from support.service import wait_until
+from support.takes import log_of
+from support.video import centre_of, frames_of, probe
+from support.wire import Glasses
+
+SCENE = """
+[headset]
+position = [0.5, 0.1, 1]
+yaw = 90
+
+[object.Ball]
+model = "sphere"
+scale = 0.07
+color = "#f0f"
+unlit = true
+"""
+BALL_IN_UNITY, BALL, MAGENTA = (1.0, 0.1, 0.4), (0.1, 0.2, 0), (255, 0, 255)
+PORTRAIT = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
+
+# Asked for a rear camera, it gives the one that changes lenses. While `needsTap` is set, it gives none without a tap.
+FRENCH_LENSES = """
+    const labels = ["Caméra avant", "Triple caméra arrière", "Caméra arrière", "Caméra ultra grand-angle arrière"];
+    const getUserMedia = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+    navigator.mediaDevices.enumerateDevices = async () =>
+        labels.map((label) => ({ kind: "videoinput", label, deviceId: label }));
+    navigator.mediaDevices.getUserMedia = async ({ video, audio }) => {
+        if (window.needsTap) throw new DOMException("", "NotAllowedError");
+        const stream = await getUserMedia({ audio, video: Boolean(video) });
+        for (const track of stream.getVideoTracks()) {
+            const label = video.deviceId?.exact ?? labels[1], facingMode = label === labels[0] ? "user" : "environment";
+            const settings = { ...track.getSettings(), deviceId: label, facingMode };
+            Object.defineProperties(track, { label: { value: label }, getSettings: { value: () => settings } });
+            window.track = track;
+        }
+        return stream;
+    };
+    navigator.permissions.query = async () => ({ state: "prompt" });
+    addEventListener("click", () => (window.needsTap = false), true);"""
+LENGTH_PREFIXED = """
+    const configure = VideoEncoder.prototype.configure;
+    VideoEncoder.prototype.configure = function (config) {
+        configure.call(this, { ...config, avc: { format: "avc" } });
+    };"""
+# The sensors work only after a request in a tap. The phone's top edge is at the left, and its camera points 35° down.
+HELD_SIDEWAYS = """
+    DeviceOrientationEvent.requestPermission = async () => {
+        if (window.event?.type !== "click" || sessionStorage.refusesSensors) return "denied";
+        setInterval(() => dispatchEvent(new DeviceOrientationEvent("deviceorientation", { beta: 0, gamma: -55 })), 50);
+        return "granted";
+    };"""
+
+
+def test_an_iphone_with_rotation_lock_films_upright_through_its_main_lens(start, write, launch, tmp_path):
+    camera, view = small_camera(), view_from((0.2, 1, 1.3))
+    as_on_screen = cv2.rotate(camera.shoot(view, floor_picture()), cv2.ROTATE_90_CLOCKWISE)
+    service = start("serve", "--scene", write("scene.toml", SCENE), "--lens", camera.write_lens(tmp_path / "lens.yml"))
+    Glasses(service.sharing_port).keep_sending({"Ball": [BALL_IN_UNITY]})
+    open_page = launch(write_y4m(tmp_path / "side.y4m", [as_on_screen] * 30))
+    page = open_page(service.phone_url, LIKE_SAFARI + FRENCH_LENSES + LENGTH_PREFIXED + HELD_SIDEWAYS, **PORTRAIT)
+    page.get_by_role("button", name="Start camera").click()
+    service.status_when(lambda status: status["camera"]["pose"] and status["objects"])
+    page.get_by_role("button", name="Record").click()
+    service.status_when(lambda status: status["recording"] and status["recording"]["seconds"] >= 0.5)
+    page.screenshot(path=tmp_path / "locked.png")
+    assert page.evaluate("!dispatchEvent(new Event('beforeunload', { cancelable: true }))")
+    recorded = tmp_path / "recordings" / service.api("record/stop", "POST")["name"]
+
+    frame, take = frames_of(recorded)[-1], recorded.with_suffix(".take")
+    assert frame.shape == (360, 640, 3)
+    assert math.dist(centre_of(frame, MAGENTA), camera.project(BALL, view)[0]) < 1
+    assert probe(take / "camera-1-1.mkv")["streams"][0]["codec_name"] == "h264"
+    assert len(frames_of(take / "camera-1-1.mkv")) > 3
+    assert {used[4].partition(" (")[0] for used in log_of(take, "LensUsed")} == {"Caméra arrière"}
+    assert service.api("status")["camera"]["lens"] == "file"
+
+    page.evaluate("window.needsTap = true; track.stop()")
+    page.get_by_role("button", name="Tap here to allow it again").click()
+    wait_until(lambda: page.evaluate("track.readyState") == "live")
+    page.get_by_label("Lens").select_option(index=3)
+    service.expect("changed its lens or zoom to 'Caméra ultra")
+
+    page.evaluate("sessionStorage.refusesSensors = true")
+    page.reload()
+    page.get_by_role("button", name="Start camera").click()
+    expect(page.get_by_label("Lens")).to_have_value("Caméra ultra grand-angle arrière")
+    expect(page.get_by_role("status")).to_contain_text("sideways")
+    page.screenshot(path=tmp_path / "no-sensor.png")
+    page.get_by_role("button", name="Turn picture").click()
+    service.status_when(lambda status: status["camera"]["size"] == [640, 360] and status["camera"]["pose"])
+    expect(page.get_by_text("sideways?")).to_be_hidden()
