@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import number_of, numbered, write_wav, write_y4m
+from support.browser import LIKE_SAFARI, number_of, numbered, write_wav, write_y4m
 from support.footage import Camera, floor_picture, small_camera, view_from, walk
 from support.phone import Phone, ping
 from support.service import wait_until
@@ -37,7 +37,20 @@ NO_H264 = """
     };"""
 NO_WEBCODECS = "delete window.VideoEncoder; delete window.VideoFrame; delete window.MediaStreamTrackProcessor;"
 NO_SOCKET = "WebSocket = class extends WebSocket { constructor(url) { super(url.replace('socket', 'refused')); } };"
-LIKE_SAFARI = "delete window.MediaStreamTrackProcessor;"
+# The encoder reports no fault, but gives what no decoder can read.
+BROKEN_H264 = """
+    const Encoder = VideoEncoder;
+    VideoEncoder = class extends Encoder {
+        constructor({ output, error }) {
+            const data = new Uint8Array(99).fill(7);
+            const junk = ({ type, timestamp }) => new EncodedVideoChunk({ type, timestamp, data });
+            super({ error, output: (chunk, metadata) => output(this.isH264 ? junk(chunk) : chunk, metadata) });
+        }
+        configure(config) {
+            this.isH264 = config.codec.startsWith("avc1");
+            super.configure(config);
+        }
+    };"""
 KEEP_STREAM = """
     const getUserMedia = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
     window.streams = [];
@@ -249,10 +262,11 @@ def test_turning_locking_and_reloading_leave_one_upright_registered_file(start, 
     assert len(list(recorded.with_suffix(".take").glob("*.mkv"))) >= 3
 
 
-def test_the_lens_picker_and_the_locks_work_the_camera(start, launch):
+def test_the_codec_falls_back_and_the_lens_picker_and_the_locks_work_the_camera(start, launch):
     service = start("serve")
     open_page = launch(devices=2)
-    page = start_camera(open_page(service.phone_url, KEEP_STREAM))
+    page = start_camera(open_page(service.phone_url, KEEP_STREAM + BROKEN_H264))
+    service.expect("H264 video cannot be decoded")
     expect(page.get_by_role("status")).to_have_text("Point at the anchor")
     page.get_by_label("Lens").select_option(index=1)
     service.expect("changed its lens or zoom to 'fake_device_1")
