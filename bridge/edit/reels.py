@@ -74,11 +74,7 @@ class TakeReel:
         lenses = [used.earlier_by(self.shift_ns) for used in self.camera.lenses]
         if self.camera.has_square_pixels or not (first := next(self.pictures(-MAX_TIME_NS, MAX_TIME_NS), None)):
             return lenses
-        # The first release solved lenses as though every pixel were square. Such a lens is wrong, and is solved again.
-        height, width, _ = first.rgb.shape
-        return [
-            used if used.lens.has_shape_of(width, height) else structs.replace(used, is_known=False) for used in lenses
-        ]
+        return [_for_square_pixels(used, first.rgb.shape[1], first.rgb.shape[0]) for used in lenses]
 
     def tracked(self) -> Iterator[Tracked]:
         return (one.earlier_by(self.shift_ns) for one in self.take.tracked(self.camera.number))
@@ -112,3 +108,9 @@ class ClipReel:
 
     def tracked(self) -> Iterator[Tracked]:
         return iter(())
+
+
+def _for_square_pixels(used: LensUsed, width: int, height: int) -> LensUsed:
+    """The first release solved lenses as though every pixel were square. Such a lens is wrong, and is solved again."""
+    is_known = used.is_known and used.lens.has_shape_of(width, height)
+    return structs.replace(used, lens=used.lens.resized(width, height), is_known=is_known)

@@ -22,6 +22,7 @@ LayerFormat = Literal["prores", "png"]
 
 FORMAT_VERSION = 1
 NAMES = ("plate", "content", "matte")
+FINEST_QUANTISER = 118  # 1, in the units of FFmpeg's global_quality
 BAND = 64  # rows at a time, so that the floats stay few
 
 
@@ -114,9 +115,9 @@ class _ProRes:
 
     def __init__(self, stem: Path, rate: Fraction) -> None:
         self._container = av.open(str(stem.with_suffix(".mov").absolute()), "w", format="mov")
-        # prores_aw is the quicker, but it stores opaque as 4092 of 4095.
-        codec = "prores_ks" if stem.name == "content" else "prores_aw"
-        video = self._container.add_stream(codec, rate=rate, options={"profile": "4", "vendor": "apl0"})
+        # Not prores_aw, which stores opaque as 4092 of 4095. The search for a quantiser would take most of the time.
+        options = {"profile": "4", "vendor": "apl0", "global_quality": str(FINEST_QUANTISER)}
+        video = self._container.add_stream("prores_ks", rate=rate, options=options)
         assert isinstance(video, av.VideoStream)
         self._video = video
         self._reformatter = VideoReformatter()

@@ -47,7 +47,7 @@ def beep(at, level=0.4, rate=48_000, seconds=4):
     ],
 )
 def test_interlaced_video_shows_the_first_field_of_each_frame(tmp_path, name, order, options):
-    ffmpeg("-f", "lavfi", "-i", f"{MOVING_BAR},interlace={order}:lowpass=0", *options, tmp_path / name)
+    ffmpeg("-f", "lavfi", "-i", MOVING_BAR, "-vf", f"interlace={order}:lowpass=0", *options, tmp_path / name)
     found = pictures(tmp_path / name)
     assert [picture.t_ns for picture in found] == [40_000_000 * index for index in range(8)]
     for index, picture in enumerate(found):
