@@ -89,7 +89,9 @@ class Job:
     def _learn_background(self, camera: int, angle: Angle) -> None:
         wearers, path = angle.pipeline.compositor.wearers, self._material.paths.get(camera, CameraPath())
         if kept := self._take.files.backgrounds.get(camera):
-            wearers.load(kept)
+            # The first release learned it before pixels that are not square were stretched.
+            glimpse = None if self._take.cameras[camera].has_square_pixels else next(iter(path.glimpses.values()), None)
+            wearers.load(kept, None if glimpse is None else (glimpse.shape[1], glimpse.shape[0]))
         replay, glimpses = self._replay(), []
         for t_ns, rgb in path.glimpses.items():
             if isinstance(location := path.at(t_ns), Located):

@@ -80,6 +80,11 @@ class Plate:
         self._last_tended: Pixels | None = None
         self._gain: Floats | None = None
 
+    def resized(self, size: tuple[int, int]) -> "Plate":
+        plate = Plate(cv2.resize(self.levels, size), self.anchor_from_camera, self.is_vouched_for)
+        plate.doubt, plate.averaged = u8(cv2.resize(self.doubt, size, interpolation=cv2.INTER_NEAREST)), self.averaged
+        return plate
+
     def compare(self, picture: Pixels, sensitivity: float = 0.5) -> Comparison:
         usable = ~(self._differs | self.doubt)
         gain, noise = exposure(picture, self.levels, usable if usable[GRID].mean() > 50 else np.full_like(usable, 255))

@@ -21,7 +21,7 @@ from nreal_observer.bridge.matte.status import MatteStatus
 from nreal_observer.bridge.matte.steadier import Steadier
 from nreal_observer.bridge.matte.style import MatteStyle
 from nreal_observer.bridge.matte.survey import Glimpse, survey
-from nreal_observer.bridge.matte.view import Pixels, View, shrink
+from nreal_observer.bridge.matte.view import Pixels, View, shrink, work_size
 from nreal_observer.bridge.render.layer import Rectangle
 from nreal_observer.bridge.render.quality import Quality
 from nreal_observer.calibration.errors import UserError
@@ -120,9 +120,11 @@ class Wearers:
         """The background that has been learned, if any. Later pictures do not change the copy."""
         return deepcopy(self._background.learned)
 
-    def load(self, folder: Path) -> None:
+    def load(self, folder: Path, stretch_to: tuple[int, int] | None = None) -> None:
+        """`stretch_to` is the pictures' size, for a background that may have been learned with other pixels."""
         try:
             if plate := read_plate(folder):
+                plate = plate.resized(work_size(*stretch_to)) if stretch_to else plate
                 self._background.plate, self._background.kept = None, [plate]
         except UserError as error:
             self._warn(f"{error} The background is learned from the pictures instead.")

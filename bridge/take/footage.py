@@ -82,15 +82,16 @@ def _pictures_of(index: SegmentIndex, from_ns: int, until_ns: int) -> Iterator[P
 def _sounds_of(index: SegmentIndex) -> Iterator[Sound]:
     with _open(index) as container:
         for track in container.streams.audio[:1]:
-            if track.codec_context is None or track.codec_context.name != "pcm_s16le" or track.channels not in (1, 2):
+            codec = track.codec_context
+            if codec is None or codec.name != "pcm_s16le" or (channels := codec.channels) not in (1, 2):
                 return
             last_ns = index.segment.t_ns
             for packet in container.demux(track):
-                if packet.pts is not None and packet.time_base and packet.size >= 2 * track.channels:
+                if packet.pts is not None and packet.time_base and packet.size >= 2 * channels:
                     t_ns = index.segment.t_ns + round(packet.pts * float(packet.time_base) * SECOND)
                     is_doubtful = index.scan is not None and index.scan.is_damaged_at(packet.pos or 0)
                     if is_doubtful and not 0 <= t_ns - last_ns <= MAX_SOUND_STEP_NS:
                         continue
                     last_ns = t_ns
-                    samples = np.frombuffer(bytes(packet), "<i2", packet.size // (2 * track.channels) * track.channels)
-                    yield Sound(samples.reshape(-1, 2) if track.channels == 2 else samples, track.rate, t_ns)
+                    samples = np.frombuffer(bytes(packet), "<i2", packet.size // (2 * channels) * channels)
+                    yield Sound(samples.reshape(-1, 2) if channels == 2 else samples, codec.sample_rate, t_ns)

@@ -31,7 +31,7 @@ class SoundMixer:
         self._is_live = is_live
         # An iPhone adds a spatial track, which FFmpeg cannot decode.
         self.tracks = [track for track in container.streams.audio if track.codec_context is not None]
-        self.is_stereo = any(track.channels != 1 for track in self.tracks)
+        self.is_stereo = any(track.codec_context.channels != 1 for track in self.tracks)
         self._inputs = {track.index: _TrackInput(track, self.is_stereo) for track in self.tracks}
         self._position: int | None = None  # of the next sample of the mix
         self._gain = 1.0

@@ -184,6 +184,14 @@ def test_a_saved_room_serves_from_the_first_picture_at_any_size(studio, tmp_path
     assert np.array_equal(*alphas[:2])
 
 
+def test_a_room_that_was_saved_with_narrow_pixels_is_stretched_to_the_pictures(studio, tmp_path):
+    studio.wait(1)
+    write_plate(tmp_path, studio.wearers.copy_background().resized((416, 312)))
+    again = Studio(room=Room((640, 360)))
+    again.wearers.load(tmp_path, (640, 360))
+    assert again.show([Person(0)]) > 0.88
+
+
 @pytest.mark.parametrize("fault", ["cut short", "not a zip", "newer"])
 def test_a_saved_room_that_cannot_be_read_is_warned_of(studio, tmp_path, fault):
     studio.wait(1)

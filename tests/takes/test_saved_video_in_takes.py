@@ -1,18 +1,17 @@
 """Anamorphic, boxed and stereo video, through `track`, `serve`, the take and `render`."""
 
 import json
+import struct
+import zlib
 
 import cv2
+import msgpack
 import numpy as np
 import pytest
-from msgspec import structs
 
-from nreal_observer.bridge.take import records
-from nreal_observer.bridge.take.log import LogFramer, LogReader
-from nreal_observer.calibration.lens import Lens
 from nreal_observer.devices.cameras.camera import Sound
 from support.footage import Camera, floor_picture, view_from
-from support.takes import START_NS, make_take, misses, samples, swing, the_camera
+from support.takes import START_NS, log_of, make_take, misses, samples, swing, the_camera
 from support.video import ffmpeg, frames_of, probe
 
 POSITION = (0.2, 0.9, 1.3)
@@ -59,12 +58,15 @@ def test_an_anamorphic_take_of_the_first_release_is_rendered_with_square_pixels(
     (tmp_path / "narrow.mkv").replace(take / "camera-1-1.mkv")
     manifest = json.loads((take / "take.json").read_text())
     (take / "take.json").write_text(json.dumps(manifest | {"size": [480, 360]}))
-    changes = {
-        records.Segment: {"pixel_aspect": (4, 3)},
-        records.LensUsed: {"lens": Lens(480, 360, 375, 500, 239.5, 179.5)},
-    }
-    entries = [structs.replace(one, **changes.get(type(one), {})) for one in LogReader(take / "log.msgpack").entries()]
-    (take / "log.msgpack").write_bytes(b"".join(map(LogFramer().frame, entries)))
+    entries = [entry for entry in log_of(take) if entry[0] != "Backup"]
+    for entry in entries:
+        if entry[0] == "Segment":
+            entry[7] = [4, 3]
+        elif entry[0] == "LensUsed":
+            entry[3] |= {"width": 480, "fx": 375.0, "cx": 239.5}
+    bodies = map(msgpack.packb, entries)
+    log = (struct.pack(">HIBI", 0x92CE, zlib.crc32(body), 0xC6, len(body)) + body for body in bodies)
+    (take / "log.msgpack").write_bytes(b"".join(log))
     assert "Warning" not in run("render", take, "--out", "out.mp4")
     frames = frames_of(tmp_path / "out.mp4")
     assert frames.shape == (3, 360, 640, 3)
