@@ -1,10 +1,12 @@
 """An RTSP or HTTP stream, as IP cameras and phone webcam apps serve them."""
 
+import re
 import time
 from collections import deque
 from dataclasses import replace
 
 import av
+from av.container import InputContainer
 
 from nreal_observer.calibration.clock import ArrivalClock
 from nreal_observer.calibration.errors import UserError, os_reason
@@ -18,33 +20,43 @@ from nreal_observer.devices.cameras.camera import (
     check_size,
     drained,
 )
-from nreal_observer.devices.cameras.decoding import Decoder, SoundDecoder, stamp_of
-from nreal_observer.devices.cameras.tracks import frame_rate, open_input, size_of, sound_track, video_track
+from nreal_observer.devices.cameras.decoding import Decoder
+from nreal_observer.devices.cameras.hls import HlsDownloader, is_hls_over_tls
+from nreal_observer.devices.cameras.sound_mixer import SoundMixer
+from nreal_observer.devices.cameras.tracks import frame_rate, open_input, size_of, stamp_of, video_track
+from nreal_observer.devices.tls import certificate_fault, client_context, tls_options, uses_tls
 from nreal_observer.devices.urls import has_clear_host, shown_url, with_escaped_password, without_secrets
 
 OPEN_TIMEOUT_S, READ_TIMEOUT_S = 8.0, 3.0
 OPTIONS = {
-    "rtsp_transport": "tcp",  # lost UDP packets smear the picture until the next key frame
+    "rtsp_flags": "prefer_tcp",  # lost UDP packets smear the picture until the next key frame
     "analyzeduration": "500000",  # µs; the default holds the first picture back for 5 s
 }
 # These carry no times. FFmpeg makes some up at 25 fps, whatever the camera does.
 UNTIMED_FORMATS = {"mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc"}
 UNCLEAR_HOST = "Check its host and port. In a password, write / as %2F, ? as %3F, # as %23 and @ as %40."
+# The user's way to accept any certificate from one camera.
+INSECURE = re.compile(r"\A(https|rtsps|rtmps)\+insecure(?=://)", re.I)
+NO_SRT = (
+    "this build of PyAV cannot read SRT. Give the camera's rtsp:// or http:// address instead. Or run this in another "
+    "terminal, and give --camera udp://127.0.0.1:5000: ffmpeg -i SRT_URL -c copy -f mpegts udp://127.0.0.1:5000"
+)
 
 
 class StreamCamera:
+    """A camera that is read over the network, with its sound."""
+
     is_live = True
 
     def __init__(self, url: str) -> None:
+        url, is_insecure = INSECURE.subn(r"\1", url)
         self.name = shown_url(url, with_digest=True)
         self._url = url
         try:
-            timeouts = (OPEN_TIMEOUT_S, READ_TIMEOUT_S)
-            self._container = open_input(with_escaped_password(url), options=OPTIONS, timeout=timeouts)
+            self._container = _open(url, check_certificate=not is_insecure)
         except (av.FFmpegError, OSError, ValueError) as error:
-            reason = "no answer" if isinstance(error, av.ExitError) else without_secrets(os_reason(error), url)
-            advice = "Check that it is streaming, and its address." if has_clear_host(url) else UNCLEAR_HOST
-            raise UserError(f"The camera {self.name} cannot be opened ({reason}). {advice}") from None
+            explanation = _explanation(error, url, check_certificate=not is_insecure)
+            raise UserError(f"The camera {self.name} cannot be opened{explanation}") from None
         track = video_track(self._container)
         try:
             if track is None:
@@ -59,11 +71,11 @@ class StreamCamera:
         self.is_live = not (self._is_timed and self._container.duration and url.lower().startswith("http"))
         self._start_ns: int | None = None
         self._decoder = Decoder(self._container, track)
-        heard = sound_track(self._container) if self._is_timed else None
-        self.has_sound = heard is not None
+        mixer = SoundMixer(self._container, self.is_live)
+        self.has_sound, self.is_stereo = self._is_timed and bool(mixer.tracks), mixer.is_stereo
         self._sounds: deque[Sound] = deque(maxlen=MAX_SOUNDS)  # at the stream's own times
         self._offset_ns: int | None = None  # from those to ours
-        self._frames = self._decoder.frames((SoundDecoder(heard), self._sounds.append) if heard else None)
+        self._frames = self._decoder.frames((mixer, self._sounds.append) if self.has_sound else None)
         self._clock = ArrivalClock()
 
     def read(self) -> Picture | None:
@@ -99,3 +111,48 @@ class StreamCamera:
             self._start_ns = now_ns - stamp_ns
         time.sleep(max(self._start_ns + stamp_ns - now_ns, 0) / SECOND)
         return self._start_ns + stamp_ns
+
+
+def _open(url: str, check_certificate: bool) -> InputContainer:
+    scheme, separator, rest = with_escaped_password(url).partition("://")
+    url = scheme.lower() + separator + rest  # FFmpeg knows schemes in lower case only
+    if check_certificate and uses_tls(url):
+        client_context()
+    options = OPTIONS | (tls_options() if check_certificate else {"tls_verify": "0"})
+    timeouts = (OPEN_TIMEOUT_S, READ_TIMEOUT_S)
+    if is_hls_over_tls(url):
+        hls = HlsDownloader(url, client_context(check_certificate), OPEN_TIMEOUT_S)
+        options |= {"http_persistent": "0"}  # FFmpeg can keep only its own connections open
+        return open_input(hls.playlist_url, options=options, timeout=timeouts, io_open=hls.download)
+    try:
+        return open_input(url, options=options, timeout=timeouts)
+    except av.InvalidDataError:
+        if not url.startswith("rtsp:"):
+            raise
+    # Some cameras answer a request for TCP with an offer of UDP, which FFmpeg takes for an error.
+    return open_input(url, options=options | {"rtsp_transport": "udp"}, timeout=timeouts)
+
+
+def _explanation(error: Exception, url: str, check_certificate: bool) -> str:
+    """The cause and the fix, as the rest of a sentence."""
+    scheme = url.partition("://")[0].lower()
+    if not has_clear_host(url):
+        advice = UNCLEAR_HOST
+    elif isinstance(error, av.ProtocolNotFoundError):
+        return (
+            f": {NO_SRT}" if scheme == "srt" else ": its URL should start with rtsp://, rtsps://, http:// or https://."
+        )
+    elif (
+        check_certificate
+        and not isinstance(error, av.ExitError)
+        and (fault := certificate_fault(with_escaped_password(url)))
+    ):
+        return (
+            f": its certificate is not trusted ({fault}). If it is your own camera, on a network that you trust, "
+            f"start its URL with {scheme}+insecure:// to accept any certificate from it. "
+            "On Linux and macOS, SSL_CERT_FILE can instead name a PEM file that holds its certificate."
+        )
+    else:
+        advice = "Check that it is streaming, and its address."
+    reason = "no answer" if isinstance(error, av.ExitError) else without_secrets(os_reason(error), url)
+    return f" ({reason}). {advice}"

@@ -68,13 +68,20 @@ class Rtsp(Answering):
         while request := self.read_request():
             body = self.SDP if request.startswith("DESCRIBE") else ""
             sequence = re.search(r"CSeq: (\d+)", request)[1]
-            transport = "Transport: RTP/AVP/TCP;unicast;interleaved=0-1\r\nSession: 1\r\n" * request.startswith("SETUP")
-            self.wfile.write(
-                f"RTSP/1.0 200 OK\r\nCSeq: {sequence}\r\n{transport}Content-Length: {len(body)}\r\n\r\n{body}".encode()
-            )
+            status, headers = "200 OK", f"CSeq: {sequence}\r\nContent-Length: {len(body)}\r\n"
+            if request.startswith("SETUP"):
+                status, transport = self.answer_setup(request)
+                headers += f"Transport: {transport}\r\nSession: 1\r\n" * (status == "200 OK")
+            self.wfile.write(f"RTSP/1.0 {status}\r\n{headers}\r\n{body}".encode())
             if request.startswith("PLAY"):
                 self.play(re.split(b"\0?\0\0\1", stream)[1:])
                 return
+
+    def answer_setup(self, request):
+        return "200 OK", "RTP/AVP/TCP;unicast;interleaved=0-1"
+
+    def send_rtp(self, packet):
+        self.wfile.write(struct.pack(">cBH", b"$", 0, len(packet)) + packet)
 
     def play(self, units):
         start, index = time.monotonic(), 0
@@ -82,5 +89,5 @@ class Rtsp(Answering):
             is_picture = unit[0] & 31 in (1, 5)
             time.sleep(max(start + (0.95 if 14 <= index < 19 else index / 20) - time.monotonic(), 0))
             packet = struct.pack(">BBHII", 0x80, 96 | is_picture << 7, sequence, index * 4500, 1) + unit
-            self.wfile.write(struct.pack(">cBH", b"$", 0, len(packet)) + packet)
+            self.send_rtp(packet)
             index += is_picture
