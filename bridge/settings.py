@@ -57,6 +57,8 @@ class Settings:
     inset: bool = False
     quality: str | None = None  # None follows what the laptop can do
     streams: tuple[str, ...] = ()
+    stream_bit_rate: int | None = None  # of the video, in bit/s; None follows its size and rate
+    virtual_camera_device: str | None = None  # None takes the first that is free
     logo: Path | None = None
     logo_corner: str = "bottom-right"
     relay_memory: RelayMemory = field(default_factory=RelayMemory)

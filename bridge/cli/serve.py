@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from nreal_observer.bridge.cli import options
+from nreal_observer.bridge.cli.bit_rates import bit_rate
 from nreal_observer.bridge.cli.camera_choices import camera_choices
 from nreal_observer.bridge.cli.options import FILE
 from nreal_observer.bridge.cli.secret_arguments import url_from
@@ -73,7 +74,16 @@ def secret(text: str) -> str:
     metavar="URL|@FILE",
     help="Send the video to an rtmp:// or srt:// URL, or to the one in FILE. Repeatable.",
 )
+@click.option(
+    "--stream-bitrate",
+    type=bit_rate,
+    metavar="RATE",
+    help="The streams' video bit rate, such as 2500k or 4.5M.  [default: by the picture's size, 5.7M at most]",
+)
 @click.option("--virtual-camera", is_flag=True, help="Offer the video to other programs as a webcam.")
+@click.option(
+    "--virtual-camera-device", metavar="NAME", help="The same, on this device.  [default: the first that is free]"
+)
 @click.option("--inset", is_flag=True, help="Show the wearer's own view in a corner.")
 @options.logo_option
 @options.logo_corner_option
@@ -111,7 +121,9 @@ def serve(
     force: bool,
     recordings: Path,
     stream: tuple[str, ...],
+    stream_bitrate: int | None,
     virtual_camera: bool,
+    virtual_camera_device: str | None,
     inset: bool,
     logo: Path | None,
     logo_corner: str,
@@ -133,6 +145,9 @@ def serve(
         raise UserError("--key needs --cert. Give both, or neither.")
     if token and token == dashboard_token:
         raise UserError("--token and --dashboard-token are the same, which would give every phone the dashboard.")
+    if stream_bitrate and not stream:
+        raise UserError("--stream-bitrate needs --stream. It does not change a recording.")
+    virtual_camera |= virtual_camera_device is not None
     first, *others = camera_choices(camera, lens, delay)
     url_files = [each[1:] for each in (*camera, *stream) if each.startswith("@")]
     stream = tuple(url_from(each, "--stream") for each in stream)
@@ -160,6 +175,8 @@ def serve(
         inset=inset,
         quality=None if quality == "auto" else quality,
         streams=streams,
+        stream_bit_rate=stream_bitrate,
+        virtual_camera_device=virtual_camera_device,
         logo=logo,
         logo_corner=logo_corner,
     )

@@ -8,6 +8,7 @@ from nreal_observer.bridge.outputs.live.outputs import LiveOutputs
 from nreal_observer.bridge.outputs.live.targets import OutputStatus
 from nreal_observer.bridge.outputs.logo import Logo
 from nreal_observer.bridge.outputs.sound_selection import SoundSelector
+from nreal_observer.bridge.render.layer import Rectangle
 from nreal_observer.bridge.settings import Settings
 from nreal_observer.bridge.studio.preview import FEED, Previewer
 from nreal_observer.bridge.take.records import WEARER, Cut
@@ -23,7 +24,9 @@ class Programme:
         self.last_shown: Picture | None = None
         self._previewer = previewer
         self._logo = Logo(settings.logo, settings.logo_corner) if settings.logo else None
-        self._outputs = LiveOutputs(settings.streams, rate, warn)
+        self._outputs = LiveOutputs(
+            settings.streams, rate, warn, settings.stream_bit_rate, settings.virtual_camera_device
+        )
         self._sound = SoundSelector(1, SOUND_FAILOVER_NS)
 
     @property
@@ -35,12 +38,15 @@ class Programme:
         self.cut = Cut(t_ns, camera, inset)
         return self.cut
 
-    def show(self, picture: Picture) -> Picture:
-        """Returns it as it was shown: never earlier than the one before, which may be another camera's."""
+    def show(self, picture: Picture, area: Rectangle | None = None) -> Picture:
+        """Returns it as it was shown: never earlier than the one before, which may be another camera's.
+
+        `area` is the part between any black bars.
+        """
         if self.last_shown and picture.t_ns <= self.last_shown.t_ns:
             picture = replace(picture, t_ns=self.last_shown.t_ns + 1)
         if self._logo:
-            self._logo.draw_onto(picture.rgb)
+            self._logo.draw_onto(picture.rgb[area.slices] if area else picture.rgb)
         self.last_shown = picture
         self._previewer.offer(FEED, picture.rgb)
         self._outputs.offer(picture)

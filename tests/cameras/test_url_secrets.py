@@ -118,7 +118,6 @@ def test_a_stream_key_is_in_no_command_line_and_still_reaches_the_server(start, 
     srt = f"srt://127.0.0.1:{free_port(socket.SOCK_DGRAM)}?passphrase={SECRET * 2}"
     rtmp, unreachable = f"rtmp://127.0.0.1:{free_port()}/live/{SECRET}", f"rtmp://127.0.0.1:{free_port()}/live/{SECRET}"
     urls = [rtmp, f"{srt}&streamid=#!::r={SECRET}&latency=50000", unreachable + "a", unreachable + "b"]
-    (temporary := tmp_path / "temporary").mkdir()
     with ExitStack() as stack:
         logs = [tmp_path / "rtmp.log", tmp_path / "srt.log"]
         sources = [["-listen", "1", "-i", rtmp.replace(SECRET, "other")], ["-i", f"{srt}&mode=listener"]]
@@ -129,12 +128,11 @@ def test_a_stream_key_is_in_no_command_line_and_still_reaches_the_server(start, 
             )
         port = stack.enter_context(serving(MotionJpeg))
         options = ["--camera", f"http://127.0.0.1:{port}/video", "--token", SECRET + "t"]
-        service = start("serve", *options, *(f"--stream={url}" for url in urls), env={"TMPDIR": str(temporary)})
+        service = start("serve", *options, *(f"--stream={url}" for url in urls))
         states = ["live", "live", "reconnecting", "reconnecting"]
         status = service.status_when(lambda status: [output["state"] for output in status["outputs"]] == states)
         lines = command_lines(service)
         assert any("srt://" in line and "latency=50000" in line for line in lines[1:])
         assert SECRET not in str(lines) + json.dumps([status["outputs"], status["warnings"]])
         assert len({output["name"] for output in status["outputs"]}) == 4
-        wait_until(lambda: not list(temporary.rglob("*.ffpreset")))
         wait_until(lambda: all(SECRET in log.read_text().partition("Input #0")[0] for log in logs))

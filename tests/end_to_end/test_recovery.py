@@ -148,7 +148,7 @@ def test_a_camera_that_is_unplugged_and_comes_back_faster_than_the_studio_leaves
 def test_streams_arrive_and_their_end_costs_the_recording_no_frame(start, still, tmp_path):
     urls, listeners = [], []
     for kind, listening in (
-        ("rtmp://127.0.0.1:%d/live/key", ["-listen", "1"]),
+        ("rtmp://127.0.0.1:%d/live/hunter2", ["-listen", "1"]),
         ("srt://127.0.0.1:%d", ["-mode", "listener"]),
     ):
         with socket.socket(type=socket.SOCK_STREAM if kind.startswith("rtmp") else socket.SOCK_DGRAM) as free:
@@ -160,7 +160,7 @@ def test_streams_arrive_and_their_end_costs_the_recording_no_frame(start, still,
     try:
         cv2.imwrite(str(tmp_path / "logo.png"), np.full((40, 40, 3), (0, 255, 0), np.uint8))
         options = ["--stream", urls[0], "--stream", urls[1], "--logo", "logo.png", "--logo-corner", "top-left"]
-        service = start("serve", *still, *options, "--record", "out.mp4")
+        service = start("serve", *still, *options, "--stream-bitrate", "2,4 Mbit/s", "--record", "out.mp4")
         assert [listener.wait(90) for listener in listeners] == [0, 0]
     finally:
         for listener in listeners:
@@ -168,13 +168,16 @@ def test_streams_arrive_and_their_end_costs_the_recording_no_frame(start, still,
     record_more(service, 1)
     recorded = service.api("record/stop", "POST")
     assert "repeated" not in service.expect("Recorded out.mp4.*")[0]
-    assert (
-        recorded["frames"] == len(capture_times(tmp_path / "out.take")) == len(log_of(tmp_path / "out.take", "Tracked"))
-    )
-    assert "key" not in json.dumps(service.api("status")["outputs"])
+    times = capture_times(tmp_path / "out.take")
+    # The studio goes on tracking until the take is closed, so the log may also have frames from after the stop.
+    tracked = [t_ns / 1e9 for t_ns, *_ in log_of(tmp_path / "out.take", "Tracked")]
+    assert recorded["frames"] == len(times) and [t for t in tracked if t <= times[-1]] == times
+    assert "hunter2" not in json.dumps(service.api("status")["outputs"])
     for name in ("rtm.mkv", "srt.mkv"):
         assert sorted(stream["codec_name"] for stream in probe(tmp_path / name)["streams"]) == ["aac", "h264"]
-        assert max(centre_of(frames_of(tmp_path / name)[-1], (0, 255, 0))) < 60
+        frames = frames_of(tmp_path / name)
+        assert max(centre_of(frames[-1], (0, 255, 0))) < 60
+        assert 8 * (tmp_path / name).stat().st_size / (len(frames) / 30) > 2e6  # by default it would be 1 Mbit/s
 
 
 @pytest.fixture

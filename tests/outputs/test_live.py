@@ -95,7 +95,7 @@ def test_the_stream_keeps_its_rate_size_and_sync_through_a_gap_and_a_turn(tmp_pa
     frames = frames_of(tmp_path / "a.ts")
     assert frames.shape == (125, 48, 64, 3)
     assert np.flatnonzero(frames[:, 24, 32, 0] > 128).tolist() == [20, 100]
-    assert onsets(np.abs(sound_of(tmp_path / "a.ts")) > 0.2, 48_000) == pytest.approx([0.8, 4.0], abs=0.02)
+    assert onsets(np.abs(sound_of(tmp_path / "a.ts")[::2]) > 0.2, 48_000) == pytest.approx([0.8, 4.0], abs=0.02)
     starts = [index for index, piece in enumerate(pieces) if piece.can_start]
     for start, count in zip(starts, (125, 75, 25), strict=True):
         with av.open(io.BytesIO(b"".join(piece.data for piece in pieces[start:]))) as joined:
@@ -142,6 +142,7 @@ def listen(stack, url, path):
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
 def test_rtmp_and_srt_arrive_and_come_back_and_their_loss_costs_the_recording_no_frame(tmp_path, monkeypatch):
     monkeypatch.setattr(link, "RETRY_S", (0.2,))
+    monkeypatch.setattr(link, "ACCEPTED_AFTER_S", {"rtmp": 0, "srt": 0})
     urls = [
         f"rtmp://127.0.0.1:{free_port(socket.SOCK_STREAM)}/live/hunter2",
         f"srt://127.0.0.1:{free_port(socket.SOCK_DGRAM)}?passphrase=hunter2hunter2",

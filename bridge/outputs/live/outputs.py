@@ -11,7 +11,8 @@ from fractions import Fraction
 
 from nreal_observer.bridge.outputs.encoders import ENCODER_ERRORS
 from nreal_observer.bridge.outputs.live.link import Link
-from nreal_observer.bridge.outputs.live.programme import Piece, Programme
+from nreal_observer.bridge.outputs.live.programme import Piece, Programme, next_key_frame, stream_size
+from nreal_observer.bridge.outputs.live.rate_control import default_bit_rate
 from nreal_observer.bridge.outputs.live.targets import VIRTUAL_CAMERA, OutputStatus, check_target, name_of
 from nreal_observer.bridge.outputs.live.virtual_camera import VirtualCamera
 from nreal_observer.calibration.errors import os_reason
@@ -26,12 +27,21 @@ CLOSING_S = 1.0
 class LiveOutputs:
     """Nothing here makes its caller wait, or raises once it is built. `warn` is called from other threads."""
 
-    def __init__(self, targets: Sequence[str], rate: Fraction, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        targets: Sequence[str],
+        rate: Fraction,
+        warn: Callable[[str], None],
+        bit_rate: int | None = None,
+        camera_device: str | None = None,
+    ) -> None:
+        """By default the first picture sets the bit rate, and the virtual camera takes the first free device."""
+        self._bit_rate = bit_rate
         self._rate = Fraction(rate) / math.ceil(rate / MAX_RATE)
         self._warn = warn
         targets = list(dict.fromkeys(map(check_target, targets)))
         self._outputs = [
-            VirtualCamera(self._rate, warn)
+            VirtualCamera(self._rate, warn, camera_device)
             if target == VIRTUAL_CAMERA
             else Link(target, name_of(target, targets), self._rate, warn)
             for target in targets
@@ -80,16 +90,17 @@ class LiveOutputs:
         self._begun.wait()
         if self._stopping.is_set():
             return
-        for link in self._links:
-            link.start()
         shown, number = self._pictures[0], 0
+        self._bit_rate = self._bit_rate or default_bit_rate(stream_size(shown), self._rate)
+        for link in self._links:
+            link.start(self._bit_rate)
         start = time.monotonic()
         while not self._stopping.wait(max(start + number / self._rate - time.monotonic(), 0)):
             behind_s = time.monotonic() - start - number / self._rate
             if behind_s > ASLEEP_S:  # the laptop slept: go on as if it had not
                 start += behind_s
             elif behind_s > CATCH_UP_S:  # it is too busy: leave frames out, so that viewers do not run dry
-                number += int(behind_s * self._rate)
+                number = min(number + int((behind_s - CATCH_UP_S) * self._rate), next_key_frame(number, self._rate))
             picture = self._pictures.popleft() if self._pictures else None
             shown = picture or shown
             for camera in self._cameras:
@@ -104,7 +115,7 @@ class LiveOutputs:
     def _encoded(self, number: int, picture: Picture | None, shown: Picture) -> list[Piece]:
         try:
             if self._programme is None:
-                self._programme = Programme(shown, self._rate, number, may_use_hardware=not self._encoder_has_failed)
+                self._programme = Programme(shown, self._rate, number, not self._encoder_has_failed, self._bit_rate)
             return self._programme.frame(number, picture, self._sounds)
         except ENCODER_ERRORS as error:
             if not self._encoder_has_failed:

@@ -2,19 +2,20 @@
 
 import io
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import av
+from av.video.frame import PictureType
 
-from nreal_observer.bridge.outputs.encoders import ENCODER_ERRORS, SOFTWARE, Encoder, live_encoder
+from nreal_observer.bridge.outputs.encoders import ENCODER_ERRORS, KEY_FRAME_EVERY_S, SOFTWARE, Encoder, live_encoder
+from nreal_observer.bridge.outputs.live.rate_control import BUFFER_S, Padder, default_bit_rate
 from nreal_observer.bridge.outputs.sound_track import RATE, SoundTrack
 from nreal_observer.bridge.outputs.yuv import even_size, to_yuv
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 from nreal_observer.devices.cameras.camera import Picture, Sound
 
 MAX_PIXELS = 1920 * 1080
-BITS_PER_PIXEL, MIN_BIT_RATE = 0.095, 1_000_000  # 6 Mbit/s at 1080p30, which streaming sites ask for
 SOUND_LEAD_NS = 100 * MILLISECOND
 TS_PACKET = 188
 # The tables then come only before key frames, and so mark where a receiver can join.
@@ -34,17 +35,40 @@ def stream_size(picture: Picture) -> tuple[int, int]:
     return even_size(round(width * scale), round(height * scale))
 
 
+def next_key_frame(number: int, rate: Fraction) -> int:
+    """The number of the first key frame at or after this frame. Their times are fixed, whatever is left out."""
+    return number + -number % _key_frame_interval(rate)
+
+
+def _key_frame_interval(rate: Fraction) -> int:
+    return max(round(KEY_FRAME_EVERY_S * rate), 1)
+
+
 class Programme:
-    def __init__(self, first: Picture, rate: Fraction, number: int = 0, may_use_hardware: bool = True) -> None:
-        """`number` is that of the frame with which it starts."""
+    """The encoder of the stream: H.264 at a constant bit rate, and AAC."""
+
+    def __init__(
+        self,
+        first: Picture,
+        rate: Fraction,
+        number: int = 0,
+        may_use_hardware: bool = True,
+        bit_rate: int | None = None,
+    ) -> None:
+        """`number` is that of the frame with which it starts. `bit_rate` is the video's, in bit/s."""
         self._rate = rate
         self._size = stream_size(first)
+        self._bit_rate = bit_rate or default_bit_rate(self._size, rate)
+        self._padder = Padder(self._bit_rate, rate, number)
+        self._key_frame_due = number
         self._frame = to_yuv(first.rgb, self._size)
         try:
-            self._open(live_encoder() if may_use_hardware else SOFTWARE, first)
+            self._open(live_encoder() if may_use_hardware else SOFTWARE)
         except ENCODER_ERRORS:
-            self._open(SOFTWARE, first)
-        self._sound = SoundTrack(self._container, first.t_ns - round(number * SECOND / rate), patience=RATE // 2)
+            self._open(SOFTWARE)
+        self._sound = SoundTrack(
+            self._container, first.t_ns - round(number * SECOND / rate), patience=RATE // 2, is_stereo=True
+        )
         self._sound.skip(float(number / rate))
 
     def frame(self, number: int, picture: Picture | None, sounds: deque[Sound]) -> list[Piece]:
@@ -56,7 +80,11 @@ class Programme:
             if abs(picture.t_ns - stream_ns - self._sound.start_ns) > max(1.5 * SECOND / self._rate, 50 * MILLISECOND):
                 self._sound.start_ns = picture.t_ns - stream_ns
         self._frame.pts, self._frame.time_base = number, 1 / self._rate
-        self._container.mux(self._video.encode(self._frame))
+        self._frame.pict_type = PictureType.NONE
+        if number >= self._key_frame_due:
+            self._frame.pict_type = PictureType.I
+            self._key_frame_due = next_key_frame(number + 1, self._rate)
+        self._encode(self._frame)
         while sounds and sounds[0].t_ns - self._sound.start_ns < stream_ns + SOUND_LEAD_NS:
             sound = sounds.popleft()
             if sound.t_ns - self._sound.start_ns > stream_ns - 2 * SECOND:
@@ -66,20 +94,29 @@ class Programme:
 
     def close(self, frames: int) -> list[Piece]:
         with self._container:
-            self._container.mux(self._video.encode(None))
+            self._encode(None)
             self._sound.close(float(frames / self._rate))
         return self._pieces()
 
-    def _open(self, encoder: Encoder, first: Picture) -> None:
-        bit_rate = str(max(round(BITS_PER_PIXEL * self._size[0] * self._size[1] * self._rate), MIN_BIT_RATE))
-        limits = {"b": bit_rate} if encoder.is_hardware else {"coder": "cabac"}
-        encoder = encoder.with_options(maxrate=bit_rate, bufsize=bit_rate, **limits)
+    def _encode(self, frame: av.VideoFrame | None) -> None:
+        for packet in self._video.encode(frame):
+            assert packet.pts is not None and packet.time_base is not None
+            self._container.mux(self._padder.padded(packet, round(packet.pts * float(packet.time_base) * self._rate)))
+
+    def _open(self, encoder: Encoder) -> None:
+        options = {name: value for name, value in encoder.options.items() if name != "crf"} | {
+            "b": str(self._bit_rate),
+            "maxrate": str(self._bit_rate),
+            "bufsize": str(round(self._bit_rate * BUFFER_S)),
+            "g": str(_key_frame_interval(self._rate)),
+        }
+        encoder = replace(encoder, options=options if encoder.is_hardware else options | {"coder": "cabac"})
         self._written = io.BytesIO()
         self._container = av.open(self._written, "w", format="mpegts", container_options=CONTAINER_OPTIONS)
         video = self._container.add_stream(encoder.codec, rate=self._rate)
         assert isinstance(video, av.VideoStream)
         self._video = video
-        encoder.set_up(video.codec_context, self._size, self._rate, first.pixel_aspect)
+        encoder.set_up(video.codec_context, self._size, self._rate, Fraction(1))
 
     def _pieces(self) -> list[Piece]:
         data = self._written.getvalue()

@@ -6,23 +6,28 @@ Every user of the machine can read a command line, so the URL's secrets reach th
 
 import re
 import shutil
-import ssl
 import subprocess
 import sys
-import tempfile
-from collections.abc import Callable
 from fractions import Fraction
 from functools import cache
-from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 import av
+import av.logging
+from av.container import OutputContainer
 
+from nreal_observer.bridge.outputs.live.private_pipe import start_with_secret
 from nreal_observer.bridge.outputs.live.targets import srt_parameters
 from nreal_observer.calibration.errors import UserError, os_reason
+from nreal_observer.devices.tls import certificate_fault, client_context, tls_options, uses_tls
 
 PROGRESS = "out_time_us="
+HANDSHAKE_DONE = "handshake=done"  # what goes wrong after this line is the server's decision
+PIPES: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+CLOSED = "the server closed the connection"
+AAC_LC = 2
+AAC_RATES = (96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12000, 11025, 8000)
 PROBING = {"analyzeduration": "400000", "probesize": "2000000"}
 # In µs. They end a sender whose studio has died while it was waiting on the network.
 TIMEOUTS = {"rw_timeout": "8000000"}
@@ -55,44 +60,30 @@ class Sender(NamedTuple):
 
     process: subprocess.Popen[bytes]
     preamble: bytes = b""  # to be written to its input first
-    remove_files: Callable[[], None] = lambda: None  # to be called once it is sending, or has ended
 
 
 def check_carrier(url: str) -> None:
+    """Raises UserError if this machine lacks something that the URL needs."""
     if url.startswith("srt:") and srt_carrier() is None:
         raise UserError(NO_SRT)
+    if uses_tls(url):
+        client_context()
 
 
-def start_sender(url: str, rate: Fraction) -> Sender:
+def start_sender(url: str, rate: Fraction, bit_rate: int) -> Sender:
     if not url.startswith("srt:") or srt_carrier() == "PyAV":
-        return Sender(_start([sys.executable, "-P", "-m", __name__, str(rate)]), f"{url}\n".encode())
+        command = [sys.executable, "-P", "-m", __name__, str(rate), str(bit_rate)]
+        return Sender(subprocess.Popen(command, **PIPES), f"{url}\n".encode())
     # Apart from its command line, ffmpeg takes a protocol's options only from a preset file.
     parameters = srt_parameters(url)
-    folder = tempfile.TemporaryDirectory(prefix="nreal-observer-", ignore_cleanup_errors=True)  # only this user's
-    preset = Path(folder.name) / "srt.ffpreset"
-    preset.write_bytes("".join(f"{name}={parameters[name]}\n" for name in SRT_SECRETS if parameters.get(name)).encode())
+    preset = "".join(f"{name}={parameters[name]}\n" for name in SRT_SECRETS if parameters.get(name)).encode()
     pairs = [f"{name}={value}" for name, value in parameters.items() if SRT_SETTING.fullmatch(name)]
     settings = "&".join(re.sub(r"[^\w.=-].*", "", pair) for pair in pairs)  # a mistyped "&" may join a secret to one
     address = f"srt://{urlsplit(url).netloc.rpartition('@')[2]}?{settings}"
     reading = [*_flags(PROBING), "-f", "mpegts", "-i", "pipe:0"]
-    writing = [
-        "-c",
-        "copy",
-        "-flush_packets",
-        "1",
-        *_flags(SRT_TIMEOUTS),
-        "-fpre",
-        str(preset),
-        "-f",
-        "mpegts",
-        address,
-    ]
+    writing = ["-c", "copy", "-flush_packets", "1", *_flags(SRT_TIMEOUTS), "-f", "mpegts"]
     command = [shutil.which("ffmpeg") or "ffmpeg", "-v", "error", "-progress", "pipe:1", *reading, *writing]
-    return Sender(_start(command), remove_files=folder.cleanup)
-
-
-def _start(command: list[str]) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    return Sender(start_with_secret(lambda path: [*command, "-fpre", path, address], preset, **PIPES))
 
 
 def _flags(options: dict[str, str]) -> list[str]:
@@ -102,24 +93,46 @@ def _flags(options: dict[str, str]) -> list[str]:
 def _options_for(url: str) -> dict[str, str]:
     if url.startswith("srt:"):
         return SRT_TIMEOUTS | {"flush_packets": "1"}
-    options = TIMEOUTS | {"flush_packets": "1", "flvflags": "no_duration_filesize", "tcp_nodelay": "1"}
-    # Elsewhere FFmpeg asks the system whom to trust. On Linux, the library in PyAV's wheel has to be told.
-    authorities = ssl.get_default_verify_paths().cafile if sys.platform == "linux" else None
-    return options | {"tls_verify": "1"} | ({"ca_file": authorities} if authorities else {})
+    return TIMEOUTS | tls_options() | {"flush_packets": "1", "flvflags": "no_duration_filesize", "tcp_nodelay": "1"}
 
 
-def send(url: str, rate: Fraction) -> None:
+def _audio_specific_config(sound: av.AudioStream) -> bytes:
+    """The AAC header of an FLV stream (ISO 14496-3). MPEG-TS has none, as it repeats these facts in every packet."""
+    return (AAC_LC << 11 | AAC_RATES.index(sound.rate) << 7 | sound.channels << 3).to_bytes(2)
+
+
+def _connect(server: OutputContainer, url: str) -> None:
+    """Ends the process with the cause if it fails. FFmpeg gives that only in its log."""
+    av.logging.set_level(av.logging.DEBUG)
+    try:
+        with av.logging.Capture() as log:
+            server.start_encoding()
+    except (av.FFmpegError, OSError) as error:
+        lines = [message.strip() for _, _, message in log]
+        if any(line.startswith("Proto = ") for line in lines):
+            print(HANDSHAKE_DONE, flush=True)
+            answers = [line for line in lines if line.startswith("Server error: ")]
+            sys.exit(answers[-1] if answers else "no answer" if isinstance(error, TimeoutError) else CLOSED)
+        fault = certificate_fault(url)
+        sys.exit(f"its certificate is not trusted - {fault}" if fault else os_reason(error))
+    finally:
+        av.logging.set_level(None)
+    print(HANDSHAKE_DONE, flush=True)
+
+
+def send(url: str, rate: Fraction, bit_rate: int) -> None:
     kind = "mpegts" if url.startswith("srt:") else "flv"
     with (
         av.open("pipe:0", "r", format="mpegts", container_options=PROBING) as source,
         av.open(url, "w", format=kind, container_options=_options_for(url)) as server,
     ):
         video, sound = source.streams.video[0], source.streams.audio[0]
-        width, height = video.codec_context.width, video.codec_context.height
-        tracks = {
-            video.index: server.add_mux_stream("h264", rate=rate, width=width, height=height),
-            sound.index: server.add_stream_from_template(sound),
-        }
+        video_out = server.add_stream_from_template(video, opaque=True)
+        video_out.codec_context.bit_rate, video_out.codec_context.framerate = bit_rate, rate
+        sound_out = server.add_stream_from_template(sound)
+        sound_out.codec_context.extradata = _audio_specific_config(sound)
+        tracks = {video.index: video_out, sound.index: sound_out}
+        _connect(server, url)
         start: int | None = None
         for packet in source.demux(video, sound):
             if start is None and packet.stream is video and packet.is_keyframe:
@@ -137,6 +150,6 @@ def send(url: str, rate: Fraction) -> None:
 if __name__ == "__main__":
     try:
         with open(0, "rb", buffering=0, closefd=False) as unbuffered:  # FFmpeg reads all that follows the line
-            send(unbuffered.readline().decode().strip(), Fraction(sys.argv[1]))
+            send(unbuffered.readline().decode().strip(), Fraction(sys.argv[1]), int(sys.argv[2]))
     except (av.FFmpegError, OSError) as error:
-        sys.exit(os_reason(error))
+        sys.exit(CLOSED if isinstance(error, ConnectionError) else os_reason(error))

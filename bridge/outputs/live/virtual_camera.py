@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import closing
 from fractions import Fraction
+from typing import Any
 
 from nreal_observer.bridge.outputs.live.programme import stream_size
 from nreal_observer.bridge.outputs.live.targets import VIRTUAL_CAMERA, OutputStatus, State
@@ -24,7 +25,8 @@ ADVICE = (
 class VirtualCamera:
     """The first picture sets its size. If the driver is slow, only the newest picture is kept."""
 
-    def __init__(self, rate: Fraction, warn: Callable[[str], None]) -> None:
+    def __init__(self, rate: Fraction, warn: Callable[[str], None], device: str | None = None) -> None:
+        self._options: dict[str, Any] = {"device": device} if device else {}
         self._rate = rate
         self._warn = warn
         self._state: State = "waiting"
@@ -66,14 +68,15 @@ class VirtualCamera:
             except Exception as error:  # each system's driver raises its own
                 self._reason = printable(" ".join(str(error).split()), 120)
                 if self._state != "reconnecting":
-                    self._warn(f"The virtual camera does not work ({self._reason}). It will keep trying. {ADVICE}")
+                    advice = f"Check --virtual-camera-device. {ADVICE}" if self._options else ADVICE
+                    self._warn(f"The virtual camera does not work ({self._reason}). It will keep trying. {advice}")
                 self._state = "reconnecting"
                 self._stopping.wait(RETRY_S)
 
     def _send(self, width: int, height: int) -> None:
         import pyvirtualcam
 
-        with closing(pyvirtualcam.Camera(width, height, float(self._rate))) as camera:
+        with closing(pyvirtualcam.Camera(width, height, float(self._rate), **self._options)) as camera:
             while self._shown.wait() and not self._stopping.is_set():
                 self._shown.clear()
                 if self._newest:
