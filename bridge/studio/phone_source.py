@@ -77,7 +77,7 @@ class PhoneSource:
         self._bytes_in = self._bytes_out = 0
         self._decoded: queue.Queue[_Decoded] = queue.Queue(1)
         self._sounds: deque[Sound] = deque(maxlen=MAX_SOUNDS)
-        self._was_recording = self._is_overflowing = False
+        self._was_recording = self._is_overflowing = self._has_left = False
         self._ping: tuple[Ping, int] | None = None  # the last one, and when it came
         self._grace = (0, 0)  # how much, and as of when
         self._last_ns = self._newest_ns = 0  # the capture times last shown, and last received
@@ -125,7 +125,7 @@ class PhoneSource:
         return drained(self._sounds)
 
     def may_have_backlog(self, now_ns: int) -> bool:
-        return (ping := self._recent_ping(now_ns)) is None or ping.queued > USUALLY_QUEUED
+        return not self._has_left and ((ping := self._recent_ping(now_ns)) is None or ping.queued > USUALLY_QUEUED)
 
     def has_sound_backlog(self, now_ns: int) -> bool:
         return (ping := self._recent_ping(now_ns)) is not None and ping.queued > 0 and ping.microphone == "on"
@@ -154,6 +154,7 @@ class PhoneSource:
             return
         packet: Packet = next(split_packets(self._socket.recv()))
         now_ns = time.perf_counter_ns()
+        self._has_left = isinstance(packet.header, Ping) and packet.header.has_left
         match header := packet.header:
             case Ping():
                 self._ping = (header, now_ns)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import zmq
-from aiohttp import WSMsgType, web
+from aiohttp import WSCloseCode, WSMsgType, web
 from msgspec import structs
 
 from nreal_observer.bridge.camera_names import phone_view
@@ -84,16 +84,17 @@ class PhoneLink:
         return page("phone.html")
 
     async def _socket(self, request: web.Request) -> web.WebSocketResponse:
-        self._identify(request)
+        identity = self._identify(request)
         socket = web.WebSocketResponse(
             max_msg_size=MAX_MESSAGE_BYTES, compress=False, receive_timeout=SILENCE_S, timeout=1
         )
         await socket.prepare(request)
         try:
-            async for message in socket:
-                if message.type != WSMsgType.BINARY:
-                    break
+            while (message := await socket.receive()).type == WSMsgType.BINARY:
                 await socket.send_str(to_json(self._exchange(request, message.data, "WebSocket")).decode())
+            # A page that gives a stalled socket up closes it with no code, and will come back with its backlog.
+            if message.type == WSMsgType.CLOSE and message.data in (WSCloseCode.OK, WSCloseCode.GOING_AWAY):
+                self._tell_studio_of_leaving(*identity)
         except RefusalError as error:
             await socket.close(code=1008, message=str(error).encode("ascii", "replace")[:120])
         except (ConnectionError, TimeoutError):
@@ -178,6 +179,11 @@ class PhoneLink:
             return False
         phone.received = header.seq
         return True
+
+    def _tell_studio_of_leaving(self, secret: str, session: str) -> None:
+        seat = self.pairing.seat_of(secret)
+        if seat is not None and (phone := self.pairing.seats[seat]) and phone.session == session:
+            self._pass_on(seat, phone, Packet(Ping(0, has_left=True), b""), time.perf_counter_ns())
 
     def _news(self, number: int) -> dict[str, object]:
         control = self._control

@@ -28,6 +28,7 @@ class Ping(Struct, frozen=True, tag="ping", tag_field="kind"):
     overflowed: Count = 0  # and no room to queue
     queued: Count = 0  # packets of video and sound that still wait on the phone, and will arrive after this one
     microphone: Microphone = "on"
+    has_left: bool = False  # the page was closed or reloaded, so nothing more will come from it
 
 
 class Media(Struct, frozen=True, tag_field="kind"):

@@ -1,5 +1,6 @@
 """A phone's stream that is cropped, cannot be decoded, or has a gap."""
 
+import asyncio
 import json
 import math
 import subprocess
@@ -7,6 +8,7 @@ import time
 from fractions import Fraction
 from itertools import count
 
+import aiohttp
 import av
 import cv2
 import numpy as np
@@ -73,7 +75,7 @@ def test_a_cropped_picture_keeps_its_lens_and_its_true_size(start, write, tmp_pa
     assert probe(tmp_path / "out.take/camera-1-1.mkv")["streams"][0]["width"] == 256
 
 
-def test_the_laptop_says_when_it_cannot_decode_and_when_frames_never_came(start):
+def test_the_laptop_says_when_it_cannot_decode_and_when_frames_never_came_and_awaits_no_closed_page(start):
     service = start("serve")
     phone, numbers = Phone(service), count(1)
     wait_until(lambda: phone.send(ping())["ready"])
@@ -92,6 +94,18 @@ def test_the_laptop_says_when_it_cannot_decode_and_when_frames_never_came(start)
     time.sleep(1.2)
     phone.send(video(next(numbers), t_ms=first_ms + 1200))
     service.status_when(lambda status: any("1 s of the phone's video" in text for text in status["warnings"]))
+
+    async def close_the_page():
+        url = service.phone_url.replace("?", "/socket?phone=test-phone&session=test-phone&")
+        async with aiohttp.ClientSession() as session, session.ws_connect(url, ssl=False) as socket:
+            await socket.send_bytes(video(next(numbers)))
+            await socket.receive()
+            await socket.close(code=1001)
+
+    asyncio.run(close_the_page())
+    began = time.monotonic()
+    service.api("record/stop", "POST")
+    assert time.monotonic() - began < 9.5  # a phone that has only gone silent is awaited for 10 s
 
 
 @pytest.mark.parametrize(

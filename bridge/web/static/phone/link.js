@@ -51,6 +51,11 @@ export class Link {
     this.#closed = true;
   }
 
+  // Tells the laptop that nothing more will come, so that Stop need not wait for this page.
+  announceLeaving() {
+    navigator.sendBeacon(`/phone/packets?${this.query}`, this.#ping(0, { has_left: true }));
+  }
+
   async #run() {
     let refusalsLeft = 1;
     while (!this.#closed) {
@@ -62,10 +67,10 @@ export class Link {
   }
 
   // On a socket, a ping arrives after all that was sent before it. A POST can overtake another.
-  #ping(packets = this.outbox.length) {
+  #ping(packets = this.outbox.length, more = {}) {
     const { dropped, overflowed, microphone } = this;
     const queued = packets + (microphone?.isBehind ? 1 : 0);
-    return pack({ kind: "ping", sent_ms: performance.now(), dropped, overflowed, queued, microphone: microphone?.state });
+    return pack({ kind: "ping", sent_ms: performance.now(), dropped, overflowed, queued, microphone: microphone?.state, ...more });
   }
 
   #hear(reply) {

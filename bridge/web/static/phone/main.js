@@ -159,6 +159,7 @@ byId("lens").onchange = () => openCamera(byId("lens").value);
 byId("lens").hidden = true;
 document.addEventListener("visibilitychange", resume);
 addEventListener("pageshow", resume); // iOS may fire only this
+addEventListener("pagehide", ({ persisted }) => persisted || shoot?.link.announceLeaving());
 addEventListener("beforeunload", (event) => {
   // Frames that have not been sent are only in this page's memory. With no connection, the laptop may be recording.
   if (shoot?.link.outbox.length && (shoot.link.news.recording || !shoot.link.isConnected)) event.preventDefault();
