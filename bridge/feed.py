@@ -46,6 +46,7 @@ class WorldAligned(Entry, frozen=True, tag="WorldAligned"):
 
     world: int
     anchor_from_world: Pose | None
+    origin: str = ""  # a restarted relay gives the same origin a new world, and this name tells that they are one
 
 
 class WorldLeft(Entry, frozen=True, tag="WorldLeft"):

@@ -43,6 +43,10 @@ def without_secret_arguments(message: str) -> str:
         url = _option_and_value(argument)[1].strip()
         if "://" in url.rstrip("/"):
             message = without_url(message, url)
+            # A key that was typed after a space is an argument of its own.
+            message = re.sub(
+                r"(unexpected extra arguments?) \(.*\)", r"\1 after the URL. A URL has no spaces.", message
+            )
     return message
 
 

@@ -112,7 +112,9 @@ class Terminal:
         drops = f"{self._relay.feed_dropped} poses; {self._relay.values_replaced} relayed values replaced by newer ones"
         if (studio := self._studio) and studio.cameras:
             rows += [_camera_row(camera, len(studio.cameras) > 1) for camera in studio.cameras]
-            rows += [("Output", f"{output.name}, {output.state}", "") for output in studio.outputs]
+            rows += [
+                ("Output", ", ".join(filter(None, (one.name, one.state, one.reason))), "") for one in studio.outputs
+            ]
             if studio.is_quality_lowered:
                 rows.append(("Quality", f"lowered to {studio.quality}", "yellow"))
             if studio.recording:

@@ -73,7 +73,8 @@ class Review:
 
     def warnings(self) -> Iterator[str]:
         for reason, count in self._plain.most_common():
-            yield f"{count} of {len(self._material.beats_ns)} frames stay plain: {reason}. {NOT_LOCATED_ADVICE}"
+            advice = "" if "is black" in reason else f" {NOT_LOCATED_ADVICE}"
+            yield f"{count} of {len(self._material.beats_ns)} frames stay plain: {reason}.{advice}"
 
     def _why_empty(self, is_black: bool) -> str:
         take = self._material.take

@@ -47,7 +47,14 @@ class Approvals:
             self._memory.has_had_first_device = self._memory.has_changed = True
         if self.verdict_on(name) or self.needs_no_click(login):
             return True
-        if is_first or is_device_on_air:
+        if is_first and any(self._memory.accepted.values()):
+            # The user's own headset may only be late, so this one is not trusted beyond this run.
+            self._memory.accepted[name] = self._memory.has_changed = True
+            self._outlet.warn(
+                f"Headset {name} is new here, and is on air because it connected first. "
+                "If it is not yours, throw it out on the dashboard."
+            )
+        elif is_first or is_device_on_air:
             self.accept(name, login)
         return is_first or is_device_on_air
 

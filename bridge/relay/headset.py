@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from hashlib import sha256
 
 from nreal_observer.bridge import feed
 from nreal_observer.bridge.bus import messages as bus
@@ -31,6 +32,10 @@ class World:
     def is_located(self) -> bool:
         """By a measurement or a sighting, rather than on the scene file's word."""
         return self.measured is not None or self.sightings.alignment is not None
+
+    def entry(self) -> feed.WorldAligned:
+        origin = sha256(repr(self.key).encode()).hexdigest()[:16] if self.key else ""  # a GUID is not for others to see
+        return feed.WorldAligned(self.aligned_ns, self.number, self.anchor_from_world, origin)
 
     def place(self, pose: Pose) -> tuple[Vector, Quaternion]:
         """In the anchor frame; if it is not aligned, as if its origin were the anchor's."""
@@ -169,11 +174,11 @@ class Headset:
         base = world.measured or (sighted.anchor_from_world if sighted else self._given)
         world.anchor_from_world = self.nudge.pose @ (base or Pose()) if self.nudge else base
         world.aligned_ns = max(world.aligned_ns, since_ns)
-        self.outlet.append(feed.WorldAligned(world.aligned_ns, world.number, world.anchor_from_world))
+        self.outlet.append(world.entry())
         self._announce(t_ns)
 
     def current_state(self) -> Iterator[Outgoing]:
-        yield feed.WorldAligned(self.world.aligned_ns, self.world.number, self.world.anchor_from_world)
+        yield self.world.entry()
         yield self._message()
 
     def _realign(self, t_ns: int) -> None:

@@ -112,7 +112,10 @@ class ControlLoop:
             self._exit_deadline = self._exit_deadline or time.monotonic() + MAX_EXIT_S
         elif not self._schedule.has_run_out(self._stations, time.perf_counter_ns()):
             return False
-        self._recordings.cancel_first_recording()
+        if nothing := self._recordings.cancel_first_recording():
+            is_waiting = self._schedule.is_waiting(time.perf_counter_ns())
+            cause = "no headset came" if is_waiting else "the camera on air sent no picture"
+            self._parent.report(Notice(f"{nothing.path} was not recorded, because {cause}."))
         self._recordings.stop(FOR_EXIT if self._parent.stopping else FOR_END_OF_RUN)
         return self._recordings.status is None or time.monotonic() > (self._exit_deadline or float("inf"))
 

@@ -32,7 +32,7 @@ from nreal_observer.calibration.errors import UserError, cannot_write
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import Picture, Sound
 
-WORTH_SAYING_NS = SECOND
+WORTH_SAYING_NS = HEARTBEAT_NS = SECOND
 # How long after a frame was due the video goes on without it. It waits longer if it has only black to show.
 OVERDUE_NS, BLACK_OVERDUE_NS = SECOND, 8 * SECOND
 
@@ -105,7 +105,7 @@ class Recording:
     def open(self, opening: Opening) -> None:
         """Creates the files. If that fails, `has_failed` says so, and `finish` raises the reason."""
         order, warn = self.order, self._inputs.warn
-        self._has_had_headset = any(isinstance(record, feed.SenderJoined) for record in opening.records)
+        self._has_had_headset = any(_is_sign_of_life(record, opening.start_ns) for record in opening.records)
         try:
             claim = self._files.enter_context(closing(claim_recording(order.path, order.take, order.replaces, warn)))
         except UserError as error:
@@ -129,7 +129,7 @@ class Recording:
         )
 
     def log(self, record: Record) -> None:
-        self._has_had_headset |= isinstance(record, feed.SenderJoined)
+        self._has_had_headset |= _is_sign_of_life(record, self._start_ns)
         if self._take:
             self._take.log(record)
         if self._scenes and isinstance(record, feed.ObjectAdded):
@@ -243,3 +243,10 @@ class Recording:
             )
         if not self._has_had_headset:
             warn(f"No headset was on air while {recorded.path} was recorded, so it shows no content.")
+
+
+def _is_sign_of_life(record: Record, start_ns: int) -> bool:
+    """A headset that has dropped out stays in the feed for minutes, but sends nothing."""
+    return (
+        isinstance(record, feed.Sampled | feed.Heartbeat | feed.ClockFitted) and record.t_ns > start_ns - HEARTBEAT_NS
+    )

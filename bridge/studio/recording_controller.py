@@ -25,7 +25,8 @@ from nreal_observer.devices.cameras.camera import Picture, Sound
 
 LEAD_IN_NS = SECOND  # of poses and sound before a take's first frame
 MAX_EARLY_SOUNDS = 2000
-ON_AIR_CAMERA_WAIT_NS = 500 * MILLISECOND  # after this, another camera's frame starts the recording
+ON_AIR_CAMERA_WAIT_NS = 500 * MILLISECOND  # for its very first frame, which gives the video's size
+JITTER_NS = 4 * MILLISECOND
 USUAL_DRAWING_LAG_NS = 200 * MILLISECOND
 
 
@@ -49,6 +50,7 @@ class RecordingController:
         self._early_sounds: deque[tuple[Station, Sound, int]] = deque(maxlen=MAX_EARLY_SOUNDS)
         self._first_order = inputs.settings.record  # until it starts
         self._edited_ns = 0
+        self._stored: set[Station] = set()  # that have frames in the present recording
         self._recording: Recording | None = None  # while it is being fed
         self._end: RecordingEnd | None = None
         self._closing: tuple[Recording, Future[Recorded]] | None = None
@@ -130,13 +132,18 @@ class RecordingController:
                 if self._first_order:
                     self.start(self._first_order, t_ns)
             recording = self._recording
-            if recording is None or recording.has_failed or not recording.covers(t_ns):
+            if recording is None or recording.has_failed:
+                return
+            # A delay that grows puts frames before the start for a moment, but a render's timeline still has them.
+            is_under_way = recording.is_open and station in self._stored
+            if not recording.covers(max(t_ns, recording.from_ns) if is_under_way else t_ns):
                 return
             if not recording.is_open and is_leader:
                 self._open(recording, t_ns, frame)
-            elif not recording.is_open and self._is_live and t_ns - recording.from_ns > ON_AIR_CAMERA_WAIT_NS:
-                self._open(recording, recording.from_ns, self._leader.last_arrival or frame)
+            elif not recording.is_open and self._is_live:
+                self._open_ahead_of_leader(recording, frame, t_ns)
             if recording.is_open:
+                self._stored.add(station)
                 recording.add_frame(station, frame, t_ns, is_leader)
                 if self._end and is_leader:
                     self._end.on_frame(now_ns)
@@ -180,12 +187,23 @@ class RecordingController:
 
     def _open(self, recording: Recording, start_ns: int, frame: FrameArrival) -> None:
         programme = self._programme
-        self._assets = AssetFilter()
+        self._assets, self._stored = AssetFilter(), set()
         records = [record for entry in self._journal.entries() for record in self._assets.records_for(entry)]
         records += [programme.cut, MatteSwitched(0, self._leader.pipeline.matte)]
         recording.open(Opening(start_ns, frame, self._scene, records, programme.last_shown))
         while self._early_sounds:
             recording.add_sound(*self._early_sounds.popleft())
+        self.on_change()  # the name may have moved on
+
+    def _open_ahead_of_leader(self, recording: Recording, frame: FrameArrival, t_ns: int) -> None:
+        """Another camera's frame has come first, as the camera on air has a longer delay or is in a gap."""
+        last, reached_ns = self._leader.last_arrival, self._leader.video.reached_ns
+        if last and reached_ns is not None:
+            period_ns = round(SECOND / last.rate)
+            next_ns = recording.from_ns + (reached_ns - recording.from_ns) % period_ns
+            self._open(recording, max(next_ns - JITTER_NS, recording.from_ns), last)
+        elif t_ns - recording.from_ns > ON_AIR_CAMERA_WAIT_NS:
+            self._open(recording, recording.from_ns, frame)
 
     def _pass_sound_on(self, now_ns: int) -> None:
         for station in self._stations:

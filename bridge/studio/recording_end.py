@@ -7,6 +7,7 @@ from nreal_observer.bridge.studio.station import Station
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 
 QUIET_NS = 1200 * MILLISECOND  # a working camera or microphone does not pause for this long
+FIRST_SOUND_NS = 4 * SECOND  # a camera that has sent pictures for this long and no sound has none
 CATCH_UP_FACTOR = 2  # frames that came after the stop may take this many times their length to draw
 
 
@@ -57,14 +58,18 @@ class RecordingEnd:
         # A phone that fell silent long before the recording has filled its buffer with earlier frames.
         if video.advanced_at_ns < self._from_ns - source.buffer_ns - QUIET_NS and (video.reached_ns or not is_leader):
             return True
+        if station.given_up_at_ns > video.advanced_at_ns:
+            return True
         waited_ns = self.patience.backlog_ns if source.may_have_backlog(now_ns) else QUIET_NS
-        return now_ns - max(video.advanced_at_ns, self._stopped_ns) > waited_ns
+        if now_ns - max(video.advanced_at_ns, self._stopped_ns) > waited_ns:
+            station.given_up_at_ns = now_ns
+        return station.given_up_at_ns == now_ns
 
     def _has_sound(self, station: Station, now_ns: int) -> bool:
         """Sound can run seconds behind the pictures. It is awaited for as long as it keeps coming."""
         sound, source = station.sound, station.source
         if sound.has_passed(self._until_ns) or not (source.is_live or station.has_microphone):
             return True  # a file's sound comes before its pictures
-        return now_ns - sound.advanced_at_ns > (
-            self.patience.backlog_ns if source.has_sound_backlog(now_ns) else QUIET_NS
-        )
+        is_starting = station.has_sound and self._stopped_ns - station.video.began_at_ns < FIRST_SOUND_NS
+        since_ns = self._stopped_ns if sound.reached_ns is None and is_starting else sound.advanced_at_ns
+        return now_ns - since_ns > (self.patience.backlog_ns if source.has_sound_backlog(now_ns) else QUIET_NS)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from nreal_observer.bridge.camera_names import device_of, split_view
 from nreal_observer.bridge.matte.plate_file import write_plate
 from nreal_observer.bridge.orders import Calibrate, CameraOrder, LearnBackground, SaveMap, SetDelay
 from nreal_observer.bridge.outputs.sound_selection import end_of
@@ -62,6 +63,7 @@ class Station:
         self.last_arrival: FrameArrival | None = None
         self.pending: Picture | None = None
         self.has_ended = False
+        self.given_up_at_ns = 0  # when a recording last waited for this camera in vain
         # On the timeline: the last picture that the drawing has begun, and the last that it is done with.
         self.drawing_ns: int | None = None
         self.drawn_ns: int | None = None
@@ -74,7 +76,7 @@ class Station:
         self._take: TakeWriter | None = None
         self._take_with_background: TakeWriter | None = None
         self._lens: LensUsed | None = None
-        self._logged_delay_ns: int | None = None
+        self._logged_delay: tuple[int, str] | None = None
         self._was_lost = False
         self._forgotten_ns = 0
 
@@ -113,7 +115,7 @@ class Station:
         return [(sound, sound.t_ns - delay_ns) for sound in sounds]
 
     def attach_take(self, take: TakeWriter) -> None:
-        self._take, self._logged_delay_ns = take, None
+        self._take, self._logged_delay = take, None
         self._log_delay(0)
         if self._lens:
             take.log(self._lens)
@@ -235,9 +237,11 @@ class Station:
         return MapSaved(path, len(board.corners))
 
     def _log_delay(self, t_ns: int) -> None:
-        if self._take and self._logged_delay_ns != (delay_ns := self.profile.delay_ns):
-            self._logged_delay_ns = delay_ns
-            self._take.log(Delay(t_ns, self.number, delay_ns))
+        view = self.last_arrival.view if self.last_arrival else ""
+        delay = (self.profile.delay_ns, device_of(split_view(view)[0]))
+        if self._take and self._logged_delay != delay:
+            self._logged_delay = delay
+            self._take.log(Delay(t_ns, self.number, *delay))
 
     def _log_location(self, t_ns: int, location: Location) -> None:
         # Even if it is not located, as `render` may be given the right board.

@@ -54,7 +54,7 @@ def check_recording(path: Path, take: Path, force: bool, inputs: Iterable[Input]
     with Outputs(force, sources) as outputs:
         outputs.file(path, ".mp4")
         try:
-            _check_take(take, force, sources)
+            _check_take(take, path, force, sources)
             return Replaceable(_stamp(path), _take_stamp(take))
         except TimeoutError:
             raise being_written(take) from None
@@ -79,7 +79,7 @@ def claim_recording(path: Path, take: Path, replaces: Replaceable, warn: Callabl
     raise AssertionError("the names never run out")
 
 
-def _check_take(take: Path, force: bool, sources: list[Path]) -> None:
+def _check_take(take: Path, path: Path, force: bool, sources: list[Path]) -> None:
     refuse_inside_take(real_path(take).parent)
     if take.exists() and not take.is_dir():
         raise UserError(f"{take}: is a file. Name a new folder with --take.")
@@ -88,6 +88,8 @@ def _check_take(take: Path, force: bool, sources: list[Path]) -> None:
             raise UserError(f"{take}: holds other files. Name a new folder with --take.")
         if not force:
             raise UserError(f"{take}: holds a take already. Name another with --take, or add --force.")
+        if (owner := take.with_suffix(".mp4")).exists() and real_path(owner) != real_path(path):
+            raise UserError(f"{take}: is the take of {owner}, which is not being replaced. Name another with --take.")
     for source in sources:
         if any(place.is_relative_to(real_path(take)) for place in (real_path(source), real_path(source.parent))):
             raise UserError(

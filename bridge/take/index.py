@@ -117,6 +117,7 @@ class LogIndex:
         self._quickest_ns: dict[int, int] = {}  # by sender: the least of arrival less sampling
         self._damage_at_last_frame: dict[int, int] = {}  # by camera: how many places there had been
         self._dated_damage = 0
+        self._worlds_by_origin: dict[str, set[int]] = {}
         for entry in entries:
             if isinstance(entry, DamagedPlace):
                 self.damage.append(LogDamage(entry, -MAX_TIME_NS if self.last_ns is None else self.last_ns))
@@ -151,7 +152,7 @@ class LogIndex:
             case feed.Asset(_, name, bytes()):
                 self.assets.add(name)
             case feed.WorldAligned():
-                self.alignments[record.world] = record.anchor_from_world
+                self._add_alignment(record)
             case records.Began():
                 self.began_ns = record.t_ns
             case records.Ended():
@@ -164,6 +165,14 @@ class LogIndex:
                 self.checksums |= record.checksums
             case records.Cut():
                 self.cuts.append(record)
+
+    def _add_alignment(self, entry: feed.WorldAligned) -> None:
+        self.alignments[entry.world] = entry.anchor_from_world
+        if entry.origin:
+            worlds = self._worlds_by_origin.setdefault(entry.origin, set())
+            worlds.add(entry.world)
+            if entry.anchor_from_world:
+                self.alignments |= dict.fromkeys(worlds, entry.anchor_from_world)
 
     def _advance_to(self, t_ns: int) -> None:
         self.last_ns = t_ns if self.last_ns is None else max(self.last_ns, t_ns)

@@ -19,6 +19,8 @@ from nreal_observer.bridge import feed
 from nreal_observer.bridge.take import records
 from nreal_observer.bridge.take.checksums import MAX_CORRECTED_BYTES, corrections, differ_in_one_byte
 from nreal_observer.bridge.take.records import Backup, Record, decode_record, encode_record
+from nreal_observer.calibration.units import SECOND
+from nreal_observer.devices.recent import Recent
 from nreal_observer.devices.shim.downloads import hash_of
 
 HEAD = struct.Struct(">2sIcI")
@@ -31,6 +33,7 @@ MAX_CORRECTED_ASSET_BYTES = 8 << 20  # an asset's own hash tells a wrong correct
 BACKUP_DISTANCE_BYTES = 8192  # so that one bad disk sector cannot hold both copies
 MAX_BACKUP_BYTES = 1 << 16
 MAX_TAG_BYTES = 31
+STILL_NS, MAX_OBJECTS = SECOND // 2, 20_000
 KNOWN_TAGS: set[str] = {kind.__struct_config__.tag for kind in get_args(Record)}
 # The next record of these kinds makes up for a lost one.
 FREQUENT_KINDS = (feed.Heartbeat, feed.ClockFitted, feed.ValuesSent, records.Frame, records.Tracked)
@@ -46,20 +49,17 @@ def framed(record: Record) -> bytes:
     return HEAD.pack(ARRAY_AND_UINT32, zlib.crc32(body), BIN32, len(body)) + body
 
 
-def _needs_backup(record: Record) -> bool:
-    return bool(record.removed) if isinstance(record, feed.Sampled) else not isinstance(record, FREQUENT_KINDS)
-
-
 class LogFramer:
     """Turns the records of one log into its bytes, with their backups among them."""
 
     def __init__(self) -> None:
         self._size = 0
+        self._last_moves: Recent[int, tuple[int, int | None]] = Recent(MAX_OBJECTS)  # each one's time and flags
         self._waiting: deque[tuple[int, int, bytes]] = deque()  # each one's offset, time and body
 
     def frame(self, record: Record) -> bytes:
         data = framed(record)
-        if _needs_backup(record) and len(data) <= MAX_BACKUP_BYTES:
+        if self._needs_backup(record) and len(data) <= MAX_BACKUP_BYTES:
             self._waiting.append((self._size, record.t_ns, data[HEAD.size :]))
         self._size += len(data)
         return data + self._backups(self._size - BACKUP_DISTANCE_BYTES)
@@ -67,6 +67,17 @@ class LogFramer:
     def remaining(self) -> bytes:
         """The backups that have not been written yet, for the end of the log."""
         return self._backups(self._size)
+
+    def _needs_backup(self, record: Record) -> bool:
+        """The next pose makes up for a lost one. But a still object's pose, or a change of flags, comes only once."""
+        if not isinstance(record, feed.Sampled):
+            return not isinstance(record, FREQUENT_KINDS)
+        is_needed = bool(record.removed)
+        for move in record.moves:
+            last = self._last_moves.get(move.id)
+            is_needed |= last is None or record.sampled_ns - last[0] > STILL_NS or move.sample.flags != last[1]
+            self._last_moves[move.id] = (record.sampled_ns, move.sample.flags)
+        return is_needed
 
     def _backups(self, before: int) -> bytes:
         pieces = []
@@ -113,7 +124,7 @@ class LogReader:
 
     def entries(self) -> Iterator[Record | DamagedPlace]:
         """Each damaged place comes before the records that were recovered from it."""
-        originals: dict[int, int] = {}  # the offsets of the records that have backups, by their hashes
+        originals: Recent[int, int] = Recent(MAX_OBJECTS)  # the offsets of the latest records, by their hashes
         backed_up_to = 0
         for at, body in self._bodies():
             if isinstance(body, DamagedPlace):
@@ -131,7 +142,7 @@ class LogReader:
                 elif self._places and not self._was_read:
                     self._restore(record.record, backed_up_to)
                 continue
-            if not self._was_read and _needs_backup(record):
+            if not self._was_read and not isinstance(record, FREQUENT_KINDS):
                 originals[hash(body)] = at
             yield record
         self._was_read = True

@@ -12,6 +12,7 @@ from nreal_observer.bridge.take.damage import Damage, DamageSummary, in_seconds
 from nreal_observer.bridge.take.index import MAX_SPAN_NS, MAX_TIME_NS, CameraIndex, LogIndex
 from nreal_observer.bridge.take.log import DamagedPlace, LogReader
 from nreal_observer.bridge.take.stored_files import StoredFiles
+from nreal_observer.bridge.take.takeovers import Takeovers
 from nreal_observer.bridge.take.video_check import add_videos, video_damage, video_files
 from nreal_observer.calibration.errors import UserError, os_reason
 from nreal_observer.calibration.units import MILLISECOND, SECOND
@@ -38,8 +39,10 @@ class Take:
         self._damage: list[Damage] = []
         self._reader = LogReader(self.folder / names.LOG)
         self.has_log = (self.folder / names.LOG).is_file()
+        self._takeovers = Takeovers(())
         log = LogIndex(self._entries())
-        self._log = log = LogIndex(self._entries()) if self._reader.has_restored else log
+        self._takeovers = Takeovers(log.cameras.values())
+        self._log = log = LogIndex(self._entries()) if self._reader.has_restored or self._takeovers else log
         logged_until_ns = max((times[-1] for times in self._frame_times()), default=log.last_ns or -MAX_TIME_NS)
         add_videos(self.folder, log)
         self.manifest = self._manifest()
@@ -109,7 +112,11 @@ class Take:
     def last_beat_ns(self) -> int:
         """Of the live video, so that a render has as many frames."""
         is_counted = self.ended and self.ended.frames > 0 and self.ended_early_ns is None
-        return self.start_ns + self._live_span_ns() if is_counted else self.end_ns
+        last_ns = self.start_ns + self._live_span_ns() if is_counted else self.end_ns
+        # When a delay was shortened, the live video filled the difference with repeats, which a render has no need of.
+        camera = self.cameras.get(max(self.cut_at(last_ns).camera, 1))
+        shortened_ns = max(camera.shift_ns - camera.delay_ns, 0) if camera and is_counted else 0
+        return max(last_ns - shortened_ns, self.start_ns)
 
     @property
     def seconds(self) -> float:
@@ -117,7 +124,8 @@ class Take:
 
     def _entries(self) -> Iterator[records.Record | DamagedPlace]:
         try:
-            yield from self._reader.entries() if self.has_log else ()
+            for entry in self._reader.entries() if self.has_log else ():
+                yield self._takeovers.restamped(entry) if isinstance(entry, records.CameraEntry) else entry
         except OSError as error:
             raise UserError(f"{self.folder / names.LOG}: cannot be read ({os_reason(error)}).") from None
 

@@ -67,6 +67,7 @@ class CameraEntry(Entry, frozen=True):
 
 class Delay(CameraEntry, frozen=True, tag="Delay"):
     delay_ns: int
+    device: str = ""  # it changes when another phone takes the camera over
 
 
 class Segment(CameraEntry, frozen=True, tag="Segment"):

@@ -32,6 +32,10 @@ def rebuilt_manifest(folder: Path, log: LogIndex) -> names.Manifest | None:
     for camera in [opening, *cameras] if opening else cameras:
         if size := _picture_size(camera):
             rate = running_rate([t_ns / SECOND for t_ns in camera.frame_times()])
+            if log.ended and log.began_ns is not None and log.ended.frames > 1 and log.ended.t_ns > log.began_ns:
+                live_rate = (log.ended.frames - 1) * SECOND / (log.ended.t_ns - log.began_ns)
+                # A camera may run slower than the rate that it declares, which the recording had.
+                rate = rate if rate and abs(live_rate / rate - 1) < 0.1 else round(live_rate)
             return names.Manifest(
                 recorded="at an unknown time",
                 rate=Fraction(plausible_rate(rate, USUAL_RATE)).as_integer_ratio(),
@@ -133,5 +137,7 @@ def _channels(camera: CameraIndex) -> int:
         with suppress(OSError, av.FFmpegError):
             if index.path:
                 with open_matroska(index.path, index.scan) as container:
-                    return max((track.channels for track in container.streams.audio if track.codec_context), default=0)
+                    return max(
+                        (one.codec_context.channels for one in container.streams.audio if one.codec_context), default=0
+                    )
     return 0

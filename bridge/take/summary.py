@@ -86,7 +86,7 @@ def summarise(take: Take, scene: Scene) -> Summary:
     for record in take.read_log():
         if isinstance(record, records.Tracked) and record.camera in take.cameras:
             camera, at = record.camera, _seconds(take, record.t_ns - take.cameras[record.camera].shift_ns)
-            composed[camera] += 1
+            composed[camera] += 0 <= at < take.seconds  # the studio tracks a little before and after the take
             was_lost, is_lost[camera] = is_lost[camera], record.anchor_from_camera is None or record.note == "fading"
             if is_lost[camera] and not was_lost:
                 lost[camera].append(Span(at, at))

@@ -14,7 +14,7 @@ from nreal_observer.bridge.settings import Settings
 from nreal_observer.bridge.web.library import Library
 from nreal_observer.bridge.web.replies import RefusalError
 
-CONFIRM_S = 5.0
+CONFIRM_S, CLAIM_S = 5.0, 0.3
 FINISH_S = 120.0  # a phone may have a minute of frames still to send
 PREVIEW_WAIT_S = 1.5
 
@@ -77,9 +77,11 @@ class Control:
                 if not self.studio.recording:
                     self.order(self.library.new_recording())
                 await self.until(lambda: self.studio.recording is not None, CONFIRM_S)
-            if self.studio.recording is None:
+            if (started := self.studio.recording) is None:
                 raise RefusalError(409, "There is no picture to record. Start the camera first.")
-            return self.studio.recording
+            # The name is claimed with the first frame, and moves on if another service has taken it.
+            await self.until(lambda: not self.studio.recording or self.studio.recording.take is not None, CLAIM_S)
+            return self.studio.recording or started
 
     async def stop_recording(self) -> reports.Recorded:
         """Returns once the file is complete."""

@@ -154,8 +154,11 @@ def test_the_second_phone_is_heard_whenever_the_first_is_not(start, tmp_path):
             first.has_sound = has_sound
             time.sleep(0.8)
 
+    service.api("cameras/2/delay", "POST", {"ms": 400})  # so that the frames of the camera off air come first
     path, *span = record(service, tmp_path, the_first_microphone_comes_and_goes)
     service.end()
+    ((began_ns,),) = log_of(path.with_suffix(".take"), "Began")
+    assert capture_times(path.with_suffix(".take"), camera=1)[0] < began_ns / 1e9 + 0.04
     start("render", path.with_suffix(".take"), "--out", "again.mp4", "--size", 90).finish()
     for video in (path, tmp_path / "again.mp4"):
         tones = tones_of(sound_of(video))[1:-1]

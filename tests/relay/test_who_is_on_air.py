@@ -168,7 +168,7 @@ def test_a_name_that_is_in_use_gets_nobody_on_air(booth):
     own.send(20011)
 
 
-def test_verdicts_hidden_objects_and_restarts_outlast_the_relay_and_verdicts_the_service(start, write):
+def test_verdicts_hidden_objects_and_restarts_outlast_the_relay_and_verdicts_the_service(start, write, tmp_path):
     scene = write("scene.toml", "[headset]\nposition = [0, 1, 0]")
     service = start("serve", "--camera", "none", "--scene", scene)
     port = service.sharing_port
@@ -202,7 +202,9 @@ def test_verdicts_hidden_objects_and_restarts_outlast_the_relay_and_verdicts_the
     assert [one["name"] for one in status["headsets"] if one["place_assumed_again"]] == ["127.0.0.3"]
     service.end()
 
-    _clients, status = connect(start("serve", "--camera", "none"))
+    _clients, status = connect(service := start("serve", "--camera", "none"))
+    service.expect("127.0.0.5 is new here")
+    assert "127.0.0.5" not in (tmp_path / "home/headsets.json").read_text()
     assert (on_air(status), waiting(status)) == (["127.0.0.3", "127.0.0.5", "own"], ["127.0.0.4"])  # .5 is now first
 
 

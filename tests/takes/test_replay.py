@@ -15,8 +15,8 @@ from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.history import Sample
 from nreal_observer.calibration.pose import Pose
 from support.footage import floor_picture, small_camera, view_from
-from support.take_edits import append_to_log
-from support.takes import BALL_SCENE, MAGENTA, START_NS, make_take, misses, samples, swing, the_camera
+from support.take_edits import append_to_log, damage_record
+from support.takes import BALL_SCENE, MAGENTA, START_NS, log_of, make_take, misses, samples, swing, the_camera
 from support.video import centre_of, frames_of
 
 FRONT, GREEN = view_from((0, 0.9, 1.3)), (0, 255, 0)
@@ -136,6 +136,41 @@ def test_a_restarted_relay_and_a_measured_alignment_are_replayed(run, tmp_path):
     places = [np.add(swing(index / 30), (0.1, 0, 0)) for index in range(6)]
     errors = misses(frames_of(tmp_path / "out.mp4"), places, [FRONT] * 6)
     assert (errors[:5].max() < 0.7, errors[5]) == (True, np.inf)
+
+
+def test_a_correction_after_a_relay_restart_holds_for_the_same_origin_before_it(run, tmp_path):
+    entries = [one for one in samples(0.1) if not isinstance(one, feed.WorldAligned)]
+    aligned = [feed.WorldAligned(0, 1, Pose(), "origin"), feed.WorldAligned(0, 2, Pose((0.1, 0, 0)), "origin")]
+    aligned.append(feed.WorldAligned(0, 3, Pose((0.5, 0, 0)), "another"))
+    run("render", make_take(tmp_path / "a.take", [[FRONT] * 3], [*aligned, *entries]), "--out", "out.mp4")
+    places = [np.add(swing(index / 30), (0.1, 0, 0)) for index in range(3)]
+    assert misses(frames_of(tmp_path / "out.mp4"), places, [FRONT] * 3).max() < 0.7
+
+
+def test_a_phone_that_takes_a_camera_over_does_not_give_its_delay_to_the_first(run, tmp_path):
+    """The second phone's frames are stamped 200 ms late, and the first one's on time."""
+    take = make_take(tmp_path / "a.take", [[FRONT] * 3], samples(0.4))
+    delays = [records.Delay(0, 1, 0, "first"), records.Delay(at_frame(9), 1, at_frame(6) - START_NS, "second")]
+    second = make_take(tmp_path / "b.take", [[None] * 9 + [FRONT] * 3], [])
+    shutil.copy(second / "camera-1-1.mkv", take / "camera-1-2.mkv")
+    for delay in delays:
+        append_to_log(take, "Delay", *structs.astuple(delay))
+    append_to_log(take, "Segment", at_frame(9), 1, "camera-1-2.mkv")
+    for frame in log_of(second, "Frame"):
+        append_to_log(take, "Frame", *frame)
+    append_to_log(take, "Ended", at_frame(5), 0, 0, 6)
+    assert "frozen" not in run("render", take, "--out", "out.mp4")
+    errors = misses(frames_of(tmp_path / "out.mp4"), [swing(index / 30) for index in range(6)], [FRONT] * 6)
+    assert (len(errors), errors.max() < 0.7) == (6, True)
+
+
+def test_a_still_objects_only_pose_survives_damage(run, tmp_path):
+    joined, aligned, added, pose, *_ = sorted(samples(0.1), key=lambda one: isinstance(one, feed.Sampled))
+    beats = [feed.Heartbeat(at_frame(index), 1) for index in range(3)]
+    take = make_take(tmp_path / "a.take", [[FRONT] * 3], [joined, aligned, added, pose, *beats])
+    damage_record(take, "Sampled", 4)
+    run("render", take, "--out", "out.mp4")
+    assert shown(tmp_path / "out.mp4") == [True] * 3
 
 
 @pytest.fixture(scope="module")

@@ -41,3 +41,10 @@ def test_the_record_button_starts_a_recording_that_was_waiting_for_a_headset(sta
     service = start("serve", "--record", "out.mp4", "--wait-for-headset")
     Phone(service).send(video(1))
     assert service.api("record/start", "POST")["name"] == "out.mp4"
+
+
+def test_a_recording_that_never_began_is_named_at_the_end(start):
+    service = start("serve", "--record", "out.mp4")
+    service.expect("Ready")
+    service.process.send_signal(signal.SIGINT)
+    assert "out.mp4 was not recorded, because the camera on air sent no picture" in service.finish()

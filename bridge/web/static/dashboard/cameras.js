@@ -26,7 +26,7 @@ export function showProgramme({ camera, cameras, programme, matte, quality, outp
     `${camera.fps.toFixed(0)} fps`,
     `${camera.dropped} dropped${phone ? ` here, ${phone.dropped + phone.overflowed} on the phone` : ""}`,
     quality.is_lowered && `quality lowered to keep up: ${quality.level}`,
-    ...outputs.map(({ name, state }) => `${name}: ${state}`),
+    ...outputs.map(({ name, state, reason }) => `${name}: ${state}${reason ? `, ${reason}` : ""}`),
   ];
   setText(byId("camera-facts"), camera.has_picture ? facts.filter(Boolean).join(" · ") : "The picture appears here once a camera is sending.");
   byId("switcher").hidden = !cameras.length;
