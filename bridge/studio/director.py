@@ -69,7 +69,7 @@ class Director:
             rgb = pipeline.wearers_view(t_ns, (rgb.shape[1], rgb.shape[0]))
         elif cut.inset:
             pipeline.add_inset(rgb[area.slices] if area else rgb, t_ns)
-        shown = self.programme.show(Picture(rgb, t_ns))
+        shown = self.programme.show(Picture(rgb, t_ns), area)
         if self.previewer.is_due(MONITOR):
             self.previewer.offer(MONITOR, pipeline.with_aids(rgb, t_ns, location) if is_on_air else rgb)
         now_ns, waited_ns = time.perf_counter_ns(), posed_ns - located_ns

@@ -17,9 +17,8 @@ MAX_SOUNDS = 500  # that wait to be taken: some ten seconds. The oldest are drop
 
 @dataclass(frozen=True)
 class Picture:
-    rgb: NDArray[np.uint8]  # upright, rows first
+    rgb: NDArray[np.uint8]  # upright, with square pixels, rows first
     t_ns: int  # when it was captured
-    pixel_aspect: Fraction = Fraction(1)  # a pixel's width over its height
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,7 @@ class Hearing(Protocol):
     """A camera that may have sound too."""
 
     has_sound: bool
+    is_stereo: bool
 
     def take_sounds(self) -> list[Sound]:
         """What has come since the last call, on the pictures' clock."""

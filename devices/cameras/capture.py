@@ -33,7 +33,7 @@ class Capture:
         self._camera = opener()
         self.name, self.rate, self.is_live = self._camera.name, self._camera.rate, self._camera.is_live
         self.has_sound = isinstance(self._camera, Hearing) and self._camera.has_sound
-        self.is_stereo = self.has_sound and getattr(self._camera, "is_stereo", False)
+        self.is_stereo = self.has_sound and isinstance(self._camera, Hearing) and self._camera.is_stereo
         self.dropped = 0
         self.lost_because: str | None = None
         self._pictures: deque[Picture] = deque()

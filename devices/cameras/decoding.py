@@ -4,7 +4,6 @@ import os
 import struct
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import av
 import cv2
@@ -14,15 +13,14 @@ from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.cameras.camera import MAX_PIXELS, Picture, Sound
 from nreal_observer.devices.cameras.colour import BT709_MATRIX, faithful_rgb_of, is_untagged_hd, rgb_of
 from nreal_observer.devices.cameras.deinterlacing import deinterlaced
 from nreal_observer.devices.cameras.pixel_aspect import upright_pixel_aspect, with_square_pixels
 from nreal_observer.devices.cameras.sound_mixer import SoundMixer
-from nreal_observer.devices.cameras.tracks import frame_rate, open_input, stamp_of, video_track
+from nreal_observer.devices.cameras.tracks import frame_rate, open_input, video_track
 
-__all__ = ["Decoder", "RgbConverter", "SoundDecoder", "frame_rate", "open_input", "stamp_of", "to_rgb", "video_track"]
+__all__ = ["Decoder", "RgbConverter", "frame_rate", "open_input", "to_rgb", "video_track"]
 
 ROTATIONS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 MAX_THREADS = 4  # each holds frames of its own
@@ -48,32 +46,6 @@ class RgbConverter:
         return rgb if turn is None else np.asarray(cv2.rotate(rgb, turn), dtype=np.uint8)
 
 
-class SoundDecoder:
-    def __init__(self, track: av.AudioStream) -> None:
-        self.track = track
-        self.tracks = [track]
-        self._mixer: tuple[object, av.AudioResampler] | None = None
-        self._next_ns = 0
-
-    def sounds(self, packet: "av.Packet[Any]") -> Iterator[Sound]:
-        """At the container's own times. A damaged packet gives none."""
-        try:
-            for frame in self.track.decode(packet):
-                kind = (frame.format.name, frame.layout.name, frame.sample_rate)
-                if self._mixer is None or self._mixer[0] != kind:
-                    self._mixer = (kind, av.AudioResampler("s16", "mono", frame.sample_rate))
-                stamp_ns = stamp_of(frame, frame.pts)
-                self._next_ns = self._next_ns if stamp_ns is None else stamp_ns
-                for mono in self._mixer[1].resample(frame):
-                    yield Sound(np.array(mono.to_ndarray().ravel(), np.int16), mono.sample_rate, self._next_ns)
-                    self._next_ns += mono.samples * SECOND // mono.sample_rate
-        except av.FFmpegError:
-            return
-
-    def flush(self) -> Iterator[Sound]:
-        return iter(())
-
-
 class Decoder:
     def __init__(
         self, container: InputContainer, track: av.VideoStream, may_lag: bool = False, is_faithful: bool = False
@@ -90,9 +62,7 @@ class Decoder:
         if may_lag and (codec.name == "hevc" or codec.width * codec.height > 1920 * 1088):
             codec.thread_type = "AUTO"
 
-    def frames(
-        self, hearing: tuple[SoundMixer | SoundDecoder, Callable[[Sound], None]] | None = None
-    ) -> Iterator[av.VideoFrame]:
+    def frames(self, hearing: tuple[SoundMixer, Callable[[Sound], None]] | None = None) -> Iterator[av.VideoFrame]:
         """Progressive, even if the video is interlaced."""
         return deinterlaced(self._decoded(hearing), self._track.codec_context.field_order)
 
@@ -109,9 +79,7 @@ class Decoder:
             rgb = np.asarray(cv2.flip(rgb, round(frame.rotation / 90) % 2), dtype=np.uint8)
         return rgb
 
-    def _decoded(
-        self, hearing: tuple[SoundMixer | SoundDecoder, Callable[[Sound], None]] | None
-    ) -> Iterator[av.VideoFrame]:
+    def _decoded(self, hearing: tuple[SoundMixer, Callable[[Sound], None]] | None) -> Iterator[av.VideoFrame]:
         for packet in self._container.demux([self._track, *(hearing[0].tracks if hearing else ())]):
             if hearing and packet.stream.type == "audio":
                 for sound in hearing[0].sounds(packet):

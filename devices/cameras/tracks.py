@@ -77,11 +77,5 @@ def video_track(container: InputContainer) -> av.VideoStream | None:
     return max(moving, key=lambda track: (math.prod(size_of(track)), _is_default(track)), default=None)
 
 
-def sound_track(container: InputContainer) -> av.AudioStream | None:
-    """An iPhone adds a spatial track, which FFmpeg cannot decode."""
-    tracks = [track for track in container.streams.audio if track.codec_context is not None]
-    return max(tracks, key=_is_default, default=None)
-
-
-def _is_default(track: av.VideoStream | av.AudioStream) -> bool:
+def _is_default(track: av.VideoStream) -> bool:
     return bool(track.disposition & Disposition.default)

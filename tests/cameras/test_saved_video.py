@@ -1,11 +1,14 @@
 """Video and sound as camcorders, capture cards and OBS save them."""
 
 from contextlib import closing
+from http.server import SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
 
+from nreal_observer.devices.cameras.capture import open_camera
 from nreal_observer.devices.cameras.video_file import VideoFile
+from support.camera_servers import serving
 from support.video import ffmpeg
 
 # A bar that moves 8 pixels from one field to the next.
@@ -92,6 +95,25 @@ def test_every_track_with_sound_is_heard_once_at_its_own_level_and_time(tmp_path
         part = loudness[start * 48_000 :][: 2 * 48_000]
         assert start + np.argmax(part > 0.2) / 48_000 == pytest.approx(expected, abs=0.004)
         assert part.max() == pytest.approx(0.4, abs=0.06)
+
+
+def test_a_stream_is_read_as_a_file_is(tmp_path):
+    sources = (MOVING_BAR, "anullsrc=d=0.3", "aevalsrc='0|0.4*sin(3000*t)':d=0.3")
+    inputs = [word for source in sources for word in ("-f", "lavfi", "-i", source)]
+    layout = ["-map", 0, "-map", 1, "-map", 2, "-vf", "interlace=lowpass=0,setsar=4/3", "-flags", "+ildct+ilme"]
+    ffmpeg(*inputs, *layout, "-qp", 4, "-movflags", "faststart", tmp_path / "a.mp4")
+
+    class Files(SimpleHTTPRequestHandler):
+        def __init__(self, *arguments):
+            super().__init__(*arguments, directory=tmp_path)
+
+    with serving(Files) as port, closing(open_camera(f"http://127.0.0.1:{port}/a.mp4")) as camera:
+        found = list(iter(camera.read, None))
+        left, right = np.concatenate([piece.samples for piece in camera.take_sounds()]).max(axis=0) / 32_768
+    assert [picture.rgb.shape for picture in found] == [(96, 256, 3)] * 8
+    assert np.abs(found[4].rgb[40].astype(int) - found[4].rgb[41]).max() < 60
+    second_track = np.frombuffer(ffmpeg("-i", tmp_path / "a.mp4", "-map", "0:a:1", "-f", "f32le", "-"), "<f4")
+    assert left < 0.01 and right == pytest.approx(second_track.max(), abs=0.01)
 
 
 def test_loud_tracks_are_lowered_and_not_clipped(tmp_path):
