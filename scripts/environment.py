@@ -1,5 +1,7 @@
 """Prepares `.venv` and the system packages. It uses only the standard library, as nothing else is installed yet."""
 
+from __future__ import annotations  # this runs on whatever Python the user has
+
 import hashlib
 import os
 import shutil
@@ -7,7 +9,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from systems import this_machine, why_unsupported
+
 ROOT = Path(__file__).resolve().parent.parent
+CONSTRAINTS = ROOT / "constraints.txt"
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 
@@ -23,24 +28,33 @@ GRAPHICS_ELSEWHERE = {
 
 def prepare(extra: str = "", packages: tuple[str, ...] = ()) -> None:
     """Makes sure of the system packages, then installs the project, with an optional extra, unless that is done."""
-    if sys.version_info < (3, 11):  # noqa: UP036  (this runs on whatever Python the user has)
-        sys.exit(f"nreal-observer needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    # The path counts too, as a moved environment still points at its old place.
+    wanted = (ROOT / "pyproject.toml").read_bytes() + CONSTRAINTS.read_bytes() + os.fsencode(ROOT)
+    fingerprint = hashlib.sha256(wanted).hexdigest()
+    stamp = VENV / f"installed-{extra or 'base'}"
+    is_done = stamp.exists() and stamp.read_text() == fingerprint and program("python").exists()
+    if not is_done and (reason := why_unsupported(this_machine())):
+        sys.exit(reason)
     if sys.platform == "linux":
         ensure_system_packages([*GRAPHICS_PACKAGES, *SOUND_PACKAGES, *packages])
-
-    # The path counts too, as a moved environment still points at its old place.
-    fingerprint = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + os.fsencode(ROOT)).hexdigest()
-    stamp = VENV / f"installed-{extra or 'base'}"
-    if stamp.exists() and stamp.read_text() == fingerprint and program("python").exists():
+    if is_done:
         return
     say("Installing into .venv. This takes a minute or two, once.")
     create_venv()
-    project = f".[{extra}]" if extra else "."
-    install = [str(program("python")), "-m", "pip", "install", "--quiet", "--editable", project]
-    if subprocess.run(install, cwd=ROOT, stdout=sys.stderr, check=False).returncode:
-        sys.exit("The installation failed. Check pip's message above and the network, then run this again.")
+    install("setuptools")  # pip would build the project with the newest release, whatever the constraints say
+    install("--no-build-isolation", "--editable", f".[{extra}]" if extra else ".")
     for done in {stamp, VENV / "installed-base"}:
         done.write_text(fingerprint)
+
+
+def install(*arguments: str) -> None:
+    wheels = "--prefer-binary" if this_machine().needs_compiler else "--only-binary=:all:"
+    pip = [str(program("python")), "-m", "pip", "install", "--quiet", wheels, "--constraint", CONSTRAINTS.name]
+    if subprocess.run([*pip, *arguments], cwd=ROOT, stdout=sys.stderr, check=False).returncode:
+        sys.exit(
+            "The installation failed. If pip could not connect, check the network and run this again. If it found no "
+            "matching distribution, use a system and a Python from 'Supported systems' in README.md."
+        )
 
 
 def program(name: str) -> Path:
@@ -48,7 +62,7 @@ def program(name: str) -> Path:
 
 
 def create_venv() -> None:
-    if program("pip").exists() and program("python").exists():
+    if program("pip").exists() and program("python").exists() and is_this_python(program("python")):
         return
     command = [sys.executable, "-m", "venv", "--clear", str(VENV)]
     if subprocess.run(command, capture_output=True, check=False).returncode == 0:
@@ -57,6 +71,16 @@ def create_venv() -> None:
         ensure_system_packages([f"python{sys.version_info.major}.{sys.version_info.minor}-venv"])
     if subprocess.run(command, stdout=sys.stderr, check=False).returncode:
         sys.exit(f"Cannot create {VENV}. See the messages above.")
+
+
+def is_this_python(python: Path) -> bool:
+    """An environment that a failed install left may have the very Python that made it fail."""
+    code = "import sys, sysconfig; print(sys.implementation.cache_tag, sysconfig.get_platform())"
+    theirs, ours = (
+        subprocess.run([str(each), "-c", code], capture_output=True, check=False).stdout
+        for each in (python, sys.executable)
+    )
+    return theirs == ours
 
 
 def ensure_system_packages(packages: list[str]) -> None:

@@ -8,7 +8,10 @@ import sys
 from environment import prepare, program
 
 if __name__ == "__main__":
-    prepare()
+    try:
+        prepare()
+    except KeyboardInterrupt:
+        sys.exit(130)
     command = [str(program("nreal-observer")), *sys.argv[1:]]
     if os.name == "posix":
         os.execv(command[0], command)
