@@ -5,7 +5,7 @@ import platform
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
@@ -17,6 +17,7 @@ import av
 import cv2
 import numpy as np
 
+from nreal_observer.bridge.keep_awake import MAY_SLEEP, kept_awake
 from nreal_observer.bridge.outputs.live.sender import NO_SRT, srt_carrier
 from nreal_observer.bridge.outputs.live.targets import NO_VIRTUAL_CAMERA
 from nreal_observer.bridge.outputs.live.virtual_camera import ADVICE
@@ -32,9 +33,9 @@ from nreal_observer.calibration.lens import Lens
 from nreal_observer.calibration.pose import Pose
 from nreal_observer.devices.cameras.camera import USUAL_RATE, CameraLostError, Picture
 from nreal_observer.devices.cameras.video_file import VideoFile
-from nreal_observer.devices.cameras.webcam import Webcam
+from nreal_observer.devices.cameras.webcam import CameraPermissionError, Webcam
 from nreal_observer.devices.microphone import microphones
-from nreal_observer.devices.network import LOOPBACK, listen_tcp, network_addresses, vpn_names
+from nreal_observer.devices.network import LOOPBACK, listen_tcp, network_addresses, system_advice, vpn_names
 from nreal_observer.devices.sharing.discovery import Discovery
 
 WEBCAMS_TRIED = 6
@@ -65,6 +66,7 @@ def check_machine(addresses: Addresses) -> Iterator[Finding]:
         ("Live", _streams),
         ("Live", _virtual_camera),
         ("People", _matte),
+        ("Sleep", _sleep),
         ("Disk", _own_folder),
         ("Disk", _free_space),
         ("Ports", partial(_tcp_port, addresses.bind, addresses.sharing_port, "--sharing-port")),
@@ -145,6 +147,11 @@ def _matte() -> Result:
     return "note", 'Finding people with a segmentation model needs an extra. Run: pip install "nreal-observer[matte]"'
 
 
+def _sleep() -> Result:
+    with kept_awake(with_screen=True) as stays_awake:
+        return ("ok", "The laptop and its screens stay awake while it serves.") if stays_awake else ("note", MAY_SLEEP)
+
+
 def _own_folder() -> Result:
     try:
         home().mkdir(parents=True, exist_ok=True)
@@ -167,9 +174,14 @@ def _free_space() -> Result:
 def _cameras() -> Result:
     found = []
     for index in range(WEBCAMS_TRIED):
-        with suppress(UserError, CameraLostError), closing(Webcam(index)) as webcam:
-            height, width, _ = webcam.read().rgb.shape
-            found.append(f"--camera {index} ({width}x{height})")
+        try:
+            with closing(Webcam(index)) as webcam:
+                height, width, _ = webcam.read().rgb.shape
+        except CameraPermissionError as error:
+            return "note", str(error)
+        except (UserError, CameraLostError):
+            continue
+        found.append(f"--camera {index} ({width}x{height})")
     if found:
         return "ok", ", ".join(found)
     return "note", "No webcam was found. Plug one in and allow camera access, or use another kind of --camera."
@@ -206,6 +218,7 @@ def _addresses(addresses: Addresses) -> Result:
         return "note", "This machine is on no network, so glasses cannot reach it. Join their Wi-Fi or hotspot."
     ports = f"TCP {addresses.sharing_port} and {addresses.web_port} and UDP {addresses.discovery_port}"
     text = f"{', '.join(own)}. Put the glasses and the phone on the same network, and let {ports} through the firewall."
+    text = f"{text} {system_advice()}".strip()
     if vpns := vpn_names():
         return "note", f"{text} A VPN ({', '.join(vpns)}) may hide the local network: pause it if they cannot connect."
     return "ok", text

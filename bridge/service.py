@@ -68,10 +68,18 @@ class Service:
         ]
         if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
             numbers.remove(signal.SIGHUP)  # under nohup
-        earlier = {number: signal.signal(number, lambda *_: setattr(self, "_stopping", True)) for number in numbers}
+        received = set()
+
+        def stop(number: int, _: object) -> None:
+            received.add(number)
+            self._stopping = True
+
+        earlier = {number: signal.signal(number, stop) for number in numbers}
         try:
             yield
         finally:
+            if signal.SIGINT in received:  # a second Ctrl-C must not interrupt the rest of the shutdown
+                earlier[signal.SIGINT] = signal.SIG_IGN
             for number, handler in earlier.items():
                 signal.signal(number, handler)
 
@@ -80,7 +88,7 @@ class Service:
         if name == RELAY:
             child = Child(name, module, recovery.relay_settings(), recovery.generation)
         else:
-            child = Child(name, module, recovery.studio_settings(), self._phone_ports, recovery.studio)
+            child = Child(name, module, recovery.studio_settings(), self._phone_ports, recovery.studio, uses_video=True)
         self._children[name] = child
         self._silent_s.pop(name, None)
         for order in recovery.standing_orders(name):
@@ -99,7 +107,10 @@ class Service:
                 self._collect(self._children[name])
 
     def _read_reports(self) -> None:
-        ready = wait([child.pipe for child in self._children.values()], timeout=0.1)
+        try:
+            ready = wait([child.pipe for child in self._children.values()], timeout=0.1)
+        except InterruptedError:  # Ctrl-C, on Windows
+            return
         for child in [child for child in self._children.values() if child.pipe in ready]:
             try:
                 report = child.pipe.recv()

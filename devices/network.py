@@ -3,6 +3,7 @@
 import errno
 import re
 import socket
+import sys
 from ipaddress import IPv4Address, IPv4Interface
 
 import ifaddr
@@ -15,6 +16,15 @@ ANY_ADDRESS = "0.0.0.0"
 
 VPN = re.compile(r"^(u?tun|tap|wg|ppp|ipsec|zt)|vpn|tailscale|wireguard|wintun|zerotier|anyconnect|nordlynx", re.I)
 VIRTUAL = re.compile(r"^(docker|br-|virbr|veth|vmnet|vboxnet)|hyper-v|virtualbox|vmware", re.I)
+SYSTEM_ADVICE = {
+    "win32": "In Windows' settings, mark the network as private.",
+    "darwin": "In System Settings > Privacy & Security > Local Network, allow this terminal, and start it again.",
+}
+
+
+def system_advice() -> str:
+    """What this system needs, besides an open firewall, before other devices can reach us."""
+    return SYSTEM_ADVICE.get(sys.platform, "")
 
 
 def _named_interfaces() -> list[tuple[str, IPv4Interface]]:

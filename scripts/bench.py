@@ -7,13 +7,13 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from nreal_observer.bridge.threads import spare_the_cores
+from nreal_observer.bridge.native_libraries import configure_native_libraries
 
 PARTS = ("throughput", "live", "stop", "relay", "start", "memory")
 
 
 def main() -> None:
-    spare_the_cores()  # as the command does
+    configure_native_libraries()  # as the command does
     from benchmarks import live, memory, relay, throughput
     from benchmarks.stage import Stagehand
 

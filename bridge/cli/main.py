@@ -7,7 +7,7 @@ from importlib import import_module
 import click
 
 from nreal_observer.bridge.cli.secret_arguments import hide_from_process_list, without_secret_arguments
-from nreal_observer.bridge.threads import spare_the_cores
+from nreal_observer.bridge.native_libraries import configure_native_libraries, load_video_libraries_quietly
 from nreal_observer.calibration.errors import UserError
 
 # Each command's module in this package.
@@ -27,6 +27,7 @@ MODULES = {
     "status": "remote",
     "track": "track",
 }
+VIDEO_COMMANDS = ("calibrate", "demo", "doctor", "info", "render", "serve", "track")
 
 
 class Commands(click.Group):
@@ -47,13 +48,16 @@ class Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True},
 )
 @click.version_option(package_name="nreal-observer")
-def commands() -> None:
+@click.pass_context
+def commands(context: click.Context) -> None:
     """Spectator video for Nreal Light: what the wearer sees, drawn over a camera's picture."""
+    if context.invoked_subcommand in VIDEO_COMMANDS:
+        load_video_libraries_quietly()
 
 
 def main() -> None:
     hide_from_process_list()
-    spare_the_cores()
+    configure_native_libraries()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace", line_buffering=True)  # a Windows pipe cannot take every name
@@ -69,5 +73,5 @@ def main() -> None:
         sys.exit(2)
     except UserError as error:
         sys.exit(f"Error: {without_secret_arguments(str(error))}")
-    except click.Abort:
+    except (click.Abort, KeyboardInterrupt):
         sys.exit(130)

@@ -1,20 +1,25 @@
 """Shows a long job's progress: as a bar in a terminal, or as lines for the dashboard that started it."""
 
 import _thread
+import ctypes
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.console import Console, RenderableType
 from rich.progress import Progress, TaskID
 from rich.text import Text
 
+from nreal_observer.bridge.keep_awake import kept_awake
+
 Show = Callable[[str, float], None]
 
 DASHBOARD_NICENESS = 10
+THIS_PROCESS, BELOW_NORMAL_PRIORITY_CLASS = ctypes.c_void_p(-1), 0x4000  # as Windows defines them
 WARNINGS_SHOWN = 6
 
 
@@ -42,7 +47,8 @@ def progress_bar(console: Console, warnings: Collection[str] = ()) -> Iterator[S
             yield from (Text(f"Warning: {text}", "yellow") for text in list(warnings)[:WARNINGS_SHOWN])
             yield from super().get_renderables()
 
-    with BarWithWarnings(console=console, transient=True, disable=not console.is_interactive) as bar:
+    bar = BarWithWarnings(console=console, transient=True, disable=not console.is_interactive)
+    with kept_awake(with_screen=False), bar:
         tasks: dict[str, TaskID] = {}
 
         def show(step: str, share: float) -> None:
@@ -58,11 +64,17 @@ def progress_bar(console: Console, warnings: Collection[str] = ()) -> Iterator[S
 @contextmanager
 def progress_lines() -> Iterator[Show]:
     """The job gives way to the live picture, and is interrupted when its input closes."""
-    if hasattr(os, "nice"):
+    if sys.platform == "win32":
+        ctypes.windll.kernel32.SetPriorityClass(THIS_PROCESS, BELOW_NORMAL_PRIORITY_CLASS)
+    else:
         os.nice(DASHBOARD_NICENESS)
+    # On Windows, a DLL that inspects standard input as it loads (SciPy's does) would wait behind the read below.
+    pipe = os.dup(sys.stdin.fileno())
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), sys.stdin.fileno())
 
     def wait_for_end() -> None:
-        os.read(sys.stdin.fileno(), 1)
+        os.read(pipe, 1)
         _thread.interrupt_main()
 
     threading.Thread(target=wait_for_end, daemon=True).start()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from nreal_observer.bridge.cli.greeting import greeting
 from nreal_observer.bridge.cli.terminal import Terminal
 from nreal_observer.bridge.headset_store import read_verdicts, save_verdict
+from nreal_observer.bridge.keep_awake import MAY_SLEEP, kept_awake
 from nreal_observer.bridge.relay.memory import RelayMemory
 from nreal_observer.bridge.reports import HeadsetVerdict, Notice, Report, StudioReady
 from nreal_observer.bridge.running import registered
@@ -66,4 +67,7 @@ def run_service(settings: Settings, options: WebOptions) -> None:
             spread(Notice(f"The headsets of earlier runs must be accepted again. {error}"))
         service = Service(replace(settings, relay_memory=memory), spread, web.phone.ports, watcher)
         web.control.order = service.order
-        service.run()
+        with kept_awake(with_screen=True) as stays_awake:
+            if not stays_awake:
+                terminal.show(Notice(MAY_SLEEP, is_warning=False))
+            service.run()

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
@@ -9,6 +10,7 @@ from functools import cache
 import av
 import cv2
 import numpy as np
+from av.codec.context import Flags
 
 from nreal_observer.bridge.outputs.yuv import tag_bt709, to_yuv
 
@@ -16,6 +18,7 @@ CHOICE_VARIABLE = "NREAL_OBSERVER_ENCODER"  # "software" leaves the hardware alo
 KEY_FRAME_EVERY_S = 2
 MAX_THREADS = 4
 TRIAL_SIZE, TRIAL_FRAMES, MAX_HELD_FRAMES = (640, 360), 8, 3
+TRIAL_RATE = Fraction(30)
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Encoder:
     def options_for(self, size: tuple[int, int], rate: Fraction) -> dict[str, str]:
         # No B-frames: they would need an edit list, which a file cut short by a kill does not have.
         options = {"g": str(max(int(KEY_FRAME_EVERY_S * rate), 1)), "bf": "0"}
+        # `to_yuv` averages the colour of four pixels, and H.264 assumes the left two unless it is told.
+        options["chroma_sample_location"] = "center"
         if self.bits_per_pixel:
             options["b"] = str(round(self.bits_per_pixel * size[0] * size[1] * rate))
         return options | self.options
@@ -106,11 +111,16 @@ def _first_that_works() -> Encoder:
 
 
 def works(encoder: Encoder) -> bool:
-    """Whether it opens, gives frames out promptly and in order, and they decode to what went in."""
+    """Whether it opens with a header, gives frames out promptly and in order, and they decode to what went in."""
     if encoder.codec not in av.codecs_available:
         return False
     try:
-        context = encoder.open(TRIAL_SIZE, Fraction(30))
+        context = av.CodecContext.create(encoder.codec, "w")
+        assert isinstance(context, av.VideoCodecContext)
+        context.flags |= Flags.global_header
+        encoder.set_up(context, TRIAL_SIZE, TRIAL_RATE, Fraction(1))
+        if not (header := context.extradata):  # an MP4 needs it at once, and some of Media Foundation's never give it
+            return False
         packets, sent = [], []
         for index in range(TRIAL_FRAMES):
             rgb = np.full((TRIAL_SIZE[1], TRIAL_SIZE[0], 3), (200, 60, 30), np.uint8)
@@ -119,10 +129,13 @@ def works(encoder: Encoder) -> bool:
             frame.pts = index
             sent.append(frame.to_ndarray())
             packets += context.encode(frame)
+            if len(packets) <= index:  # VideoToolbox works in the background, so it needs the time that a camera gives
+                time.sleep(float(1 / TRIAL_RATE))
         if len(packets) < TRIAL_FRAMES - MAX_HELD_FRAMES:
             return False
         packets += context.encode(None)
         decoder = av.CodecContext.create("h264", "r")
+        decoder.extradata = header
         got = [frame.to_ndarray(format="yuv420p") for packet in [*packets, None] for frame in decoder.decode(packet)]
         in_order = [packet.pts for packet in packets] == list(range(TRIAL_FRAMES))
         return in_order and all(cv2.PSNR(ours, theirs) > 30 for ours, theirs in zip(sent, got, strict=True))

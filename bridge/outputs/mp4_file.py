@@ -70,7 +70,7 @@ class Mp4File:
         if kind != b"moov":
             return
         if self._committed <= MAX_COPIED_BYTES:
-            with suppress(OSError):  # no room for a copy, or Windows will not replace a file that is being watched
+            with suppress(OSError):  # no room for a copy
                 self._replace_with_copy(index)
                 return
         if self._gap and not self._file.closed:
@@ -100,8 +100,8 @@ class Mp4File:
         if not path.is_file() or not os.path.samestat(path.stat(), os.fstat(self._file.fileno())):
             raise FileNotFoundError  # it was moved while it grew, and the name may be another file's by now
         front = self._front()
-        index = shifted(index, len(shifted(index, 0)) + 16)
-        front += index + long_header(b"mdat", 16 + self._committed - len(front))
+        moved = shifted(index, len(shifted(index, 0)) + 16)
+        front += moved + long_header(b"mdat", 16 + self._committed - len(front))
         start, head_end = len(self._front()), self._gap or self._committed
         with draft_of(path) as draft:
             with draft.open("wb", buffering=0) as copy:
@@ -111,9 +111,14 @@ class Mp4File:
             with suppress(OSError):  # some file systems have no modes
                 shutil.copymode(path, draft)
             self._file.close()
-            put_in_place(draft, path)
+            with suppress(PermissionError):  # Windows does not replace a file that a player or a scanner has open
+                put_in_place(draft, path)
+                return
+        self._file = path.open("r+b", buffering=0)
+        self._finish_in_place(index)
 
     def _finish_in_place(self, index: bytes) -> None:
+        """A file without a gap keeps its index at the end."""
         start, end = len(self._front()), self._committed + self._gap
         index = shifted(index, self._gap)
         try:

@@ -1,6 +1,5 @@
 """An OpenGL context with no window."""
 
-import os
 import sys
 from typing import Any
 
@@ -27,7 +26,7 @@ def create_context() -> moderngl.Context:
         attempts = [*({"backend": "egl", "device_index": index} for index in range(MAX_DEVICES)), {}]
     failures, fallback = [], None
     for settings in attempts:
-        if fallback and not settings and not os.environ.get("DISPLAY"):
+        if fallback and not settings:  # Xlib ends the process if GLX is tried while an EGL context is current
             break
         try:
             context = moderngl.create_context(standalone=True, require=330, **settings)

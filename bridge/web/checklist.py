@@ -6,7 +6,7 @@ from typing import Literal
 from nreal_observer.bridge.reports import ALIGNMENT_BASES, CameraStatus, RelayStatus
 from nreal_observer.bridge.settings import Addresses
 from nreal_observer.calibration.errors import printable
-from nreal_observer.devices.network import is_loopback
+from nreal_observer.devices.network import is_loopback, system_advice
 
 ISOLATION = (
     "Venue and guest Wi-Fi often keeps its devices apart. If so, put the laptop, the glasses and the phone on a "
@@ -67,7 +67,7 @@ def _network(facts: Facts) -> Step:
 def _unreachable(facts: Facts, ports: str) -> tuple[str, ...]:
     vpn = f"A VPN seems to be on here ({', '.join(facts.vpns)})." if facts.vpns else "A VPN can hide the local network."
     return (
-        f"In the laptop's firewall, allow incoming {ports} for Python. On Windows, mark the network as private.",
+        f"In the laptop's firewall, allow incoming {ports} for Python. {system_advice()}".strip(),
         ISOLATION,
         f"{vpn} Pause it on both devices, or let it pass local traffic.",
     )
@@ -152,6 +152,9 @@ def _camera(facts: Facts, camera: CameraStatus) -> Step:
     if camera.number not in facts.phones:
         problem = camera.problem or "starting"
         return Step("camera", "todo", "No picture from the camera", (f"{problem[:1].upper()}{problem[1:]}.",))
+    if camera.undecodable:
+        advice = "Its page tries another codec by itself. If this stays, open the link in another browser."
+        return Step("camera", "todo", "The phone's video cannot be decoded", (advice,))
     if facts.phones[camera.number] == "paired":
         advice = "Unlock the phone and bring its page to the front. If the Wi-Fi is weak, move closer to the router."
         return Step("camera", "todo", "The phone is not sending", (advice,))

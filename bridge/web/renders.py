@@ -2,11 +2,11 @@
 
 import asyncio
 import os
+import subprocess
 import sys
-from asyncio.subprocess import DEVNULL, PIPE, Process
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Annotated, Literal
 
 from aiohttp import web
@@ -94,16 +94,16 @@ class Renders:
 
     async def _run(self, status: RenderStatus, out: Path, arguments: list[str]) -> None:
         command = [sys.executable, "-P", "-m", "nreal_observer.bridge.cli", "render", "--for-dashboard", *arguments]
-        process: Process | None = None
+        process: Popen[bytes] | None = None
         try:
             # It stops when its input closes, so it cannot outlive us.
-            process = await asyncio.create_subprocess_exec(
-                *command, stdin=PIPE, stdout=DEVNULL, stderr=PIPE, env=os.environ | {"PYTHONIOENCODING": "utf-8"}
-            )
+            # It is read on a thread, because on Windows our event loop has no subprocesses.
+            environment = os.environ | {"PYTHONIOENCODING": "utf-8"}
+            process = Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=PIPE, env=environment)
             assert process.stderr
             complaint, said = "", ""
             warnings: list[str] = []
-            async for line in process.stderr:
+            while line := await asyncio.to_thread(process.stderr.readline):
                 word, _, rest = line.decode(errors="replace").strip().partition(" ")
                 if word == "progress":
                     share, _, text = rest.partition(" ")
@@ -115,7 +115,7 @@ class Renders:
                 elif word:
                     said = f"{word} {rest}"
             status = replace(status, warnings=tuple(warnings[:MAX_WARNINGS]))
-            if await process.wait():
+            if await asyncio.to_thread(process.wait):
                 self.status = replace(status, state="failed", text=complaint or said or "It ended unexpectedly.")
             else:
                 self._library.add(out)
@@ -124,16 +124,16 @@ class Renders:
             self.status = replace(status, state="failed", text=str(error))
         except asyncio.CancelledError:
             self.status = replace(status, state="cancelled", text="Cancelled")
+        finally:
             if process:
-                await _end(process)
+                await asyncio.to_thread(_end, process)
 
 
-async def _end(process: Process) -> None:
+def _end(process: Popen[bytes]) -> None:
     assert process.stdin
-    process.stdin.close()
-    try:
-        await asyncio.wait_for(process.wait(), 5)
-    except TimeoutError:
-        with suppress(ProcessLookupError):
+    with process:
+        process.stdin.close()
+        try:
+            process.wait(5)
+        except subprocess.TimeoutExpired:
             process.kill()
-        await process.wait()

@@ -58,7 +58,8 @@ class WebServer:
         self.control = Control(settings, Library(options.recordings), options.nudges_file)
         self.phone = PhoneLink(self.control, self._network, self._announce)
         self._renders = Renders(self.control.library, options.scene_file)
-        self._loop = asyncio.new_event_loop()
+        # Windows' default loop leaves a socket open when its peer has reset it, and we count open sockets.
+        self._loop = asyncio.SelectorEventLoop()
         self._stop = asyncio.Event()
         self._thread = threading.Thread(target=self._loop.run_until_complete, args=(self._serve(),), name="web")
 

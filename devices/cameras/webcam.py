@@ -1,6 +1,5 @@
 """A webcam, through OpenCV, which knows each system's capture interface."""
 
-import os
 import time
 from contextlib import suppress
 
@@ -9,9 +8,17 @@ import numpy as np
 
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.devices.cameras.camera import USUAL_RATE, CameraLostError, Picture, plausible_rate
+from nreal_observer.devices.native_stderr import captured_on_macos
 
 USUAL_SIZE = (1280, 720)
 TRIES = 5  # a busy USB port spoils a frame now and then, and reopening would cost seconds
+PERMISSION_WAIT_S, PERMISSION_POLL_S = 60.0, 0.25
+# OpenCV tells macOS's answer only by printing it. Status 0 means that the user has not answered yet.
+UNANSWERED, REFUSALS = "not authorized to capture video (status 0)", ("not authorized", "access has been denied")
+
+
+class CameraPermissionError(UserError):
+    """macOS does not let this terminal use any camera."""
 
 
 class Webcam:
@@ -21,10 +28,7 @@ class Webcam:
         self.name = f"webcam {index}"
         # Or it prints a line for each backend that it tries. OpenCV 5 moved the function.
         getattr(cv2.utils, "logging", cv2).setLogLevel(0)
-        os.environ.setdefault(
-            "OPENCV_VIDEOIO_MSMF_ENABLE_HW_TRANSFORMS", "0"
-        )  # or Windows may take a minute to open it
-        self._capture = cv2.VideoCapture(index)
+        self._capture = _open_when_permitted(index)
         if not self._capture.isOpened():
             raise UserError(
                 f"Camera {index} cannot be opened. Plug it in, close other programs that use it, and allow camera "
@@ -51,3 +55,19 @@ class Webcam:
 
     def close(self) -> None:
         self._capture.release()
+
+
+def _open_when_permitted(index: int) -> cv2.VideoCapture:
+    """At the first use on macOS, OpenCV asks the user for permission, but fails without waiting for the answer."""
+    deadline = time.monotonic() + PERMISSION_WAIT_S
+    while True:
+        with captured_on_macos() as printed:
+            capture = cv2.VideoCapture(index)
+        if not any(refusal in printed.getvalue() for refusal in REFUSALS):
+            return capture
+        if UNANSWERED not in printed.getvalue() or time.monotonic() > deadline:
+            raise CameraPermissionError(
+                "macOS has not allowed camera access. In System Settings > Privacy & Security > Camera, allow this "
+                "terminal, and start it again."
+            )
+        time.sleep(PERMISSION_POLL_S)
