@@ -17,9 +17,10 @@ import numpy as np
 import pytest
 
 from nreal_observer.bridge.cli.serve import serve
-from nreal_observer.bridge.outputs.live import link
+from nreal_observer.bridge.outputs.live import link, sender
 from nreal_observer.bridge.outputs.live.outputs import LiveOutputs
 from nreal_observer.bridge.outputs.live.programme import Programme
+from nreal_observer.calibration.errors import UserError
 from nreal_observer.devices.cameras.camera import Picture
 from support.camera_servers import serving
 from support.rtmp_server import AUDIO, METADATA, VIDEO, number_in, rtmp_server
@@ -121,6 +122,18 @@ def test_srt_secrets_are_in_no_file_while_it_connects(monkeypatch, tmp_path):
             outputs.offer(GREY)
             server.recv(2000)
             assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in is a shell script")
+def test_an_ffmpeg_that_would_drop_the_passphrase_is_refused(monkeypatch, write, request):
+    stand_in = write("ffmpeg", "#!/bin/sh\necho SHA256=0\n")
+    stand_in.chmod(0o700)
+    monkeypatch.setenv("PATH", str(stand_in.parent))
+    monkeypatch.setattr(sender, "srt_carrier", lambda: "ffmpeg")
+    sender.ffmpeg_applies_presets.cache_clear()
+    request.addfinalizer(sender.ffmpeg_applies_presets.cache_clear)
+    with pytest.raises(UserError, match="cannot be given an SRT passphrase"):
+        LiveOutputs(["srt://127.0.0.1:9000?passphrase=hunter2hunter2"], Fraction(25), print)
 
 
 def parsed_bit_rate(text):

@@ -4,21 +4,19 @@ It is a process of its own because PyAV holds Python's lock while it connects, a
 Every user of the machine can read a command line, so the URL's secrets reach that process by other ways.
 """
 
-import re
 import shutil
 import subprocess
 import sys
 from fractions import Fraction
 from functools import cache
 from typing import Any, Literal, NamedTuple
-from urllib.parse import urlsplit
 
 import av
 import av.logging
 from av.container import OutputContainer
 
 from nreal_observer.bridge.outputs.live.private_pipe import start_with_secret
-from nreal_observer.bridge.outputs.live.targets import srt_parameters
+from nreal_observer.bridge.outputs.live.srt_command import ffmpeg_applies_presets, secret_preset, srt_command
 from nreal_observer.calibration.errors import UserError, os_reason
 from nreal_observer.devices.tls import certificate_fault, client_context, tls_options, uses_tls
 
@@ -31,12 +29,10 @@ AAC_RATES = (96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 1200
 PROBING = {"analyzeduration": "400000", "probesize": "2000000"}
 # In µs. They end a sender whose studio has died while it was waiting on the network.
 TIMEOUTS = {"rw_timeout": "8000000"}
-SRT_TIMEOUTS = TIMEOUTS | {"listen_timeout": "8000000"}
-SRT_SECRETS = ("passphrase", "streamid", "srt_streamid")
-# The other options that FFmpeg reads from an SRT URL. It ignores all the rest.
-SRT_SETTING = re.compile(
-    r"\w*(timeout|latency|bw|buf|_size)|enforced_encryption|ffs|ipt(os|tl)|km(preannounce|refreshrate)|linger|lossmaxttl"
-    r"|messageapi|minversion|mode|mss|nakreport|pbkeylen|smoother|snddropdelay|tlpktdrop|transtype|tsbpd(delay)?"
+SRT_OPTIONS = TIMEOUTS | {"listen_timeout": "8000000", "flush_packets": "1"}
+IGNORES_PRESETS = (
+    "This ffmpeg program cannot be given an SRT passphrase or stream id in private. "
+    "Install another release of ffmpeg, or use rtmps://."
 )
 NO_SRT = (
     "SRT needs the ffmpeg program, as this build of PyAV lacks it. Install it (apt install ffmpeg, "
@@ -66,6 +62,8 @@ def check_carrier(url: str) -> None:
     """Raises UserError if this machine lacks something that the URL needs."""
     if url.startswith("srt:") and srt_carrier() is None:
         raise UserError(NO_SRT)
+    if url.startswith("srt:") and srt_carrier() == "ffmpeg" and secret_preset(url) and not ffmpeg_applies_presets():
+        raise UserError(IGNORES_PRESETS)
     if uses_tls(url):
         client_context()
 
@@ -74,25 +72,14 @@ def start_sender(url: str, rate: Fraction, bit_rate: int) -> Sender:
     if not url.startswith("srt:") or srt_carrier() == "PyAV":
         command = [sys.executable, "-P", "-m", __name__, str(rate), str(bit_rate)]
         return Sender(subprocess.Popen(command, **PIPES), f"{url}\n".encode())
-    # Apart from its command line, ffmpeg takes a protocol's options only from a preset file.
-    parameters = srt_parameters(url)
-    preset = "".join(f"{name}={parameters[name]}\n" for name in SRT_SECRETS if parameters.get(name)).encode()
-    pairs = [f"{name}={value}" for name, value in parameters.items() if SRT_SETTING.fullmatch(name)]
-    settings = "&".join(re.sub(r"[^\w.=-].*", "", pair) for pair in pairs)  # a mistyped "&" may join a secret to one
-    address = f"srt://{urlsplit(url).netloc.rpartition('@')[2]}?{settings}"
-    reading = [*_flags(PROBING), "-f", "mpegts", "-i", "pipe:0"]
-    writing = ["-c", "copy", "-flush_packets", "1", *_flags(SRT_TIMEOUTS), "-f", "mpegts"]
-    command = [shutil.which("ffmpeg") or "ffmpeg", "-v", "error", "-progress", "pipe:1", *reading, *writing]
-    return Sender(start_with_secret(lambda path: [*command, "-fpre", path, address], preset, **PIPES))
-
-
-def _flags(options: dict[str, str]) -> list[str]:
-    return [word for name, value in options.items() for word in (f"-{name}", value)]
+    return Sender(
+        start_with_secret(lambda path: srt_command(url, rate, path, PROBING, SRT_OPTIONS), secret_preset(url), **PIPES)
+    )
 
 
 def _options_for(url: str) -> dict[str, str]:
     if url.startswith("srt:"):
-        return SRT_TIMEOUTS | {"flush_packets": "1"}
+        return SRT_OPTIONS
     return TIMEOUTS | tls_options() | {"flush_packets": "1", "flvflags": "no_duration_filesize", "tcp_nodelay": "1"}
 
 
