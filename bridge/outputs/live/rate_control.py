@@ -6,7 +6,7 @@ from typing import Any
 import av
 
 BITS_PER_PIXEL = 0.095
-# With the sound and the container, the highest stays under 6 Mbit/s, which is Twitch's limit.
+# With the sound, the highest stays under 6 Mbit/s, which is Twitch's limit.
 LOWEST_DEFAULT, HIGHEST_DEFAULT = 1_000_000, 5_700_000
 BUFFER_S = Fraction(1, 2)  # the VBV buffer: a key frame may use this much of the rate in advance
 FILLER_START, FILLER_BYTE, FILLER_END = b"\0\0\0\1\x0c", b"\xff", b"\x80"  # H.264, NAL unit type 12
