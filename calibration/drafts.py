@@ -8,6 +8,8 @@ needs hard links, which FAT and exFAT lack. For a name that a user gave, use `ou
 import hashlib
 import os
 import shutil
+import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -18,6 +20,7 @@ LOCK_SUFFIX, DRAFT_SUFFIX = ".nreal-lock", ".nreal-draft"
 MAX_NAME_BYTES = 200  # leaves room for the suffixes
 GLANCE_S = 0.2  # another command may hold a lock for a moment, only to see whether it is in use
 UPDATE_WAIT_S = 10.0
+REPLACE_RETRIES, REPLACE_PAUSE_S = 50, 0.02
 
 
 class NameLock:
@@ -70,7 +73,7 @@ def put_in_place(draft: Path, path: Path, replace: bool = True) -> None:
     if not replace:
         path.touch(exist_ok=False)
     try:
-        draft.replace(path)
+        _replace_when_free(draft, path)
     except OSError:
         if not replace:
             path.unlink()
@@ -92,6 +95,16 @@ def update_file(path: Path, new_content: Callable[[], bytes | None], mode: int =
 def write_whole(path: Path, data: bytes, mode: int = 0o666) -> None:
     """For the program's own files. The file has either all of its old content or all of the new."""
     update_file(path, lambda: data, mode)
+
+
+def _replace_when_free(draft: Path, path: Path) -> None:
+    """Windows does not replace a file that is open, and a virus scanner or another command may have it for a moment."""
+    for _ in range(REPLACE_RETRIES if sys.platform == "win32" else 0):
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(REPLACE_PAUSE_S)
+    draft.replace(path)
 
 
 def _beside(path: Path, suffix: str) -> Path:
