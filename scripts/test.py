@@ -22,6 +22,7 @@ TEST_PACKAGES = (
     "libasound2-plugins",  # with pulseaudio, stands in for a microphone
     "mono-mcs",  # compiles the shim, and brings Mono to run it
     "pulseaudio",
+    "xvfb",  # a desktop without a graphics card
 )
 # These run against the clock, and mostly wait. A stage's groups run at once; the browser needs both cores.
 LIVE_STAGES = (

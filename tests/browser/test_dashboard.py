@@ -110,6 +110,11 @@ def test_the_clean_feed_shows_the_picture_alone_or_a_holding_card(start, launch,
     assert cv2.absdiff(look_at(feed).copy(), small_camera().shoot(VIEW, floor_picture())).mean() < 3
     phone.close()
     expect(card).to_be_visible()
+    feed.add_init_script("window.locks = []; navigator.wakeLock.request = async (type) => locks.push(type)")
+    feed.reload()
+    assert feed.evaluate("locks") == ["screen"]
+    feed.evaluate("document.dispatchEvent(new Event('visibilitychange'))")  # a hidden page loses its lock
+    assert feed.evaluate("locks") == ["screen"] * 2
 
 
 def test_the_dashboard_works_over_the_network_with_its_token(start, launch):

@@ -13,6 +13,7 @@ from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.pose import Pose
 from support.wearer import Person, Room, Studio
 
+needs_onnxruntime = pytest.mark.skipif(sys.version_info >= (3, 15), reason="onnxruntime has no wheel for this Python")
 RED = Person(0.3, shirt=(220, 40, 40), trousers=(210, 50, 40))
 
 
@@ -134,6 +135,7 @@ ANY_SIZE = ["batch", 3, "height", "width"]
         "normalised",
     ],
 )
+@needs_onnxruntime
 def test_models_of_the_usual_layouts(tmp_path, model, files):
     write_model(tmp_path / "onnx/model.onnx", *model)
     (tmp_path / "onnx/model_q4.onnx").write_bytes(b"")
@@ -154,6 +156,7 @@ def test_models_of_the_usual_layouts(tmp_path, model, files):
         ("preprocessor_config.json", b'{"size": 2}', "not a mask"),
     ],
 )
+@needs_onnxruntime
 def test_a_model_that_is_of_no_use_is_named_and_the_default_stands_in(tmp_path, file, content, complaint):
     write_model(tmp_path / "model.onnx", ANY_SIZE, REDNESS, [-9])
     (tmp_path / file).write_bytes(content) if content else (tmp_path / file).unlink()
@@ -171,6 +174,7 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch, package, name):
     assert "nreal-observer[matte]" in with_model(tmp_path, name).warnings[0]
 
 
+@needs_onnxruntime
 def test_a_hub_model_is_fetched_once_and_then_needs_no_network(tmp_path, monkeypatch):
     cached, fetched = tmp_path / "hub/models--some--model", []
 

@@ -40,6 +40,15 @@ def test_an_encoder_is_judged_by_trying_it(encoder, is_good):
     assert works(encoder) == is_good
 
 
+def test_an_encoder_that_gives_no_header_for_an_mp4_is_rejected():
+    class Headerless(Encoder):
+        def set_up(self, context, *arguments):
+            context.flags &= ~av.codec.context.Flags.global_header
+            super().set_up(context, *arguments)
+
+    assert not works(Headerless("libx264", {"tune": "zerolatency"}))
+
+
 def test_looking_for_hardware_is_quiet_and_can_be_turned_off(monkeypatch, capfd):
     encoders._first_that_works.cache_clear()
     assert works(encoders.live_encoder())

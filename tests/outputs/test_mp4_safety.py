@@ -1,6 +1,7 @@
 """What is on the disk after a kill or a full disk, and where the finished file's index lies."""
 
 import errno
+import os
 import struct
 import subprocess
 import sys
@@ -67,6 +68,20 @@ def test_a_finished_file_has_its_index_first_and_its_frames_in_order(tmp_path, w
     found = probe(tmp_path / "a.mp4", "-show_packets", "-select_streams", "v")
     assert (found["streams"][0]["duration"], found["streams"][0]["avg_frame_rate"]) == ("2.400000", "25/1")
     assert np.diff([int(packet["pos"]) for packet in found["packets"]]).min() > 0
+    assert [path.name for path in tmp_path.iterdir()] == ["a.mp4"]
+
+
+@pytest.mark.parametrize(("head_bytes", "boxes"), [(1 << 24, ["mdat", "moov"]), (20_000, ["moov", "mdat"])])
+def test_a_file_that_windows_will_not_replace_is_finished_in_place(tmp_path, monkeypatch, head_bytes, boxes):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(mp4_file, "HEAD_BYTES", head_bytes)
+    monkeypatch.setattr(os, "replace", refuse)
+    with opened(tmp_path / "a.mp4") as writer:
+        fill(writer)
+    assert layout(tmp_path / "a.mp4") == ["ftyp", *boxes]
+    assert shown(tmp_path / "a.mp4") == list(range(FRAMES))
     assert [path.name for path in tmp_path.iterdir()] == ["a.mp4"]
 
 
