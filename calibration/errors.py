@@ -1,6 +1,11 @@
 """The error that users see."""
 
+import ctypes
+import os
 import re
+import sys
+
+FIRST_WINSOCK_ERROR = 10000
 
 
 class UserError(Exception):
@@ -9,7 +14,12 @@ class UserError(Exception):
 
 def os_reason(error: Exception) -> str:
     """The system's own words for a failure, without the errno and path that `str` adds."""
-    return str(getattr(error, "strerror", None) or error).rstrip(".")
+    reason = str(getattr(error, "strerror", None) or error)
+    # On Windows, FFmpeg has no words for network errors.
+    if sys.platform == "win32" and (found := re.fullmatch(r"Error number -(\d+) occurred", reason)):
+        number = int(found[1])
+        reason = os.strerror(number) if number < FIRST_WINSOCK_ERROR else ctypes.FormatError(number)
+    return reason.rstrip(".")
 
 
 def cannot_write(path: object, error: Exception) -> UserError:

@@ -1,6 +1,6 @@
 """A short test, on loopback, of what works differently on Windows. `wine_smoke.py` runs it on Linux.
 
-usage: .venv\\Scripts\\python scripts\\windows_smoke.py [doctor] [shoot] [start-up] [webcam]
+usage: .venv\\Scripts\\python scripts\\windows_smoke.py [doctor] [shoot] [start-up] [webcam] [network-error]
 """
 
 import ctypes
@@ -199,7 +199,13 @@ def render_from_dashboard(service: Command, recording: Path) -> None:
 
 def check_start_up(folder: Path) -> None:
     with running(folder, "serve", *PORTS) as service:
-        wait_until(lambda: len(service.process.children()) >= 2, "its first children")
+
+        def has_started_a_child() -> bool:
+            with suppress(psutil.Error, OSError):  # such as a short-lived `cmd /c ver`
+                return any("--multiprocessing-fork" in each.cmdline() for each in service.process.children(True))
+            return False
+
+        wait_until(has_started_a_child, "its first child")
         service.press_ctrl_c(times=8)
         service.ends_cleanly()
 
@@ -211,7 +217,22 @@ def check_webcam(folder: Path) -> None:
         assert "dshow" not in service.output
 
 
-CHECKS = {"doctor": check_doctor, "shoot": check_shoot, "start-up": check_start_up, "webcam": check_webcam}
+def check_network_error(folder: Path) -> None:
+    with socket.socket() as closed:
+        closed.bind((LOOPBACK, 0))
+        film_a_walk(folder / "walk.avi")
+        url = f"rtmp://{LOOPBACK}:{closed.getsockname()[1]}/live/key"
+        with running(folder, "serve", *PORTS, "--camera=walk.avi", f"--stream={url}") as service:
+            assert not re.search(r"\d", service.printed(r"cannot be reached \((.*?)\)")), "the reason is only a number"
+
+
+CHECKS = {
+    "doctor": check_doctor,
+    "shoot": check_shoot,
+    "start-up": check_start_up,
+    "webcam": check_webcam,
+    "network-error": check_network_error,
+}
 
 
 def main() -> int:

@@ -132,7 +132,8 @@ def main() -> int:
                 [*command, *sys.argv[1:]], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
             ) as smoke:
                 for line in smoke.stdout or ():
-                    say(line.decode(errors="replace").rstrip())
+                    if not line.startswith(b"ALSA lib"):  # Wine looks for a sound card
+                        say(line.decode(errors="replace").rstrip())
             return smoke.returncode
         finally:
             subprocess.run(["wineserver", "--kill"], check=False)  # only the processes of this prefix
