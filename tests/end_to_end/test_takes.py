@@ -157,5 +157,5 @@ def test_a_take_shot_with_the_wrong_board_keeps_its_lens(start, write, inputs, t
         "located in 0 of 3"
         in start("serve", *inputs, "--board", board, "--record", "o.mp4", "--duration", 0.1).finish()
     )
-    ((_, _, lens, is_known, _),) = log_of(tmp_path / "o.take", "LensUsed")
+    ((_, _, lens, is_known, *_),) = log_of(tmp_path / "o.take", "LensUsed")
     assert (lens["fx"], is_known) == (500, True)

@@ -79,7 +79,7 @@ def test_two_phones_are_cut_between_edited_mapped_and_rendered(start, write, tmp
         assert "[[marker]]" in (tmp_path / saved).read_text()
 
     take = (tmp_path / "recordings" / name).with_suffix(".take")
-    assert [entry[1:] for entry in log_of(take, "Delay")] == [[1, 0], [2, 0], [2, 40_000_000]]
+    assert [entry[1:3] for entry in log_of(take, "Delay")] == [[1, 0], [2, 0], [2, 40_000_000]]
     assert [is_on for _, is_on in log_of(take, "MatteSwitched")] == [True, False]
     assert log_of(take, "Ended")[0][-1] == frames
     service.api(f"recordings/{name}/render", "POST", {"camera": 1})
