@@ -28,12 +28,15 @@ class Greeter:
         self._settings, self._options, self._terminal, self._links = settings, options, terminal, links
         self._hosts: list[str] | None = None
         self._checked_at = 0.0
+        self.notes: list[str] = []  # they follow the greeting, so that a start that fails prints only its error
 
     def hear(self, report: Report) -> None:
         if self._hosts is None and isinstance(report, StudioReady):
             self._greet()
             if self._settings.nudges:
-                self._terminal.show(Notice(f"The nudges saved in {self._options.nudges_file} apply.", is_warning=False))
+                self.notes.append(f"The nudges saved in {self._options.nudges_file} apply.")
+            for note in self.notes:
+                self._terminal.show(Notice(note, is_warning=False))
         elif self._hosts is not None and time.monotonic() - self._checked_at > ADDRESS_CHECK_EVERY_S:
             self._checked_at = time.monotonic()
             if self._links.hosts() != self._hosts:
@@ -69,5 +72,5 @@ def run_service(settings: Settings, options: WebOptions) -> None:
         web.control.order = service.order
         with kept_awake(with_screen=True) as stays_awake:
             if not stays_awake:
-                terminal.show(Notice(MAY_SLEEP, is_warning=False))
+                greeter.notes.append(MAY_SLEEP)
             service.run()

@@ -8,7 +8,7 @@ from itertools import repeat
 from nreal_observer.calibration.units import MILLISECOND, SECOND
 from nreal_observer.devices.cameras.camera import Sound
 
-SAME_MOMENT_NS = 15 * MILLISECOND  # the stamps of consecutive pieces jitter by less than this
+JITTER_NS = 15 * MILLISECOND  # the stamps of consecutive pieces jitter by less than this
 FAILOVER_NS = 1500 * MILLISECOND
 
 
@@ -50,7 +50,12 @@ class SoundSelector:
             if self._camera not in waiting and held_ns < failover_ns:
                 return
             next_ns = max(self._until_ns, min(pieces[0].t_ns for pieces in waiting.values()))
-            self._camera = min(one for one, pieces in waiting.items() if pieces[0].t_ns <= next_ns + SAME_MOMENT_NS)
+            # Another camera takes over only with sound that leaves no hole.
+            self._camera = min(
+                camera
+                for camera, pieces in waiting.items()
+                if pieces[0].t_ns <= next_ns + JITTER_NS * (camera == self._camera)
+            )
             sound = waiting[self._camera].popleft()
             self._until_ns = end_of(sound)
             yield sound

@@ -88,8 +88,6 @@ def _check_take(take: Path, path: Path, force: bool, sources: list[Path]) -> Non
             raise UserError(f"{take}: holds other files. Name a new folder with --take.")
         if not force:
             raise UserError(f"{take}: holds a take already. Name another with --take, or add --force.")
-        if (owner := take.with_suffix(".mp4")).exists() and real_path(owner) != real_path(path):
-            raise UserError(f"{take}: is the take of {owner}, which is not being replaced. Name another with --take.")
     for source in sources:
         if any(place.is_relative_to(real_path(take)) for place in (real_path(source), real_path(source.parent))):
             raise UserError(
@@ -97,6 +95,8 @@ def _check_take(take: Path, path: Path, force: bool, sources: list[Path]) -> Non
             )
     if any(take.glob(f"*{LOCK_SUFFIX}")):
         _lock_take(take).close()  # raises if the take is still being recorded
+    if is_take(take) and (owner := take.with_suffix(".mp4")).exists() and real_path(owner) != real_path(path):
+        raise UserError(f"{take}: is the take of {owner}, which is not being replaced. Name another with --take.")
 
 
 def _claim_both(video: Path, take: Path, allowed: Replaceable, warn: Callable[[str], None]) -> RecordingClaim | None:

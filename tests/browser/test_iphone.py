@@ -3,6 +3,7 @@
 import math
 
 import cv2
+import psutil
 from playwright.sync_api import expect
 
 from support.browser import LIKE_SAFARI, write_y4m
@@ -71,7 +72,11 @@ def test_an_iphone_with_rotation_lock_films_upright_through_its_main_lens(start,
     page.get_by_role("button", name="Record").click()
     service.status_when(lambda status: status["recording"] and status["recording"]["seconds"] >= 0.5)
     page.screenshot(path=tmp_path / "locked.png")
-    assert page.evaluate("!dispatchEvent(new Event('beforeunload', { cancelable: true }))")
+    expect(page.get_by_role("button", name="Stop")).to_be_visible()
+    laptop = psutil.Process(service.process.pid)
+    laptop.suspend()  # so that frames wait on the phone
+    wait_until(lambda: page.evaluate("!dispatchEvent(new Event('beforeunload', { cancelable: true }))"))
+    laptop.resume()
     recorded = tmp_path / "recordings" / service.api("record/stop", "POST")["name"]
 
     frame, take = frames_of(recorded)[-1], recorded.with_suffix(".take")

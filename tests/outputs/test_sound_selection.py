@@ -36,3 +36,10 @@ def test_a_camera_that_stands_in_is_not_held_back_for_ever():
     counts = [len(selector.add(2, sound)) for sound in pieces(2, range(60))]
     assert sum(counts) == 60
     assert counts[-20:] == [1] * 20
+
+
+def test_a_change_of_camera_leaves_no_hole():
+    first = [Sound(sound.samples, sound.rate, sound.t_ns + 14 * 10**6) for sound in pieces(1, range(5, 10))]
+    chosen = list(select_sounds([first, pieces(2, range(15))]))
+    assert {sound.samples[0] for sound in chosen} == {1, 2}
+    assert np.diff([sound.t_ns for sound in chosen]).max() <= PIECE_NS

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import cv2
 import pytest
 
+from nreal_observer.bridge.take.claim import check_recording
 from nreal_observer.calibration.errors import UserError
 from support.footage import small_camera, walk
 from support.gltf import write_card
@@ -199,3 +200,11 @@ def test_the_drafts_of_a_killed_render_go_with_the_next(run, start, take, here):
     assert not (here / "out/killed.mp4").exists()
     run("render", "a.take", "--out", "out/next.mp4", "--layers", "out/L", "--size", 90)
     assert names_in(here / "out") == {"next.mp4", "L", "L/layers.json", "L/plate.mov", "L/content.mov", "L/matte.mov"}
+
+
+def test_force_leaves_the_take_of_another_recording(tmp_path, write):
+    (tmp_path / "a.take").mkdir()
+    write("a.take/take.json", "{}"), write("a.mp4", "video")
+    check_recording(tmp_path / "a.mp4", tmp_path / "a.take", force=True)
+    with pytest.raises(UserError, match="is the take of"):
+        check_recording(tmp_path / "b.mp4", tmp_path / "a.take", force=True)
