@@ -141,7 +141,7 @@ def _photo(path: Path, turns: dict[Size, int]) -> np.ndarray:
     with _opened(path) as image:
         if image.mode.startswith(("I", "F")):  # more than eight bits, which `convert` would clip
             deep = np.asarray(image, np.float32)
-            gray = Image.fromarray((deep * (255 / max(deep.max(), 1e-6))).astype(np.uint8))
+            gray = Image.fromarray((deep * (255 / max(float(deep.max()), 1e-6))).astype(np.uint8))
         else:
             gray = image.convert("L")
         is_upright = image.format == "TIFF"  # Pillow turns these as it loads them

@@ -95,6 +95,8 @@ def some_of(names: Iterable[str]) -> str:
 
 
 def _shown(value: object) -> str:
+    if isinstance(value, int) and value.bit_length() > 1000:
+        return "a number that long"
     brief = reprlib.Repr()
     brief.maxlevel, brief.maxstring = 2, 80
     try:

@@ -57,7 +57,7 @@ class Encoder:
         context.time_base, context.framerate = 1 / rate, rate
         context.sample_aspect_ratio = aspect
         context.thread_type = "AUTO"
-        context.options = self.options_for(size, rate)
+        context.options = {**self.options_for(size, rate)}
         tag_bt709(context)
         context.open()
 

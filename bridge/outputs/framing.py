@@ -61,7 +61,7 @@ def _follow(steps: Floats, seen: NDArray[np.bool_], starts: Floats, ends: Floats
         low, high = np.zeros(round(steps.max()) + 1), np.full(round(steps.max()) + 1, float(travel))
         np.maximum.at(low, at, np.clip(centred - play, 0, travel))
         np.minimum.at(high, at, np.clip(centred + play, 0, travel))
-        low, high = _spread(low, reach_s), -_spread(-high, reach_s)
+        low[:], high[:] = _spread(low, reach_s), -_spread(-high, reach_s)
         middle = (low + high) / 2  # where no place suits the whole reach
         return np.minimum(low, middle), np.maximum(high, middle)
 

@@ -19,6 +19,7 @@ from nreal_observer.bridge import feed
 from nreal_observer.bridge.take import records
 from nreal_observer.bridge.take.checksums import MAX_CORRECTED_BYTES, corrections, differ_in_one_byte
 from nreal_observer.bridge.take.records import Backup, Record, decode_record, encode_record
+from nreal_observer.bridge.take.scanning import next_match
 from nreal_observer.calibration.units import SECOND
 from nreal_observer.devices.recent import Recent
 from nreal_observer.devices.shim.downloads import hash_of
@@ -27,7 +28,6 @@ HEAD = struct.Struct(">2sIcI")
 ARRAY_AND_UINT32, BIN32 = b"\x92\xce", b"\xc6"
 HEAD_PATTERN = re.compile(re.escape(ARRAY_AND_UINT32) + b"...." + re.escape(BIN32), re.DOTALL)
 MAX_BODY_BYTES = 80 << 20  # above the largest upload
-SEARCH_BYTES = 1 << 16
 MAX_DAMAGED_PLACES = 1000  # a file with more is no log, and checking each false start could take for ever
 MAX_CORRECTED_ASSET_BYTES = 8 << 20  # an asset's own hash tells a wrong correction from the right one
 BACKUP_DISTANCE_BYTES = 8192  # so that one bad disk sector cannot hold both copies
@@ -202,7 +202,7 @@ def _read_body(file: BinaryIO, left: int) -> bytes | None:
 
 def _examine(file: BinaryIO, at: int, size: int) -> DamagedPlace | None:
     """The damage that starts here. None if the log ends in it, as it does after a kill."""
-    following = _next_head(file, at + 1)
+    following = next_match(file, at + 1, HEAD_PATTERN, HEAD.size)
     file.seek(at)
     if len(head := file.read(HEAD.size)) == HEAD.size:
         _, checksum, _, stated = HEAD.unpack(head)
@@ -236,15 +236,3 @@ def _matches_its_hash(body: bytes) -> bool:
     except DECODE_ERRORS:
         return False
     return hash_of(asset.data or b"") == asset.hash
-
-
-def _next_head(file: BinaryIO, at: int) -> int:
-    """The next place that looks like a record, or the end."""
-    while True:
-        file.seek(at)
-        block = file.read(SEARCH_BYTES)
-        if found := HEAD_PATTERN.search(block):
-            return at + found.start()
-        if len(block) < SEARCH_BYTES:
-            return at + len(block)
-        at += SEARCH_BYTES - HEAD.size

@@ -15,6 +15,7 @@ import av
 from av.container import InputContainer
 
 from nreal_observer.bridge.take.checksums import MAX_CORRECTED_BYTES, corrections, differ_in_one_byte
+from nreal_observer.bridge.take.scanning import next_match
 from nreal_observer.devices.cameras.tracks import open_input, video_track
 
 SEGMENT_ID, CLUSTER_ID = 0x18538067, 0x1F43B675
@@ -24,7 +25,6 @@ CLUSTER_PATTERN = re.compile(re.escape(CLUSTER_ID.to_bytes(4)) + b".{1,8}" + re.
 FILE_HEAD = bytes.fromhex("1a45dfa3a34286810142f7810142f2810442f381084282886d6174726f736b6142878104428581021853806701")
 MAX_HEAD_BYTES = 18  # an id, a size and a checksum
 MAX_ELEMENT_BYTES = 256 << 20
-SEARCH_BYTES = 1 << 16
 MAX_CORRECTIONS = 100
 
 
@@ -106,7 +106,7 @@ def _check_elements(file: BinaryIO, size: int, scan: MatroskaScan) -> None:
                 scan.corrections |= {at + place: value for place, value in right if head[place] != value}
             at = end
             continue
-        following = _next_cluster(file, at + 1)
+        following = next_match(file, at + 1, CLUSTER_PATTERN, MAX_HEAD_BYTES)
         scan.is_cut_short = following >= size and end > size
         if not scan.is_cut_short:
             scan.damaged.append((at, following))
@@ -126,18 +126,6 @@ def _is_whole(file: BinaryIO, body: int, end: int, scan: MatroskaScan) -> bool:
             scan.corrections[body + 6 + place] = value
             return True
     return False
-
-
-def _next_cluster(file: BinaryIO, at: int) -> int:
-    """The offset of the next cluster, or the end of the file."""
-    while True:
-        file.seek(at)
-        block = file.read(SEARCH_BYTES)
-        if found := CLUSTER_PATTERN.search(block):
-            return at + found.start()
-        if len(block) < SEARCH_BYTES:
-            return at + len(block)
-        at += SEARCH_BYTES - MAX_HEAD_BYTES
 
 
 def _list_frames(packets: Iterator["av.Packet[Any]"], scan: MatroskaScan) -> None:

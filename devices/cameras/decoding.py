@@ -81,7 +81,7 @@ class Decoder:
 
     def _decoded(self, hearing: tuple[SoundMixer, Callable[[Sound], None]] | None) -> Iterator[av.VideoFrame]:
         for packet in self._container.demux([self._track, *(hearing[0].tracks if hearing else ())]):
-            if hearing and packet.stream.type == "audio":
+            if hearing and packet.stream is not None and packet.stream.type == "audio":
                 for sound in hearing[0].sounds(packet):
                     hearing[1](sound)
                 continue

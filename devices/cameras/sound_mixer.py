@@ -39,6 +39,7 @@ class SoundMixer:
 
     def sounds(self, packet: "av.Packet[Any]") -> Iterator[Sound]:
         """The sound that is complete once this packet has come. A damaged packet adds none."""
+        assert packet.stream is not None
         track = self._inputs[packet.stream.index]
         for sound in track.decode(packet):
             if len(self._inputs) == 1:

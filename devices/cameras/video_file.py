@@ -162,7 +162,7 @@ class VideoFile:
 def _mixed_sounds(container: InputContainer) -> Iterator[Sound]:
     mixer = SoundMixer(container)
     with suppress(av.FFmpegError):  # reading the pictures names the damage
-        for packet in container.demux(mixer.tracks) if mixer.tracks else ():
+        for packet in container.demux(*mixer.tracks) if mixer.tracks else ():
             yield from mixer.sounds(packet)
     yield from mixer.flush()
 

@@ -9,21 +9,10 @@ from playwright.sync_api import expect
 from support.browser import LIKE_SAFARI, write_y4m
 from support.footage import floor_picture, small_camera, view_from
 from support.service import wait_until
-from support.takes import log_of
+from support.takes import PLACED_BALL_SCENE, log_of
 from support.video import centre_of, frames_of, probe
 from support.wire import Glasses
 
-SCENE = """
-[headset]
-position = [0.5, 0.1, 1]
-yaw = 90
-
-[object.Ball]
-model = "sphere"
-scale = 0.07
-color = "#f0f"
-unlit = true
-"""
 BALL_IN_UNITY, BALL, MAGENTA = (1.0, 0.1, 0.4), (0.1, 0.2, 0), (255, 0, 255)
 PORTRAIT = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
 
@@ -63,7 +52,9 @@ HELD_SIDEWAYS = """
 def test_an_iphone_with_rotation_lock_films_upright_through_its_main_lens(start, write, launch, tmp_path):
     camera, view = small_camera(), view_from((0.2, 1, 1.3))
     as_on_screen = cv2.rotate(camera.shoot(view, floor_picture()), cv2.ROTATE_90_CLOCKWISE)
-    service = start("serve", "--scene", write("scene.toml", SCENE), "--lens", camera.write_lens(tmp_path / "lens.yml"))
+    service = start(
+        "serve", "--scene", write("scene.toml", PLACED_BALL_SCENE), "--lens", camera.write_lens(tmp_path / "lens.yml")
+    )
     Glasses(service.sharing_port).keep_sending({"Ball": [BALL_IN_UNITY]})
     open_page = launch(write_y4m(tmp_path / "side.y4m", [as_on_screen] * 30))
     page = open_page(service.phone_url, LIKE_SAFARI + FRENCH_LENSES + LENGTH_PREFIXED + HELD_SIDEWAYS, **PORTRAIT)

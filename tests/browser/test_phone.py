@@ -13,21 +13,10 @@ from support.browser import LIKE_SAFARI, number_of, numbered, write_wav, write_y
 from support.footage import Camera, floor_picture, small_camera, view_from, walk
 from support.phone import Phone, ping
 from support.service import wait_until
-from support.takes import log_of
+from support.takes import PLACED_BALL_SCENE, log_of
 from support.video import centre_of, frames_of, onsets, probe, sound_of
 from support.wire import Glasses
 
-SCENE = """
-[headset]
-position = [0.5, 0.1, 1]
-yaw = 90
-
-[object.Ball]
-model = "sphere"
-scale = 0.07
-color = "#f0f"
-unlit = true
-"""
 BALL_IN_UNITY, BALL, MAGENTA = (1.0, 0.1, 0.4), (0.1, 0.2, 0), (255, 0, 255)
 
 NO_H264 = """
@@ -116,7 +105,15 @@ def test_the_phones_picture_is_recorded_with_the_overlay_in_place(
     start, write, launch, tmp_path, walk_in_720p, script, codec, transport
 ):
     camera, views, clip, lens = walk_in_720p
-    options = ["--scene", write("scene.toml", SCENE), "--lens", lens, "--record", "out.mp4", "--wait-for-headset"]
+    options = [
+        "--scene",
+        write("scene.toml", PLACED_BALL_SCENE),
+        "--lens",
+        lens,
+        "--record",
+        "out.mp4",
+        "--wait-for-headset",
+    ]
     service = start("serve", *options, "--duration", 2.5)
     page = start_camera(launch(clip)(service.phone_url, script))
     assert service.api("status")["phone"]["transport"] == transport
@@ -226,7 +223,12 @@ def test_turning_locking_and_reloading_leave_one_upright_registered_file(start, 
     clip = write_y4m(
         tmp_path / "side.y4m", [cv2.rotate(camera.shoot(view, floor_picture()), cv2.ROTATE_90_COUNTERCLOCKWISE)] * 30
     )
-    options = ["--scene", write("scene.toml", SCENE), "--lens", small_camera().write_lens(tmp_path / "lens.yml")]
+    options = [
+        "--scene",
+        write("scene.toml", PLACED_BALL_SCENE),
+        "--lens",
+        small_camera().write_lens(tmp_path / "lens.yml"),
+    ]
     service = start("serve", *options)
     Glasses(service.sharing_port).keep_sending({"Ball": [BALL_IN_UNITY]})
     page = start_camera(launch(clip)(service.phone_url, KEEP_STREAM + CAN_TURN))

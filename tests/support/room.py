@@ -143,7 +143,7 @@ class Shoot:
         grain = random.normal(0, self.noise, np.add(self.size[::-1], 64)).astype(np.float32)
         with av.open(str(file), "w") as container:
             stream = container.add_stream("libx264", RATE, {"crf": "23", "preset": "veryfast", "threads": "1"})
-            stream.width, stream.height = self.size
+            stream.codec_context.width, stream.codec_context.height = self.size
             for t in self.times:
                 x, y = random.integers(64, size=2)
                 gray = self.picture(t) * np.float32(1 + 0.08 * np.sin(1.3 * t))

@@ -39,6 +39,17 @@ color = "#f0f"
 unlit = true
 shadow = false
 """
+PLACED_BALL_SCENE = """
+[headset]
+position = [0.5, 0.1, 1]
+yaw = 90
+
+[object.Ball]
+model = "sphere"
+scale = 0.07
+color = "#f0f"
+unlit = true
+"""
 START_NS = 1000 * 10**9
 the_camera = cache(small_camera)  # working out its rays costs more than a short take
 

@@ -17,20 +17,10 @@ import pytest
 from support.footage import Camera, floor_picture, view_from
 from support.phone import Phone, now_ms, ping, video
 from support.service import COMMAND, wait_until
+from support.takes import PLACED_BALL_SCENE
 from support.video import centre_of, frames_of, probe
 from support.wire import Glasses
 
-SCENE = """
-[headset]
-position = [0.5, 0.1, 1]
-yaw = 90
-
-[object.Ball]
-model = "sphere"
-scale = 0.07
-color = "#f0f"
-unlit = true
-"""
 BALL_IN_UNITY, BALL, MAGENTA = (1.0, 0.4, 0.4), (0.1, 0.5, 0), (255, 0, 255)
 
 
@@ -52,7 +42,15 @@ def test_a_cropped_picture_keeps_its_lens_and_its_true_size(start, write, tmp_pa
     )
     on_its_side = cv2.rotate(camera.shoot(view, floor_picture()), cv2.ROTATE_90_CLOCKWISE)
     chunks, lens = h264_of([on_its_side[:, :256]] * 30), camera.write_lens(tmp_path / "lens.yml")
-    options = ["--scene", write("scene.toml", SCENE), "--lens", lens, "--record", "out.mp4", "--wait-for-headset"]
+    options = [
+        "--scene",
+        write("scene.toml", PLACED_BALL_SCENE),
+        "--lens",
+        lens,
+        "--record",
+        "out.mp4",
+        "--wait-for-headset",
+    ]
     service = start("serve", *options, "--duration", 0.5)
     phone = Phone(service)
     Glasses(service.sharing_port).keep_sending({"Ball": [BALL_IN_UNITY]})

@@ -39,6 +39,7 @@ class Padder:
             return packet
         self._balance -= int(self._balance)
         padded = av.Packet(bytes(packet) + FILLER_START + FILLER_BYTE * count + FILLER_END)
+        assert packet.stream is not None
         padded.stream, padded.is_keyframe = packet.stream, packet.is_keyframe
         padded.pts, padded.dts, padded.time_base = packet.pts, packet.dts, packet.time_base
         return padded

@@ -128,7 +128,7 @@ def send(url: str, rate: Fraction, bit_rate: int) -> None:
                 continue
             seconds, is_video = (packet.dts - start) / 90_000, packet.stream is video
             packet.pts = packet.dts = packet.dts - start
-            packet.stream = tracks[packet.stream.index]
+            packet.stream = tracks[packet.stream_index]
             server.mux(packet)
             if is_video and seconds:  # the first frame only waits for its sound
                 print(f"{PROGRESS}{round(seconds * 1e6)}", flush=True)
