@@ -4,8 +4,6 @@ import logging
 from functools import lru_cache
 from pathlib import Path
 
-import chardet
-
 from nreal_observer.calibration.errors import UserError, os_reason
 
 MAX_FILE_BYTES = 16 << 20
@@ -36,6 +34,8 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
 
 def decode_text(data: bytes, path: Path) -> str:
     """Like `read_text`, for bytes that have been read from `path`."""
+    import chardet  # here, as it takes 50 ms to load in each of the service's processes
+
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=UNICODE + CODE_PAGES, compat_names=False)
     encoding = found["encoding"]
     if encoding is None or "\0" in (text := data.decode(encoding, errors="replace")):

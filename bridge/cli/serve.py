@@ -21,7 +21,6 @@ from nreal_observer.bridge.scene_inputs import scene_inputs
 from nreal_observer.bridge.settings import NO_CAMERA, PHONE, WEARERS_VIEW, Addresses, Settings
 from nreal_observer.bridge.take.claim import check_recording
 from nreal_observer.bridge.take.folder import take_beside
-from nreal_observer.calibration.board_files import board_inputs
 from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.output_files import Input
 
@@ -192,5 +191,13 @@ def _first_recording(
     if record is None:
         return None
     take = take or take_beside(record)
-    replaces = check_recording(record, take, force, [*inputs, *board_inputs(board), *scene_inputs(scene)])
+    replaces = check_recording(record, take, force, [*inputs, *_board_inputs(board), *scene_inputs(scene)])
     return StartRecording(record, take, replaces, is_the_whole_job=True)
+
+
+def _board_inputs(board: Path | None) -> list[Path]:
+    if board is None:
+        return []
+    from nreal_observer.calibration.board_files import board_inputs  # it loads OpenCV, which would delay the start
+
+    return board_inputs(board)

@@ -14,7 +14,6 @@ from msgspec import Meta, Struct
 
 from nreal_observer.bridge.settings import MAX_DELAY_MS
 from nreal_observer.bridge.take.folder import LOG
-from nreal_observer.bridge.take.log import LogReader
 from nreal_observer.bridge.web.library import Library
 from nreal_observer.bridge.web.replies import RefusalError, json_reply, read_body
 from nreal_observer.calibration.output_files import unused_path
@@ -69,7 +68,7 @@ class Renders:
     async def _headsets(self, request: web.Request) -> web.Response:
         _, take = self._recording_and_take(request)
         try:
-            return json_reply(await asyncio.to_thread(LogReader(take / LOG).headset_names))
+            return json_reply(await asyncio.to_thread(_headsets_in, take))
         except OSError:  # which a render reports
             return json_reply([])
 
@@ -137,3 +136,9 @@ def _end(process: Popen[bytes]) -> None:
             process.wait(5)
         except subprocess.TimeoutExpired:
             process.kill()
+
+
+def _headsets_in(take: Path) -> list[str]:
+    from nreal_observer.bridge.take.log import LogReader  # it loads OpenCV, which would delay the service's start
+
+    return LogReader(take / LOG).headset_names()
