@@ -35,6 +35,11 @@ def device_of(camera: str) -> str:
     return phone[1] if phone else camera
 
 
+def device_of_view(view: str) -> str:
+    """Like `device_of`, for a name that may end in a zoom."""
+    return device_of(split_view(view)[0])
+
+
 def is_unique(camera: str) -> bool:
     """Whether no other physical camera has this name."""
     return bool(PHONE_SUFFIX.search(camera) or SCHEME.match(camera))

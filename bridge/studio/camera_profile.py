@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from nreal_observer.bridge.camera_names import device_of, is_unique, shared_name, split_view
+from nreal_observer.bridge.camera_names import device_of_view, is_unique, shared_name, split_view
 from nreal_observer.bridge.delay_store import DelayStore, MeasuredDelay
 from nreal_observer.bridge.lens_store import LensStore
 from nreal_observer.calibration.encoder_crop import EncoderCrop
@@ -176,7 +176,7 @@ class CameraProfile:
 
 
 def _device(view: str | None) -> str | None:
-    return None if view is None else device_of(split_view(view)[0])
+    return None if view is None else device_of_view(view)
 
 
 def _stored_names(camera: str) -> list[tuple[str, bool]]:

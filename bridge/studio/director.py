@@ -61,7 +61,8 @@ class Director:
         if (is_on_air or is_previewed) and (drawing := pipeline.draw(rgb, t_ns, location)):
             drawing.blend_onto(rgb)
         if is_previewed:
-            self.previewer.offer(own_preview, pipeline.with_aids(rgb.copy(), t_ns, location))
+            own = rgb.copy() if is_on_air else rgb  # the programme adds to its own
+            self.previewer.offer(own_preview, pipeline.with_aids(own, t_ns, location))
         if not is_leader:
             return None
         area = None if cut.camera == WEARER else pipeline.compositor.bars.area

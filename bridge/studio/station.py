@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from nreal_observer.bridge.camera_names import device_of, split_view
+from nreal_observer.bridge.camera_names import device_of_view
 from nreal_observer.bridge.matte.plate_file import write_plate
 from nreal_observer.bridge.orders import Calibrate, CameraOrder, LearnBackground, SaveMap, SetDelay
 from nreal_observer.bridge.outputs.sound_selection import end_of
@@ -238,7 +238,7 @@ class Station:
 
     def _log_delay(self, t_ns: int) -> None:
         view = self.last_arrival.view if self.last_arrival else ""
-        delay = (self.profile.delay_ns, device_of(split_view(view)[0]))
+        delay = (self.profile.delay_ns, device_of_view(view))
         if self._take and self._logged_delay != delay:
             self._logged_delay = delay
             self._take.log(Delay(t_ns, self.number, *delay))

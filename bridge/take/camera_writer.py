@@ -10,7 +10,7 @@ from av.container import OutputContainer
 from av.stream import Stream
 from msgspec import structs
 
-from nreal_observer.bridge.camera_names import device_of, split_view
+from nreal_observer.bridge.camera_names import device_of_view
 from nreal_observer.bridge.outputs.h264 import PictureEncoder
 from nreal_observer.bridge.take.file_packets import FilePackets, NotCopyableError
 from nreal_observer.bridge.take.folder import segment_name
@@ -44,7 +44,7 @@ class CameraWriter:
         self._copied: FilePackets | None = None
 
     def add_phone_frame(self, header: Video, payload: bytes) -> None:
-        kind = (header.codec, header.width, header.height, header.rotation, device_of(split_view(header.lens)[0]))
+        kind = (header.codec, header.width, header.height, header.rotation, device_of_view(header.lens))
         if kind != self._kind or header.seq <= self._last_seq:
             self._end_video()
         if not payload or (self._file is None and not header.key):
