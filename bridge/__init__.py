@@ -1,1 +1,1 @@
-"""The application."""
+"""The application: its commands, its processes, and the frame path."""

@@ -1,42 +1,139 @@
-"""Prints each speed and memory figure beside its baseline from the same run. It needs a quiet machine.
+"""Runs benchmarks, and prints their figures. They need a quiet machine, and the models that scripts/test.py gets.
 
-usage: .venv/bin/python scripts/bench.py [throughput] [live] [stop] [relay] [start] [memory] [--seconds 60] [--keep DIR]
+usage: .venv/bin/python scripts/bench.py [NAME ...] [OPTION ...]
+
+These run if no name is given. Each line has a figure, its baseline from the same run, and whether its target is met.
+  throughput  frames a second at 1080p when nothing paces the pipeline
+  live        lost frames, quality, cores and latency while the real service records
+  app-view    lost frames and the error of a ball, with a live phone and an app that draws itself
+  stop        how long Stop takes when the drawing cannot keep up
+  relay       the relay's delay, and its cost with four busy headsets
+  start       the time from the command to the QR code
+  memory      peak memory, live and in `render`
+
+These measure one part each.
+  delay       how well a camera's delay, the alignment and the offset between cameras are found
+  lenses      how well a lens is fitted to generated photos
+  matte       the person matte's accuracy and cost
+  paint-out   what --hide-anchor leaves of the markers, and its cost
+  render      the cost of drawing at each quality
+  timing      how far a moving object is drawn from its true place over a bad link
+  tracking    the tracker's accuracy and cost
+  video       the cost of reading and writing video
 """
 
 import argparse
+import os
+import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
-from nreal_observer.bridge.native_libraries import configure_native_libraries
+import npm_models
 
-PARTS = ("throughput", "live", "stop", "relay", "start", "memory")
+from nreal_observer.bridge.ipc.native_libraries import configure_native_libraries
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = ROOT.parent / "shared/data"
+WITH_TARGETS = ("throughput", "live", "app-view", "stop", "relay", "start", "memory")
+OF_PARTS = ("delay", "lenses", "matte", "paint-out", "render", "timing", "tracking", "video")
+TRACKING_CASES = ("turning", "tripod", "walk", "lone", "lens", "speed", "real")
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        usage=argparse.SUPPRESS, description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("names", nargs="*", default=WITH_TARGETS, help=argparse.SUPPRESS)
+    add("--keep", type=Path, metavar="DIR", help="keep the generated footage here, for the next run")
+    add("--seconds", type=float, default=60, help="live, app-view, memory: the length of each run (60)")
+    add("--sets", type=int, default=4, help="lenses: the sets of 15 photos for each row (4)")
+    add("--rounds", type=int, default=4, help="render: how often each quality is measured (4)")
+    add("--traces", nargs="+", type=Path, metavar="TUM", help="timing: the motion (../shared/data/motion/*.tum)")
+    add("--seed", type=int, default=1, help="timing: the seed of the simulated link (1)")
+    add("--slips", type=float, default=0, help="timing: the share of a stock app's sends that slip by a frame (0)")
+    add(
+        "--only",
+        nargs="+",
+        choices=(*TRACKING_CASES, "hour"),
+        default=TRACKING_CASES,
+        help="tracking: only these cases (all but hour)",
+    )
+    add("--real", type=Path, metavar="DIR", help="tracking: also measure the real hand-held clip in this folder")
+    add(
+        "--masked",
+        nargs="+",
+        type=Path,
+        default=[],
+        metavar="DIR",
+        help="matte: measure these real clips instead, each a folder of NAME.jpg at 24 fps with its true mask NAME.png",
+    )
+    add("--clip", type=Path, help="video: the clip whose frames are used (one from ../shared/data)")
+    parser.set_defaults(traces=sorted(DATA.glob("motion/*.tum")), clip=DATA / "footage/person/pose2sim_cam01.mp4")
+    options = parser.parse_args()
+    if unknown := [name for name in options.names if name not in (*WITH_TARGETS, *OF_PARTS)]:
+        parser.error(f"there is no benchmark named {', '.join(unknown)}. --help lists them.")
+    if "timing" in options.names and not (options.traces and all(path.is_file() for path in options.traces)):
+        parser.error("timing needs motion in TUM format. Name files that exist with --traces.")
+    if "video" in options.names and not options.clip.is_file():
+        parser.error(f"video needs a clip, and there is no {options.clip}. Name one with --clip.")
+    for folder in options.masked:
+        if not (frames := list(folder.glob("*.jpg"))) or not all(one.with_suffix(".png").is_file() for one in frames):
+            parser.error(f"{folder} should hold frames as NAME.jpg, each with its mask as NAME.png.")
+    return options
 
 
 def main() -> None:
-    configure_native_libraries()  # as the command does
-    from benchmarks import live, memory, relay, throughput
-    from benchmarks.stage import Stagehand
+    options = parse_options()
+    if npm_models.FOLDER.is_dir():  # the service that is measured has an empty home folder
+        os.environ.setdefault("NREAL_OBSERVER_MODELS", str(npm_models.FOLDER))
+    configure_native_libraries()  # as the command does, and so before the benchmarks load NumPy
+    sys.path.insert(0, str(ROOT / "tests"))  # benchmarks use tests/support, and no test uses a benchmark
+    from benchmarks import (
+        app_view,
+        delay,
+        lenses,
+        live,
+        matte,
+        memory,
+        paint_out,
+        relay,
+        render,
+        throughput,
+        timing,
+        tracking,
+        video,
+    )
+    from benchmarks.workspace import Workspace, print_rows
 
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", help="by default, all")
-    parser.add_argument("--seconds", type=float, default=60, help="the length of each live run")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the generated footage here, for the next run")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(PARTS):
-        parser.error(f"there is no part {', '.join(unknown)}")
     with tempfile.TemporaryDirectory(prefix="nreal-observer-") as temporary:
-        stagehand = Stagehand(Path(temporary), arguments.keep)
-        parts = {
-            "throughput": throughput.rows(stagehand),
-            "live": live.rows(stagehand, arguments.seconds),
-            "stop": live.stop_rows(stagehand),
-            "relay": relay.rows(),
-            "start": live.start_rows(stagehand),
-            "memory": memory.rows(stagehand, arguments.seconds),
+        workspace = Workspace(Path(temporary), options.keep or Path(temporary))
+        workspace.footage_folder.mkdir(parents=True, exist_ok=True)
+        benchmarks: dict[str, Callable[[], None]] = {
+            "throughput": lambda: print_rows(throughput.rows(workspace)),
+            "live": lambda: print_rows(live.rows(workspace, options.seconds)),
+            "app-view": lambda: print_rows(app_view.rows(workspace, options.seconds)),
+            "stop": lambda: print_rows(live.stop_rows(workspace)),
+            "relay": lambda: print_rows(relay.rows()),
+            "start": lambda: print_rows(live.start_rows(workspace)),
+            "memory": lambda: print_rows(memory.rows(workspace, options.seconds)),
+            "delay": lambda: delay.run(DATA / "motion"),
+            "lenses": lambda: lenses.run(options.sets),
+            "matte": lambda: matte.run(options.masked),
+            "paint-out": lambda: paint_out.run(DATA / "footage"),
+            "render": lambda: render.run(options.rounds),
+            "timing": lambda: timing.run(options.traces, seed=options.seed, slip_share=options.slips),
+            "tracking": lambda: tracking.run(
+                options.only,
+                workspace.footage_folder,
+                real_folder=options.real,
+                turning_folder=DATA / "footage/turning",
+            ),
+            "video": lambda: video.run(options.clip),
         }
-        for name in arguments.parts or PARTS:
-            for work, figure, baseline, is_met in parts[name]:
-                print(f"{'met   ' if is_met else 'MISSED'} {work}: {figure}; against {baseline}", flush=True)
+        for name in options.names:
+            benchmarks[name]()
 
 
 if __name__ == "__main__":

@@ -17,14 +17,14 @@ from pathlib import Path
 from environment import CONSTRAINTS, ROOT
 from systems import OLDEST_MACOS, SYSTEMS, System
 
-EXTRAS = ("matte", "virtual-camera", "dev")
+EXTRAS = ("virtual-camera", "dev")
 HEADER = "# Written by `python3 scripts/constraints.py renew`: the newest releases that have wheels on each system.\n"
 
-Target = tuple[System, int]
+Target = tuple[System, int]  # with a Python's minor version
 
 
 def resolve(target: Target, constraints: str, extras: tuple[str, ...] = ()) -> str:
-    """One `name==version` a line. Raises `CalledProcessError` if a dependency has no wheel."""
+    """Returns the pins for a target, one `name==version` a line. A missing wheel raises `CalledProcessError`."""
     system, python = target
     command = ["uv", "pip", "compile", "pyproject.toml", "--quiet", "--no-header", "--no-annotate", "--constraints=-"]
     command += ["--only-binary=:all:", f"--python-platform={system.uv_platform}", f"--python-version=3.{python}"]
@@ -34,7 +34,7 @@ def resolve(target: Target, constraints: str, extras: tuple[str, ...] = ()) -> s
 
 
 def newest_pins(target: Target) -> str:
-    """An extra never holds the program's own dependencies back, and one that has no wheels is left out."""
+    """Returns the newest pins for a target. Extras never hold the others back, and one without wheels is left out."""
     pins, extras = resolve(target, ""), tuple[str, ...]()
     for extra in EXTRAS:
         try:
@@ -46,7 +46,7 @@ def newest_pins(target: Target) -> str:
 
 
 def markers(chosen: set[Target], users: set[Target]) -> list[str]:
-    """Markers that select the `chosen` targets from the `users` of a package. An empty marker selects them all."""
+    """Returns environment markers that select the `chosen` targets from a package's `users`. "" selects them all."""
     if chosen == users:
         return [""]
     pythons = {python for _, python in chosen}

@@ -14,6 +14,8 @@ from systems import this_machine, why_unsupported
 ROOT = Path(__file__).resolve().parent.parent
 CONSTRAINTS = ROOT / "constraints.txt"
 VENV = ROOT / ".venv"
+# apt-get is run only if this variable is 1, as `.ci/run` sets it. Otherwise the user is shown the command.
+MAY_INSTALL_VARIABLE = "NREAL_OBSERVER_INSTALL_SYSTEM_PACKAGES"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 
 # Windows and macOS bring their own OpenGL, and the wheels there bring PortAudio.
@@ -27,27 +29,37 @@ GRAPHICS_ELSEWHERE = {
 
 
 def prepare(extra: str = "", packages: tuple[str, ...] = ()) -> None:
-    """Makes sure of the system packages, then installs the project, with an optional extra, unless that is done."""
+    """Checks the system packages. Then it installs the project, with an optional extra, if that is not up to date."""
     # The path counts too, as a moved environment still points at its old place.
     wanted = (ROOT / "pyproject.toml").read_bytes() + CONSTRAINTS.read_bytes() + os.fsencode(ROOT)
     fingerprint = hashlib.sha256(wanted).hexdigest()
     stamp = VENV / f"installed-{extra or 'base'}"
-    is_done = stamp.exists() and stamp.read_text() == fingerprint and program("python").exists()
-    if not is_done and (reason := why_unsupported(this_machine())):
+    is_up_to_date = stamp.exists() and stamp.read_text() == fingerprint and program("python").exists()
+    if not is_up_to_date and (reason := why_unsupported(this_machine())):
         sys.exit(reason)
     if sys.platform == "linux":
         ensure_system_packages([*GRAPHICS_PACKAGES, *SOUND_PACKAGES, *packages])
-    if is_done:
+    if is_up_to_date:
         return
-    say("Installing into .venv. This takes a minute or two, once.")
+    print_notice("Installing into .venv. This takes a minute or two, once.")
     create_venv()
     install("setuptools")  # pip would build the project with the newest release, whatever the constraints say
     install("--no-build-isolation", "--editable", f".[{extra}]" if extra else ".")
-    for done in {stamp, VENV / "installed-base"}:
-        done.write_text(fingerprint)
+    for path in {stamp, VENV / "installed-base"}:
+        path.write_text(fingerprint)
+
+
+def fetch_models_once() -> None:
+    """Tries the download once for each installation, so that no later start waits for a network."""
+    stamp, installed = VENV / "models-fetched", (VENV / "installed-base").read_text()
+    if not stamp.exists() or stamp.read_text() != installed:
+        print_notice("Fetching the models that find people (12 MB), unless they are here already.")
+        subprocess.run([str(program("python")), str(ROOT / "scripts/fetch_models.py")], check=False)
+        stamp.write_text(installed)
 
 
 def install(*arguments: str) -> None:
+    """Runs `pip install` in `.venv` with the pinned versions, and exits with advice if that fails."""
     wheels = "--prefer-binary" if this_machine().needs_compiler else "--only-binary=:all:"
     pip = [str(program("python")), "-m", "pip", "install", "--quiet", wheels, "--constraint", CONSTRAINTS.name]
     if subprocess.run([*pip, *arguments], cwd=ROOT, stdout=sys.stderr, check=False).returncode:
@@ -58,6 +70,7 @@ def install(*arguments: str) -> None:
 
 
 def program(name: str) -> Path:
+    """Returns the path of a program in `.venv`."""
     return PROGRAMS / (f"{name}.exe" if os.name == "nt" else name)
 
 
@@ -74,7 +87,7 @@ def create_venv() -> None:
 
 
 def is_this_python(python: Path) -> bool:
-    """An environment that a failed install left may have the very Python that made it fail."""
+    """Returns whether `python` has our version and platform. A failed install may have left an unsupported one."""
     code = "import sys, sysconfig; print(sys.implementation.cache_tag, sysconfig.get_platform())"
     theirs, ours = (
         subprocess.run([str(each), "-c", code], capture_output=True, check=False).stdout
@@ -83,26 +96,37 @@ def is_this_python(python: Path) -> bool:
     return theirs == ours
 
 
-def ensure_system_packages(packages: list[str]) -> None:
-    """Installs them on Debian as root. Elsewhere it prints the command and goes on, as not every use needs them."""
+def ensure_system_packages(packages: list[str]) -> bool:
+    """Prints the command that installs whichever Debian packages are missing, or runs it if that is allowed.
+
+    Returns False if some are known to be missing still. That is no error, as not every use needs them.
+    """
     if not (shutil.which("apt-get") and shutil.which("dpkg-query")):
         from ctypes.util import find_library
 
         if not (find_library("EGL") and find_library("GL")):
             known = [command for tool, command in GRAPHICS_ELSEWHERE.items() if shutil.which(tool)]
-            say(f"OpenGL is missing. Run: {known[0]}" if known else "OpenGL is missing. Install Mesa with EGL.")
-        return
+            print_notice(
+                f"OpenGL is missing. Run: {known[0]}" if known else "OpenGL is missing. Install Mesa with EGL."
+            )
+            return False
+        return True
     missing = [package for package in packages if not is_installed(package)]
     if not missing:
-        return
+        return True
     install = ["apt-get", "install", "-y", "-qq", "--no-install-recommends", *missing]
-    if sys.platform == "linux" and os.geteuid() == 0:
-        say(f"Installing system packages: {' '.join(missing)}")
+    is_root = sys.platform == "linux" and os.geteuid() == 0
+    if is_root and os.environ.get(MAY_INSTALL_VARIABLE) == "1":
+        print_notice(f"Installing system packages: {' '.join(missing)}")
         quiet = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
         subprocess.run(["apt-get", "update", "-qq"], env=quiet, stdout=sys.stderr, check=False)
         if subprocess.run(install, env=quiet, stdout=subprocess.DEVNULL, check=False).returncode == 0:
-            return
-    say(f"Some system packages are missing. Run: sudo apt-get install {' '.join(missing)}")
+            return True
+    sudo = "" if is_root else "sudo "
+    print_notice(
+        f"Some system packages are missing. Run: {sudo}apt-get update && {sudo}apt-get install {' '.join(missing)}"
+    )
+    return False
 
 
 def is_installed(package: str) -> bool:
@@ -110,5 +134,5 @@ def is_installed(package: str) -> bool:
     return "installed" in subprocess.run(query, capture_output=True, text=True, check=False).stdout.split()
 
 
-def say(text: str) -> None:
+def print_notice(text: str) -> None:
     print(text, file=sys.stderr, flush=True)  # standard output belongs to the command, as for `lens --json`

@@ -5,11 +5,12 @@ import signal
 import subprocess
 import sys
 
-from environment import prepare, program
+from environment import fetch_models_once, prepare, program
 
 if __name__ == "__main__":
     try:
         prepare()
+        fetch_models_once()
     except KeyboardInterrupt:
         sys.exit(130)
     command = [str(program("nreal-observer")), *sys.argv[1:]]

@@ -12,10 +12,10 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from benchmarks.clients import call, dashboard, glasses, in_background, phone, status_when
 from benchmarks.memory import megabytes
 from benchmarks.programs import COMMAND, LOOPBACK, Program, serving
-from benchmarks.stage import Stagehand
-from benchmarks.visitors import call, glasses, phone, status_when, visiting, watcher
+from benchmarks.workspace import Workspace
 
 ROUND_S = 20
 # A shim that is away is remembered for five minutes, so the figures settle only after that.
@@ -24,46 +24,48 @@ ALLOWED_GROWTH = {"MB": 0.05, "threads": 0.0, "file handles": 0.0}
 
 
 def usage(service: Program) -> tuple[float, int, int]:
-    family = service.family()
-    handles = sum(one.num_handles() if sys.platform == "win32" else one.num_fds() for one in family)
-    return megabytes(service), sum(one.num_threads() for one in family), handles
+    """Returns the service's megabytes, threads and file handles."""
+    processes = service.processes()
+    handles = sum(one.num_handles() if sys.platform == "win32" else one.num_fds() for one in processes)
+    return megabytes(service), sum(one.num_threads() for one in processes), handles
 
 
-def one_round(service: Program, port: int, stagehand: Stagehand, number: int) -> None:
-    """A new phone takes over in every third round. The stock app is killed, and so leaves without a word."""
-    chance = random.Random(number)
+def one_round(service: Program, port: int, workspace: Workspace, number: int) -> None:
+    """Records once while clients come and go. The stock app is killed, and every third round has a new phone."""
+    generator = random.Random(number)
     with ExitStack() as stack:
         secret = f"soak-phone-{number // 3}"
         if number and number % 3 == 0:
-            with visiting(phone(service, stagehand.loop(360), secret)):
+            with in_background(phone(service, workspace.footage(360), secret)):
                 (waiting,) = status_when(service, lambda status: status["waiting_phones"])["waiting_phones"]
                 call(service, f"phones/{waiting['number']}/approve", "POST")
-        stack.enter_context(visiting(phone(service, stagehand.loop(chance.choice((360, 720))), secret)))
-        stack.enter_context(visiting(watcher(service)))
+        stack.enter_context(in_background(phone(service, workspace.footage(generator.choice((360, 720))), secret)))
+        stack.enter_context(in_background(dashboard(service)))
         stock = [*COMMAND, "simulate", "--stock", "--connect", f"{LOOPBACK}:{port}"]
-        stack.enter_context(closing(Program(stock, stagehand.folder)))
+        stack.enter_context(closing(Program(stock, workspace.folder)))
         status_when(service, lambda status: status["camera"]["pose"])
         call(service, "record/start", "POST")
         for _ in range(2):
-            with visiting(glasses(port)):
+            with in_background(glasses(port)):
                 time.sleep(ROUND_S / 2 - 2)
         recorded = call(service, "record/stop", "POST")
         assert recorded.get("frames"), recorded
-    shutil.rmtree(stagehand.folder / "recordings")
+    shutil.rmtree(workspace.folder / "recordings")
     time.sleep(2)
 
 
 def main(minutes: float) -> int:
     with tempfile.TemporaryDirectory(prefix="nreal-observer-") as temporary:
-        stagehand, samples = Stagehand(Path(temporary)), list[tuple[float, int, int]]()
-        stagehand.loop(360), stagehand.loop(720)
-        with serving(stagehand.folder, "--scene", str(stagehand.scene(shadow=True))) as (service, port):
-            started, pids = time.monotonic(), {one.pid for one in service.family()}
+        workspace, samples = Workspace(Path(temporary), Path(temporary)), list[tuple[float, int, int]]()
+        for height in (360, 720):  # made now, so that no round waits for it
+            workspace.footage(height)
+        with serving(workspace.folder, "--scene", str(workspace.scene(shadow=True))) as (service, port):
+            started, pids = time.monotonic(), {one.pid for one in service.processes()}
             while (elapsed := time.monotonic() - started) < 60 * minutes:
-                one_round(service, port, stagehand, len(samples))
+                one_round(service, port, workspace, len(samples))
                 samples.append(now := usage(service))
                 print(f"{elapsed / 60:5.1f} min: {now[0]:4.0f} MB, {now[1]} threads, {now[2]} file handles", flush=True)
-            is_flat = pids == {one.pid for one in service.family()}
+            is_flat = pids == {one.pid for one in service.processes()}
             print("No process was restarted." if is_flat else "A process was restarted.")
     settled = samples[int(SETTLED_SHARE * len(samples)) :]
     third = max(len(settled) // 3, 1)

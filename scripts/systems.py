@@ -50,7 +50,7 @@ SYSTEMS = (WINDOWS, APPLE_SILICON, INTEL_MAC, LINUX)
 
 
 class Machine(NamedTuple):
-    """What decides which wheels can be installed."""
+    """The facts about a computer and its Python that decide which wheels can be installed."""
 
     os: str  # as sys.platform
     processor: str  # the one that Python was built for, which may be emulated
@@ -60,7 +60,7 @@ class Machine(NamedTuple):
 
     @property
     def needs_compiler(self) -> bool:
-        """moderngl has no wheel for Linux on Arm, for example. There, a compiler is usual, so the install goes on."""
+        """Whether some dependencies must be built from source, as moderngl must on Linux on Arm."""
         return self.os not in ("win32", "darwin") and (self.os, self.processor) != ("linux", "x86_64")
 
 
@@ -71,7 +71,7 @@ def this_machine() -> Machine:
 
 
 def why_unsupported(machine: Machine) -> str | None:
-    """A message that says which Python or system to use, or None if this one will do."""
+    """Returns a message that says which Python or system to use, or None if this machine is supported."""
     mac = APPLE_SILICON if machine.processor == "arm64" else INTEL_MAC
     system = {"win32": WINDOWS, "darwin": mac}.get(machine.os, LINUX)
     # Some builds of Python are told "10.16" by every macOS from 11 on.

@@ -31,8 +31,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.footage import floor_picture, small_camera, walk
 
 LOOPBACK = "127.0.0.1"
+# `doctor` only checks a named folder of models, so this keeps the check off the internet.
+NO_DOWNLOAD = {"NREAL_OBSERVER_MODELS": str(Path(__file__).resolve().parents[1] / ".models_cache")}
 PORTS = [f"--bind={LOOPBACK}", *(f"--{name}-port=0" for name in ("sharing", "discovery", "bus", "web", "local"))]
-PATIENCE_S = 240
+TIMEOUT_S = 240
 RESETS = 60  # more than a port keeps open for connections without a token
 CREATE_NO_WINDOW, BELOW_NORMAL_PRIORITY_CLASS, CTRL_C_EVENT = 0x08000000, 0x4000, 0
 
@@ -40,7 +42,7 @@ T = TypeVar("T")
 
 
 def wait_until(condition: Callable[[], T | None], what: str) -> T:
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not (result := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.05)
@@ -56,7 +58,9 @@ class Command:
             self.process = psutil.Popen(
                 [sys.executable, "-m", "nreal_observer.bridge.cli", *arguments],
                 cwd=folder,
-                env=os.environ | {"NREAL_OBSERVER_HOME": str(folder / "home"), "PYTHONIOENCODING": "utf-8"},
+                env=os.environ
+                | {"NREAL_OBSERVER_HOME": str(folder / "home"), "PYTHONIOENCODING": "utf-8"}
+                | NO_DOWNLOAD,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
@@ -67,15 +71,16 @@ class Command:
     def output(self) -> str:
         return self._log.read_text("utf-8", "replace")
 
-    def printed(self, pattern: str) -> str:
+    def expect(self, pattern: str) -> str:
+        """Waits until the output matches `pattern`. Returns the last group, or the whole match if it has none."""
         wait_until(lambda: re.search(pattern, self.output) or self.process.poll() is not None, pattern)
         found = re.search(pattern, self.output)
         assert found, f"it ended without printing {pattern}"
         return found[found.lastindex or 0]
 
     def call(self, path: str, method: str = "GET") -> Any:
-        port = int(self.printed(r"Dashboard: http://[\d.]+:(\d+)"))
-        with closing(http.client.HTTPConnection(LOOPBACK, port, timeout=PATIENCE_S)) as connection:
+        port = int(self.expect(r"Dashboard: http://[\d.]+:(\d+)"))
+        with closing(http.client.HTTPConnection(LOOPBACK, port, timeout=TIMEOUT_S)) as connection:
             connection.request(method, f"/api/{path}", "{}" if method == "POST" else None)
             reply = connection.getresponse()
             assert reply.status == 200, reply.read()
@@ -87,7 +92,7 @@ class Command:
         return name
 
     def press_ctrl_c(self, times: int) -> None:
-        """As in a terminal, it reaches every process of the console."""
+        """Sends Ctrl-C to every process of the command's console, as a terminal does."""
         if sys.platform == "win32":
             kernel = ctypes.windll.kernel32
             kernel.FreeConsole()
@@ -97,10 +102,10 @@ class Command:
                 time.sleep(0.15)
             kernel.FreeConsole()
 
-    def ends_cleanly(self) -> None:
+    def assert_clean_end(self) -> None:
         wait_until(lambda: self.process.poll() is not None, "its end")
         assert self.process.returncode == 0, f"exit status {self.process.returncode}"
-        assert "Traceback" not in self.output and "Error" not in self.output
+        assert not re.search("Traceback|Error|has crashed", self.output)
 
 
 @contextmanager
@@ -118,6 +123,7 @@ def running(folder: Path, *arguments: str) -> Iterator[Command]:
 
 
 def frames_in(video: Path) -> int:
+    """Counts a video's frames, and checks that its index lists them all."""
     with av.open(str(video)) as file:
         frames = sum(1 for _ in file.decode(video=0))
         assert file.streams.video[0].frames == frames, f"{video.name} has no whole index"
@@ -125,7 +131,7 @@ def frames_in(video: Path) -> int:
 
 
 def film_a_walk(path: Path) -> None:
-    """Ten minutes of a camera that walks to and fro. Only a moving camera makes a render load SciPy."""
+    """Writes ten minutes from a camera that walks to and fro. Only a moving camera makes a render load SciPy."""
     camera, floor = small_camera(), floor_picture()
     pictures = [cv2.imencode(".jpg", camera.shoot(view, floor))[1].tobytes() for view in walk(30)]
     with av.open(str(path), "w") as file:
@@ -142,7 +148,7 @@ def film_a_walk(path: Path) -> None:
 
 def check_doctor(folder: Path) -> None:
     with running(folder, "doctor", *PORTS) as doctor:
-        doctor.ends_cleanly()
+        doctor.assert_clean_end()
         assert all(line.startswith(("ok ", "note ")) for line in doctor.output.splitlines())
         assert "on Windows" in doctor.output and re.search("ok +Sleep", doctor.output)
 
@@ -163,15 +169,15 @@ def check_shoot(folder: Path) -> None:
         name = service.record_a_second()
         children = service.process.children(recursive=True)
         service.press_ctrl_c(times=4)
-        service.ends_cleanly()
-        assert frames_in(folder / "recordings" / name) == int(service.printed(rf"{re.escape(name)}: (\d+) frames"))
+        service.assert_clean_end()
+        assert frames_in(folder / "recordings" / name) == int(service.expect(rf"{re.escape(name)}: (\d+) frames"))
         wait_until(lambda: not any(child.is_running() for child in children), "the end of its children")
         assert not list(folder.rglob("*.nreal-*")), "a lock or a draft was left"
         print("ok: Ctrl-C, pressed four times, finishes the recording")
 
 
 def reset_connections(service: Command) -> None:
-    port = int(service.printed(r"Dashboard: http://[\d.]+:(\d+)"))
+    port = int(service.expect(r"Dashboard: http://[\d.]+:(\d+)"))
     (listening,) = set(map(int, re.findall(r"https://[\d.]+:(\d+)", json.dumps(service.call("status")))))
     for target in (port, listening) * RESETS:
         with socket.create_connection((LOOPBACK, target)) as connection:
@@ -179,7 +185,7 @@ def reset_connections(service: Command) -> None:
         time.sleep(0.03)
     tls = ssl.create_default_context()
     tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE  # the service made its own certificate
-    with closing(http.client.HTTPSConnection(LOOPBACK, listening, timeout=PATIENCE_S, context=tls)) as phone:
+    with closing(http.client.HTTPSConnection(LOOPBACK, listening, timeout=TIMEOUT_S, context=tls)) as phone:
         phone.request("GET", "/phone?token=wrong")
         assert phone.getresponse().status == 403
     assert not any("connections" in warning for warning in service.call("status")["warnings"])
@@ -207,13 +213,13 @@ def check_start_up(folder: Path) -> None:
 
         wait_until(has_started_a_child, "its first child")
         service.press_ctrl_c(times=8)
-        service.ends_cleanly()
+        service.assert_clean_end()
 
 
 def check_webcam(folder: Path) -> None:
-    """OpenCV must see the variables that `main` sets. It shows that by leaving FFmpeg out of its backends."""
+    """Checks that OpenCV sees the variables that the command sets. If it does, it leaves FFmpeg out of its backends."""
     with running(folder, "serve", *PORTS, "--camera=9") as service:
-        service.printed("Camera 9 cannot be opened")
+        service.expect("Camera 9 cannot be opened")
         assert "dshow" not in service.output
 
 
@@ -223,7 +229,7 @@ def check_network_error(folder: Path) -> None:
         film_a_walk(folder / "walk.avi")
         url = f"rtmp://{LOOPBACK}:{closed.getsockname()[1]}/live/key"
         with running(folder, "serve", *PORTS, "--camera=walk.avi", f"--stream={url}") as service:
-            assert not re.search(r"\d", service.printed(r"cannot be reached \((.*?)\)")), "the reason is only a number"
+            assert not re.search(r"\d", service.expect(r"cannot be reached \((.*?)\)")), "the reason is only a number"
 
 
 CHECKS = {

@@ -14,13 +14,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from environment import CONSTRAINTS, ROOT, ensure_system_packages, say
+from environment import CONSTRAINTS, ROOT, ensure_system_packages, print_notice
 from systems import WINDOWS
 
 PYTHON_VERSION = "3.14"  # the newest that conda-forge has for Windows
 CACHE = Path.home() / ".cache" / "nreal-observer-wine"
 PYTHON, PREFIX = CACHE / f"python-{PYTHON_VERSION}", CACHE / "prefix"
-PACKAGES = ["wine", "wine64", "xvfb", "libglx-mesa0", "libgl1", "libgl1-mesa-dri"]
+PACKAGES = ["wine", "wine64", "xvfb", "libglx-mesa0", "libgl1", "libgl1-mesa-dri", "binutils-mingw-w64-x86-64"]
 WINE_SETTINGS = {
     "WINEPREFIX": str(PREFIX),
     "WINEARCH": "win64",
@@ -36,22 +36,12 @@ def run(*command: str | Path) -> None:
 
 
 def install_python() -> None:
+    """Installs Windows CPython into the cache, once, and then the pinned Windows wheels."""
     if not (ready := PYTHON / "ready").exists():
-        say("Installing Windows CPython.")
+        print_notice("Installing Windows CPython.")
         shutil.rmtree(PYTHON, ignore_errors=True)
-        package = f"python={PYTHON_VERSION}"
-        run(
-            "micromamba",
-            "create",
-            "-qy",
-            "--always-copy",
-            "-p",
-            PYTHON,
-            "--platform=win-64",
-            "-c",
-            "conda-forge",
-            package,
-        )
+        options = ["-qy", "--always-copy", f"--prefix={PYTHON}", "--platform=win-64", "--channel=conda-forge"]
+        run("micromamba", "create", *options, f"python={PYTHON_VERSION}")
         # Wine 8 lacks VariantToString and CopyFile2. Python has another way for each.
         (PYTHON / "DLLs/_wmi.pyd").unlink()
         module = PYTHON / "Lib/shutil.py"
@@ -59,21 +49,13 @@ def install_python() -> None:
         ready.touch()
     target = [f"--python-platform={WINDOWS.uv_platform}", f"--python-version={PYTHON_VERSION}", "--only-binary=:all:"]
     wanted = ["--requirements=pyproject.toml", f"--constraints={CONSTRAINTS.name}", "psutil"]
-    run(
-        "uv",
-        "pip",
-        "install",
-        "-q",
-        f"--python={sys.executable}",
-        f"--target={PYTHON / 'Lib/site-packages'}",
-        *target,
-        *wanted,
-    )
+    destination = [f"--python={sys.executable}", f"--target={PYTHON / 'Lib/site-packages'}"]
+    run("uv", "pip", "install", "-q", *destination, *target, *wanted)
 
 
 def create_prefix() -> None:
     if not (ready := PREFIX / "ready").exists():
-        say("Creating the Wine prefix.")
+        print_notice("Creating the Wine prefix.")
         run("wineboot", "--init")
         run("wine", "winecfg", "-v", "win10")
         add_process_prng()
@@ -82,7 +64,6 @@ def create_prefix() -> None:
 
 def add_process_prng() -> None:
     """Wine 8 lacks bcryptprimitives.dll, from which Rust programs, such as cryptography, take random numbers."""
-    ensure_system_packages(["binutils-mingw-w64-x86-64"])
     exports, empty = CACHE / "bcryptprimitives.def", CACHE / "empty.o"
     exports.write_text("LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n")
     run("x86_64-w64-mingw32-as", "-o", empty)
@@ -101,6 +82,7 @@ def link_project(folder: Path) -> None:
 
 @contextmanager
 def virtual_screen() -> Iterator[str]:
+    """Runs Xvfb, and gives its value for DISPLAY."""
     command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1280x800x24", "-nolisten", "tcp"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         assert server.stdout
@@ -117,7 +99,8 @@ def windows_path(path: Path) -> str:
 def main() -> int:
     if missing := [name for name in ("micromamba", "uv") if not shutil.which(name)]:
         sys.exit(f"Put {' and '.join(missing)} on the PATH first.")
-    ensure_system_packages(PACKAGES)
+    if not ensure_system_packages(PACKAGES):
+        return 1
     CACHE.mkdir(parents=True, exist_ok=True)
     install_python()
     with virtual_screen() as display, tempfile.TemporaryDirectory() as project:
@@ -133,7 +116,7 @@ def main() -> int:
             ) as smoke:
                 for line in smoke.stdout or ():
                     if not line.startswith(b"ALSA lib"):  # Wine looks for a sound card
-                        say(line.decode(errors="replace").rstrip())
+                        print_notice(line.decode(errors="replace").rstrip())
             return smoke.returncode
         finally:
             subprocess.run(["wineserver", "--kill"], check=False)  # only the processes of this prefix

@@ -23,10 +23,10 @@ class BusClient:
         self._socket.connect(f"tcp://127.0.0.1:{port}")
 
     def receive(self, timeout: float | None = None) -> Message | None:
-        """The next message, or None if none comes within `timeout` seconds."""
+        """Returns the next message, or None if none comes within `timeout` seconds."""
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         while True:
-            # Short waits, as Ctrl-C does not interrupt one on Windows.
+            # Each wait is short, because Ctrl-C does not interrupt a wait on Windows.
             if self._socket.poll(math.ceil(1000 * min(max(deadline - time.monotonic(), 0), 0.2))):
                 if message := decode(*self._socket.recv_multipart()):
                     return message

@@ -1,1 +1,1 @@
-"""The command line. Commands import heavy libraries when they run, as every child process imports this too."""
+"""The command line. A command imports heavy libraries only when it runs, as each child process imports this too."""

@@ -1,25 +1,22 @@
-"""`nreal-observer board`."""
+"""The `board` command, which writes the sheets to print."""
 
-import re
 from pathlib import Path
 
 import click
 
+from nreal_observer.bridge.cli.measured import length_cm
 from nreal_observer.bridge.cli.options import FILE, force_option
-from nreal_observer.calibration.errors import UserError
-from nreal_observer.calibration.output_files import Outputs
+from nreal_observer.calibration.base.errors import UserError
+from nreal_observer.calibration.base.output_files import Outputs
+from nreal_observer.calibration.markers.ruler import RULER_CM
 
-CM_PER_UNIT = {"": 1.0, "cm": 1.0, "mm": 0.1, "in": 2.54}
-# Below these, the enlarged pattern would run off its page.
+# For a ruler shorter than these limits, the enlarged pattern would run off its page.
 SHORTEST_CM, SHORTEST_ON_POSTER_CM, LONGEST_CM = 9.2, 9.5, 11.0
 
 
 def ruler_length(text: str) -> float:
-    """In cm."""
-    typed = re.fullmatch(r"(\d+(?:\.\d*)?) *(cm|mm|in|)", text.strip().lower().replace(",", "."))
-    if not typed:
-        raise ValueError(f"'{text}' is not a length such as 9.7, 97mm or 3.82in.")
-    length = float(typed[1]) * CM_PER_UNIT[typed[2]]
+    """Parses the measured length of the printed ruler, into centimetres."""
+    length = length_cm(text)
     if not SHORTEST_CM <= round(length, 6) <= LONGEST_CM:
         raise ValueError(
             f"{length:g} cm is too far from the ruler's 10 cm to correct ({SHORTEST_CM:g} to {LONGEST_CM:g}). "
@@ -43,8 +40,7 @@ def ruler_length(text: str) -> float:
 def board(out: Path, paper: str, poster: bool, spares: int, measured: float | None, force: bool) -> None:
     """Write the sheets to print, and the anchor's picture for Unity."""
     from nreal_observer.bridge.printing import documents
-    from nreal_observer.bridge.printing.page import RULER_CM
-    from nreal_observer.calibration.board import GLASSES_ON_MARK, PICTURE_SIZE
+    from nreal_observer.calibration.markers.board import GLASSES_ON_MARK, PICTURE_SIZE
 
     if poster and measured and measured < SHORTEST_ON_POSTER_CM:
         raise UserError(f"--measured: a poster has no room to correct under {SHORTEST_ON_POSTER_CM} cm. Print at 100%.")

@@ -1,4 +1,4 @@
-"""`nreal-observer calibrate`."""
+"""The `calibrate` command, which fits a lens to pictures of a board."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 import click
 
 from nreal_observer.bridge.cli.options import FILE, force_option
-from nreal_observer.calibration.output_files import Outputs
+from nreal_observer.calibration.base.errors import warn_user
+from nreal_observer.calibration.base.output_files import Outputs
 
 if TYPE_CHECKING:
-    from nreal_observer.calibration.lens_fit import LensFit, ModelChoice
+    from nreal_observer.calibration.lens_fit.fitting import LensFit, ModelChoice
 
 GOOD_COVERAGE = 0.5
 
@@ -27,30 +28,30 @@ GOOD_COVERAGE = 0.5
 @force_option
 def calibrate(pictures: tuple[str, ...], board: Path | None, out: Path, model: "ModelChoice", force: bool) -> None:
     """Fit a lens to photos or a video of a board, seen at different tilts and all over the picture."""
-    from nreal_observer.bridge.lens_footage import files_named, gather, listed
-    from nreal_observer.calibration.board_files import board_inputs, read_board
-    from nreal_observer.calibration.lens_writer import lens_text
+    from nreal_observer.bridge.cli.lens_footage import collect_views, expand_paths, short_list
+    from nreal_observer.calibration.lens_files.writer import lens_text
+    from nreal_observer.calibration.markers.board_reader import board_inputs, read_board
 
-    files = files_named(pictures)
+    files = expand_paths(pictures)
     notes: list[str] = []
     with Outputs(force, [*files, *board_inputs(board)]) as outputs:
         lens_file = outputs.file(out, ".yaml", ".yml")
-        session = gather(files, read_board(board) if board else None, notes.append)
+        session = collect_views(files, read_board(board) if board else None, notes.append)
         try:
             fit = session.fit(model)
         finally:
             for note in notes:
-                click.echo(note, err=True)
+                warn_user(note)
         lens_file.write(lens_text(fit.lens, fit.figures).encode())
     if session.is_inverted:
-        click.echo("The board is printed inverted, white on black.", err=True)
+        warn_user("The board is printed inverted, white on black.")
     for reason in dict.fromkeys(reason for _, reason in fit.left_out):
-        click.echo(f"Left out as {reason}: {listed([name for name, why in fit.left_out if why == reason])}.", err=True)
-    _report(fit)
+        warn_user(f"Left out as {reason}: {short_list([name for name, why in fit.left_out if why == reason])}.")
+    _print_fit(fit)
     click.echo(f"Wrote {out}. Give it as --lens.")
 
 
-def _report(fit: "LensFit") -> None:
+def _print_fit(fit: "LensFit") -> None:
     lens = fit.lens
     click.echo(
         f"A {lens.model} lens for {lens.width}x{lens.height}, from {fit.views} views, to {fit.rms_px:.2f} px RMS."

@@ -1,14 +1,14 @@
-"""What `serve` prints once it is ready: where everything is, and the phone's QR code."""
+"""Builds the text that `serve` prints once it is ready: its addresses, and the phone's QR code."""
 
 import sys
 
 import segno
 from rich.text import Text
 
-from nreal_observer.bridge.reports import RelayReady
-from nreal_observer.bridge.settings import Settings
+from nreal_observer.bridge.ipc.events import RelayReady, StudioReady
+from nreal_observer.bridge.ipc.settings import Settings
 from nreal_observer.bridge.web.links import Links
-from nreal_observer.devices.network import LOOPBACK
+from nreal_observer.devices.network.addresses import LOOPBACK
 
 CERTIFICATE_WARNING = (
     "The phone will warn that the connection is not private, because this laptop made its own certificate. "
@@ -17,13 +17,16 @@ CERTIFICATE_WARNING = (
 INK, SOLID = "#000000 on #ffffff", "#000000 on #000000"  # whatever the terminal's own colours are
 
 
-def greeting(settings: Settings, ports: RelayReady, links: Links) -> Text:
+def greeting(settings: Settings, ports: RelayReady, studio: StudioReady, links: Links) -> Text:
     first, *others = hosts = links.hosts()
     sharing = ", ".join(f"{host}:{ports.sharing_port}" for host in hosts)
     lines = [
         Text(f"Sharing is on {sharing}, with discovery on UDP {ports.discovery_port}."),
         Text(f"The bus is on tcp://{LOOPBACK}:{ports.bus_port}."),
     ]
+    if ports.cast_ports and studio.cast_ports:
+        text = "Casts are received on TCP {}, with discovery on UDP {}, video on UDP {} and sound on UDP {}."
+        lines.append(Text(text.format(*ports.cast_ports, *studio.cast_ports)))
     if settings.phones:
         lines += [Text(), *qr_lines(links.phone(first)), Text(), Text(f"Phone: {links.phone(first)}", "bold")]
         lines += [Text(f"   or: {links.phone(host)}") for host in others]
@@ -36,6 +39,7 @@ def greeting(settings: Settings, ports: RelayReady, links: Links) -> Text:
 
 
 def qr_lines(url: str) -> list[Text]:
+    """Draws a URL's QR code in block characters, or in # signs if the terminal's encoding has no blocks."""
     rows = [list(row) for row in segno.make_qr(url, error="l").matrix_iter(border=2)]
     if not (sys.stdout.encoding or "").lower().startswith("utf"):
         return [Text.assemble(*(("##", SOLID) if dark else ("  ", INK) for dark in row)) for row in rows]

@@ -1,15 +1,15 @@
-"""`nreal-observer lens`."""
+"""The `lens` command, which shows a lens file, and lists or forgets the remembered lenses."""
 
 import json
 from typing import TYPE_CHECKING
 
 import click
 
-from nreal_observer.calibration.errors import UserError, printable
+from nreal_observer.calibration.base.errors import UserError, printable, warn_user
 
 if TYPE_CHECKING:
-    from nreal_observer.bridge.lens_store import Remembered
-    from nreal_observer.calibration.lens import LensReading
+    from nreal_observer.bridge.storage.lens_store import RememberedLens
+    from nreal_observer.calibration.geometry.lens import LensReading
 
 FIELDS = ("width", "height", "fx", "fy", "cx", "cy", "vertical_fov", "model", "distortion")
 
@@ -32,34 +32,34 @@ def lens(file: str | None, as_json: bool, listing: bool, forget: str | None) -> 
 
 
 def _show(file: str, as_json: bool) -> None:
-    from nreal_observer.calibration.lens_files import read_lens
+    from nreal_observer.calibration.lens_files.reader import read_lens
 
     reading = read_lens(file)
     if reading.note:
-        click.echo(reading.note, err=True)
+        warn_user(reading.note)
     if as_json:
         click.echo(json.dumps(_values(reading)))
         return
     for name, value in _values(reading).items():
-        click.echo(f"{name:<13} {_shown(value)}")
+        click.echo(f"{name:<13} {_format_value(value)}")
 
 
 def _list(as_json: bool) -> None:
-    from nreal_observer.bridge.camera_names import is_unique
-    from nreal_observer.bridge.lens_store import LensStore
-    from nreal_observer.calibration.lens import LensReading
+    from nreal_observer.bridge.storage.camera_names import is_unique
+    from nreal_observer.bridge.storage.lens_store import LensStore
+    from nreal_observer.calibration.geometry.lens import LensReading
 
     entries = LensStore().all()
     if as_json:
         labels = [
             {
-                "camera": e.camera,
-                "zoom": e.zoom,
-                "method": e.method,
-                "file": str(e.path),
-                "confirmed": is_unique(e.camera),
+                "camera": entry.camera,
+                "zoom": entry.zoom,
+                "method": entry.method,
+                "file": str(entry.path),
+                "confirmed": is_unique(entry.camera),
             }
-            for e in entries
+            for entry in entries
         ]
         readings = [_values(LensReading.of(entry.lens, "")) for entry in entries]
         click.echo(json.dumps([label | reading for label, reading in zip(labels, readings, strict=True)]))
@@ -76,11 +76,11 @@ def _list(as_json: bool) -> None:
 
 
 def _forget(typed: str) -> None:
-    from nreal_observer.bridge.lens_store import LensStore
+    from nreal_observer.bridge.storage.lens_store import LensStore
 
     store = LensStore()
     cameras = _cameras(store.all())
-    # A camera's very name comes before another's number, or its name in other letters.
+    # An exact name takes precedence over a camera's number, and over a name in another letter case.
     names = {str(number): camera for number, camera in enumerate(cameras, 1)}
     names |= {camera.casefold(): camera for camera in cameras}
     camera = typed if typed in cameras else names.get(typed.casefold())
@@ -90,7 +90,7 @@ def _forget(typed: str) -> None:
     click.echo(f"Forgot {count} lens{'es' * (count != 1)} of {printable(camera)}.")
 
 
-def _cameras(entries: list["Remembered"]) -> list[str]:
+def _cameras(entries: list["RememberedLens"]) -> list[str]:
     return list(dict.fromkeys(entry.camera for entry in entries))
 
 
@@ -98,7 +98,7 @@ def _values(reading: "LensReading") -> dict[str, object]:
     return {name: getattr(reading, name) for name in FIELDS}
 
 
-def _shown(value: object) -> str:
+def _format_value(value: object) -> str:
     if isinstance(value, tuple):
-        return " ".join(map(_shown, value)) or "none"
+        return " ".join(map(_format_value, value)) or "none"
     return "unknown" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,66 +1,43 @@
 """Options that several commands share."""
 
-import math
 from collections.abc import Callable
-from contextlib import suppress
-from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from nreal_observer.bridge.settings import MAX_DELAY_MS, Addresses
-from nreal_observer.calibration.decimal_commas import comma_hint
-from nreal_observer.devices.network import LOOPBACK
+from nreal_observer.bridge.cli.option_values import address
+from nreal_observer.bridge.ipc.settings import Addresses
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-FILE = click.Path(path_type=Path, readable=False)  # the code that opens it has more to say about a bad one
-CORNERS = ("top-left", "top-right", "bottom-left", "bottom-right")
+FILE = click.Path(path_type=Path, readable=False)  # the code that opens the file gives a better error than click
 PORT = click.IntRange(0, 65535)
 
 
-def seconds(text: str | float) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise ValueError(f"'{text}' is not a positive number of seconds.{comma_hint(str(text))}")
-
-
-def milliseconds(text: str | float) -> float:
-    with suppress(ValueError):
-        if abs(number := float(str(text).lower().removesuffix("ms"))) <= MAX_DELAY_MS:
-            if 0 < abs(number) < 0.5:
-                raise click.BadParameter(f"{text} looks like seconds. Give milliseconds, such as {number * 1000:g}.")
-            return number
-    raise ValueError(
-        f"'{text}' is not a number of milliseconds from -{MAX_DELAY_MS} to {MAX_DELAY_MS}.{comma_hint(str(text))}"
-    )
-
-
-def address(text: str) -> str:
-    try:
-        return LOOPBACK if text.lower() == "localhost" else str(IPv4Address(text))
-    except ValueError:
-        raise ValueError(f"'{text}' is not an IPv4 address such as 192.168.1.20.") from None
-
-
-lens_option = click.option(
-    "--lens", metavar="FILE", help="The camera's lens file.  [default: learned from the picture]"
-)
 board_option = click.option("--board", type=FILE, metavar="FILE", help="A board file.  [default: the printed anchor]")
-logo_option = click.option("--logo", type=FILE, metavar="FILE.png", help="A picture to lay in a corner of the video.")
-logo_corner_option = click.option(
-    "--logo-corner", type=click.Choice(CORNERS, case_sensitive=False), default="bottom-right", help="Which corner."
+anchor_on_option = click.option(
+    "--anchor-on",
+    "is_anchor_on_wall",
+    type=click.Choice(["table", "wall"], case_sensitive=False),
+    callback=lambda _context, _option, place: None if place is None else place == "wall",
+    help="Whether the anchor lies flat or hangs upright.  [default: found out]",
 )
 force_option = click.option("--force", is_flag=True, help="Replace the output file if it exists.")
 
 
+content_option = click.option(
+    "--content",
+    type=click.Choice(["app-view", "meshes"], case_sensitive=False),
+    default="app-view",
+    help="Show what an app draws itself where there is any, or always meshes and the scene's models.",
+)
+
+
 def address_options(command: Command) -> Command:
-    """Adds an option for each field of `Addresses`."""
+    """Adds an option for each field of `Addresses` that every run uses."""
     ports = {
+        "view_port": "TCP port for app view, and the first of its UDP ports. 0 takes any that are free.",
         "local_port": "HTTP port of the dashboard and the clean feed, on loopback. It moves if taken.",
         "bus_port": "ZeroMQ port of the bus, on loopback.",
         "web_port": "HTTPS port of the phone's page.",

@@ -14,9 +14,9 @@ from rich.console import Console, RenderableType
 from rich.progress import Progress, TaskID
 from rich.text import Text
 
-from nreal_observer.bridge.keep_awake import kept_awake
+from nreal_observer.bridge.cli.keep_awake import kept_awake
 
-Show = Callable[[str, float], None]
+OnProgress = Callable[[str, float], None]
 
 DASHBOARD_NICENESS = 10
 THIS_PROCESS, BELOW_NORMAL_PRIORITY_CLASS = ctypes.c_void_p(-1), 0x4000  # as Windows defines them
@@ -25,7 +25,7 @@ WARNINGS_SHOWN = 6
 
 @contextmanager
 def interrupted_by_signals() -> Iterator[None]:
-    """`kill`, or a terminal that is closed, ends the job as Ctrl-C does, so that it clears its drafts away."""
+    """Makes `kill`, or a closed terminal, interrupt the job as Ctrl-C does, so that the job removes its drafts."""
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     is_main = threading.current_thread() is threading.main_thread()
     numbers = [number for number in numbers if is_main and signal.getsignal(number) == signal.SIG_DFL]
@@ -39,8 +39,11 @@ def interrupted_by_signals() -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar(console: Console, warnings: Collection[str] = ()) -> Iterator[Show]:
-    """`warnings` may grow meanwhile. They stand above the bar, so that the user can stop early, and go with it."""
+def progress_bar(console: Console, warnings: Collection[str] = ()) -> Iterator[OnProgress]:
+    """Yields a function that shows each step's progress as a bar.
+
+    The job may add to `warnings`. They are shown above the bar, so that the user can stop early, and vanish with it.
+    """
 
     class BarWithWarnings(Progress):
         def get_renderables(self) -> Iterable[RenderableType]:
@@ -51,38 +54,46 @@ def progress_bar(console: Console, warnings: Collection[str] = ()) -> Iterator[S
     with kept_awake(with_screen=False), bar:
         tasks: dict[str, TaskID] = {}
 
-        def show(step: str, share: float) -> None:
+        def on_progress(step: str, share: float) -> None:
             if step not in tasks:
                 for task in tasks.values():
                     bar.update(task, completed=1)
                 tasks[step] = bar.add_task(step, total=1)
             bar.update(tasks[step], completed=share)
 
-        yield show
+        yield on_progress
 
 
-@contextmanager
-def progress_lines() -> Iterator[Show]:
-    """The job gives way to the live picture, and is interrupted when its input closes."""
+def lower_priority() -> None:
+    """Makes this process give way to the live picture."""
     if sys.platform == "win32":
         ctypes.windll.kernel32.SetPriorityClass(THIS_PROCESS, BELOW_NORMAL_PRIORITY_CLASS)
     else:
         os.nice(DASHBOARD_NICENESS)
+
+
+@contextmanager
+def progress_lines() -> Iterator[OnProgress]:
+    """Yields a function that prints each step's progress as a line, for the dashboard to read.
+
+    It also lowers the job's priority below the live picture's, and interrupts the job when its input closes.
+    """
+    lower_priority()
     # On Windows, a DLL that inspects standard input as it loads (SciPy's does) would wait behind the read below.
     pipe = os.dup(sys.stdin.fileno())
     with Path(os.devnull).open("rb") as nothing:
         os.dup2(nothing.fileno(), sys.stdin.fileno())
 
-    def wait_for_end() -> None:
+    def interrupt_when_input_closes() -> None:
         os.read(pipe, 1)
         _thread.interrupt_main()
 
-    threading.Thread(target=wait_for_end, daemon=True).start()
-    last = ""
+    threading.Thread(target=interrupt_when_input_closes, name="input", daemon=True).start()
+    last_line = ""
 
-    def show(step: str, share: float) -> None:
-        nonlocal last
-        if (line := f"progress {min(max(share, 0), 1):.2f} {step}") != last:
-            print(last := line, file=sys.stderr, flush=True)
+    def on_progress(step: str, share: float) -> None:
+        nonlocal last_line
+        if (line := f"progress {min(max(share, 0), 1):.2f} {step}") != last_line:
+            print(last_line := line, file=sys.stderr, flush=True)
 
-    yield show
+    yield on_progress

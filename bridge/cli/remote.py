@@ -1,4 +1,4 @@
-"""`nreal-observer record` and `status`, which make the same HTTP calls as the dashboard."""
+"""The `record` and `status` commands, which make the same HTTP calls as the dashboard."""
 
 import http.client
 import json
@@ -8,10 +8,10 @@ from typing import Any
 import click
 
 from nreal_observer.bridge.cli.options import PORT
-from nreal_observer.bridge.running import registered_ports
-from nreal_observer.bridge.settings import Addresses
-from nreal_observer.calibration.errors import UserError
-from nreal_observer.devices.network import LOOPBACK
+from nreal_observer.bridge.ipc.settings import Addresses
+from nreal_observer.bridge.storage.instances import registered_ports
+from nreal_observer.calibration.base.errors import UserError, warn_user
+from nreal_observer.devices.network.addresses import LOOPBACK
 
 MARKS = {"ok": click.style("ok  ", "green"), "todo": click.style("TODO", "yellow"), "later": "    "}
 
@@ -23,13 +23,13 @@ port_option = click.option("--local-port", type=PORT, metavar="PORT", help="[def
 @port_option
 def record(action: str, local_port: int | None) -> None:
     """Start or stop recording in the running service."""
-    reply = _call("POST", f"/api/record/{action}", local_port)
+    reply = call_service("POST", f"/api/record/{action}", _ports(local_port))
     if action == "start":
         click.echo(f"Recording {reply['name']}.")
     else:
         click.echo(f"Recorded {reply['name']}: {reply['frames']} frames, {reply['seconds']:.1f} s.")
         if reply["missing_s"]:
-            click.echo(f"Its last {reply['missing_s']:.0f} s never came from the camera.", err=True)
+            warn_user(f"Its last {reply['missing_s']:.0f} s never came from the camera.")
 
 
 @click.command()
@@ -37,7 +37,7 @@ def record(action: str, local_port: int | None) -> None:
 @port_option
 def status(as_json: bool, local_port: int | None) -> None:
     """Show the running service's checklist."""
-    reply = _call("GET", "/api/status", local_port)
+    reply = call_service("GET", "/api/status", _ports(local_port))
     if as_json:
         click.echo(json.dumps(reply))
         return
@@ -49,10 +49,15 @@ def status(as_json: bool, local_port: int | None) -> None:
     click.echo(f"Recording {recording['name']}, {recording['seconds']:.0f} s." if recording else "Not recording.")
 
 
-def _call(method: str, path: str, port: int | None) -> Any:
-    for candidate in [port] if port else registered_ports() or [Addresses.local_port]:
+def _ports(given: int | None) -> list[int]:
+    return [given] if given else registered_ports() or [Addresses.local_port]
+
+
+def call_service(method: str, path: str, ports: list[int], timeout_s: float = 150) -> Any:
+    """Makes an HTTP call to the first of these local ports on which a service answers, and returns the reply's JSON."""
+    for port in ports:
         try:
-            with closing(http.client.HTTPConnection(LOOPBACK, candidate, timeout=150)) as connection:
+            with closing(http.client.HTTPConnection(LOOPBACK, port, timeout=timeout_s)) as connection:
                 connection.request(method, path)
                 response = connection.getresponse()
                 reply = json.load(response)

@@ -1,4 +1,4 @@
-"""`nreal-observer serve`."""
+"""The `serve` command: its options, and the checks that turn them into the service's settings."""
 
 import secrets
 from ipaddress import IPv4Network
@@ -8,21 +8,24 @@ from typing import Any
 import click
 
 from nreal_observer.bridge.cli import options
-from nreal_observer.bridge.cli.bit_rates import bit_rate
 from nreal_observer.bridge.cli.camera_choices import camera_choices
-from nreal_observer.bridge.cli.options import FILE
-from nreal_observer.bridge.cli.secret_arguments import url_from
-from nreal_observer.bridge.nudges import nudges_path, read_nudges
-from nreal_observer.bridge.orders import StartRecording
-from nreal_observer.bridge.outputs.live.targets import VIRTUAL_CAMERA, check_target
-from nreal_observer.bridge.render.quality import Quality
-from nreal_observer.bridge.scene import Scene, read_scene
-from nreal_observer.bridge.scene_inputs import scene_inputs
-from nreal_observer.bridge.settings import NO_CAMERA, PHONE, WEARERS_VIEW, Addresses, Settings
+from nreal_observer.bridge.cli.measured import explain_for_headsets, measured_option
+from nreal_observer.bridge.cli.option_values import bit_rate, milliseconds, seconds
+from nreal_observer.bridge.cli.options import FILE, anchor_on_option
+from nreal_observer.bridge.cli.secret_arguments import resolve_url_file
+from nreal_observer.bridge.imaging.logo_corners import CORNERS
+from nreal_observer.bridge.imaging.quality import Quality
+from nreal_observer.bridge.ipc.settings import PHONE, WEARERS_VIEW, Addresses, RecordingPlan, Settings
+from nreal_observer.bridge.scene.inputs import scene_inputs
+from nreal_observer.bridge.scene.reader import Scene, read_scene
+from nreal_observer.bridge.storage.nudges import nudges_path, read_nudges
+from nreal_observer.bridge.storage.redaction import register_secrets
+from nreal_observer.bridge.streaming.targets import VIRTUAL_CAMERA, check_target
 from nreal_observer.bridge.take.claim import check_recording
 from nreal_observer.bridge.take.folder import take_beside
-from nreal_observer.calibration.errors import UserError
-from nreal_observer.calibration.output_files import Input
+from nreal_observer.bridge.web.options import WebOptions
+from nreal_observer.calibration.base.errors import UserError
+from nreal_observer.calibration.base.output_files import Input
 
 QUALITIES = ["auto", *(quality.name.lower() for quality in Quality)]
 
@@ -56,13 +59,25 @@ def secret(text: str) -> str:
 )
 @click.option(
     "--delay",
-    type=options.milliseconds,
+    type=milliseconds,
     multiple=True,
     metavar="MS",
-    help="How late each camera's pictures are.  [default: as last measured, or 0]",
+    help="How late each camera's pictures are.  [default: as last measured, or from a phone's gyroscope]",
 )
 @options.board_option
+@measured_option
+@anchor_on_option
 @click.option("--scene", type=FILE, metavar="FILE", help="A scene file: the models, and where the headsets started.")
+@options.content_option
+@click.option("--cast", is_flag=True, help="Receive Nreal's own first-person or Observer View cast.")
+@click.option(
+    "--cast-ports",
+    type=options.PORT,
+    nargs=4,
+    default=Addresses.cast_ports,
+    metavar="TCP UDP UDP UDP",
+    help="For its control, discovery, video and sound. Real glasses use only the default ones.",
+)
 @click.option("--record", type=FILE, metavar="FILE.mp4", help="Record, from the first frame.")
 @click.option("--take", type=FILE, metavar="DIR", help="The folder for --record's take.  [default: FILE.take]")
 @options.force_option
@@ -83,16 +98,19 @@ def secret(text: str) -> str:
 @click.option(
     "--virtual-camera-device", metavar="NAME", help="The same, on this device.  [default: the first that is free]"
 )
+@click.option("--hide-anchor", is_flag=True, help="Paint the printed sheets out of the picture.")
 @click.option("--inset", is_flag=True, help="Show the wearer's own view in a corner.")
-@options.logo_option
-@options.logo_corner_option
+@click.option("--logo", type=FILE, metavar="FILE.png", help="A picture to lay in a corner of the video.")
+@click.option(
+    "--logo-corner", type=click.Choice(CORNERS, case_sensitive=False), default="bottom-right", help="Which corner."
+)
 @click.option(
     "--quality",
     type=click.Choice(QUALITIES, case_sensitive=False),
     default="auto",
     help="Of the live drawing. Auto lowers it while the laptop cannot keep up.",
 )
-@click.option("--duration", type=options.seconds, metavar="S", help="Stop after this many seconds.")
+@click.option("--duration", type=seconds, metavar="S", help="Stop after this many seconds.")
 @click.option("--wait-for-headset", is_flag=True, help="Start playing and recording once a headset has connected.")
 @click.option(
     "--allow",
@@ -114,7 +132,11 @@ def serve(
     lens: tuple[str, ...],
     delay: tuple[float, ...],
     board: Path | None,
+    print_scale: float | None,
+    is_anchor_on_wall: bool | None,
     scene: Path | None,
+    content: str,
+    cast: bool,
     record: Path | None,
     take: Path | None,
     force: bool,
@@ -123,6 +145,7 @@ def serve(
     stream_bitrate: int | None,
     virtual_camera: bool,
     virtual_camera_device: str | None,
+    hide_anchor: bool,
     inset: bool,
     logo: Path | None,
     logo_corner: str,
@@ -138,7 +161,6 @@ def serve(
 ) -> None:
     """Serve the glasses, and draw their content over a camera's picture."""
     from nreal_observer.bridge.cli.serving import run_service
-    from nreal_observer.bridge.web.options import WebOptions
 
     if key and not cert:
         raise UserError("--key needs --cert. Give both, or neither.")
@@ -147,31 +169,35 @@ def serve(
     if stream_bitrate and not stream:
         raise UserError("--stream-bitrate needs --stream. It does not change a recording.")
     virtual_camera |= virtual_camera_device is not None
-    first, *others = camera_choices(camera, lens, delay)
+    cameras = camera_choices(camera, lens, delay)
     url_files = [each[1:] for each in (*camera, *stream) if each.startswith("@")]
-    stream = tuple(url_from(each, "--stream") for each in stream)
+    stream = tuple(resolve_url_file(each, "--stream") for each in stream)
     streams = tuple(map(check_target, (*stream, VIRTUAL_CAMERA) if virtual_camera else stream))
-    if first.source == NO_CAMERA and (record or streams):
+    if cast and not cameras:
+        raise UserError("--cast needs a picture to go into, and --camera is none. Give --camera wearer.")
+    if not cameras and (record or streams):
         option = "--record" if record else "--stream" if stream else "--virtual-camera"
         raise UserError(f"{option} needs a picture, and --camera is none. Name a camera, or leave {option} out.")
     loaded_scene = read_scene(scene)
-    inputs: list[Input] = [*url_files, *(one.source for one in (first, *others)), *lens, scene, logo, cert, key]
+    inputs: list[Input] = [*url_files, *(one.source for one in cameras), *lens, scene, logo, cert, key]
     settings = Settings(
-        camera=first.source,
-        lens=first.lens,
-        delay_ns=first.delay_ns,
-        more_cameras=tuple(others),
+        cameras=cameras,
         addresses=Addresses(**addresses),
         scene=loaded_scene,
         board=board,
+        print_scale=print_scale,
+        is_anchor_on_wall=is_anchor_on_wall,
         record=_first_recording(record, take, force, inputs, board, loaded_scene),
         duration_s=duration,
         wait_for_headset=wait_for_headset,
         microphone=microphone,
         allowed=allow,
         nudges=read_nudges(nudges_path(scene)),
+        uses_app_view=content == "app-view",
+        receives_cast=cast,
         starts_on_wearer=camera[0].lower() == WEARERS_VIEW,
         inset=inset,
+        hides_anchor=hide_anchor,
         quality=None if quality == "auto" else quality,
         streams=streams,
         stream_bit_rate=stream_bitrate,
@@ -179,25 +205,30 @@ def serve(
         logo=logo,
         logo_corner=logo_corner,
     )
+    if print_scale is not None:
+        explain_for_headsets(board, print_scale)
     phone_token = token or secrets.token_urlsafe(12)
+    register_secrets(phone_token, *(url for url in streams if url != VIRTUAL_CAMERA))
     run_service(settings, WebOptions(phone_token, dashboard_token, cert, key, recordings, nudges_path(scene), scene))
 
 
 def _first_recording(
     record: Path | None, take: Path | None, force: bool, inputs: list[Input], board: Path | None, scene: Scene
-) -> StartRecording | None:
+) -> RecordingPlan | None:
+    """Checks the names of --record and --take, and returns the plan for that recording."""
     if take and not record:
         raise UserError("--take names the folder of --record's take. Add --record, or use --recordings.")
     if record is None:
         return None
     take = take or take_beside(record)
     replaces = check_recording(record, take, force, [*inputs, *_board_inputs(board), *scene_inputs(scene)])
-    return StartRecording(record, take, replaces, is_the_whole_job=True)
+    return RecordingPlan(record, take, replaces, is_the_whole_job=True)
 
 
 def _board_inputs(board: Path | None) -> list[Path]:
     if board is None:
         return []
-    from nreal_observer.calibration.board_files import board_inputs  # it loads OpenCV, which would delay the start
+    # This loads OpenCV, which would delay every start if it were imported at the top.
+    from nreal_observer.calibration.markers.board_reader import board_inputs
 
     return board_inputs(board)

@@ -4,34 +4,37 @@ import time
 from dataclasses import replace
 
 from nreal_observer.bridge.cli.greeting import greeting
+from nreal_observer.bridge.cli.keep_awake import MAY_SLEEP, kept_awake
 from nreal_observer.bridge.cli.terminal import Terminal
-from nreal_observer.bridge.headset_store import read_verdicts, save_verdict
-from nreal_observer.bridge.keep_awake import MAY_SLEEP, kept_awake
-from nreal_observer.bridge.relay.memory import RelayMemory
-from nreal_observer.bridge.reports import HeadsetVerdict, Notice, Report, StudioReady
-from nreal_observer.bridge.running import registered
-from nreal_observer.bridge.scene_watcher import SceneWatcher
-from nreal_observer.bridge.service import Service
-from nreal_observer.bridge.settings import Settings
+from nreal_observer.bridge.ipc.events import Event, HeadsetVerdict, Notice, StudioReady
+from nreal_observer.bridge.ipc.processes import Children
+from nreal_observer.bridge.ipc.relay_memory import RelayMemory
+from nreal_observer.bridge.ipc.settings import Settings
+from nreal_observer.bridge.scene.watcher import SceneWatcher
+from nreal_observer.bridge.storage.headset_store import read_verdicts, save_verdict
+from nreal_observer.bridge.storage.instances import registered
+from nreal_observer.bridge.supervisor.service import Service
 from nreal_observer.bridge.web.links import Links
 from nreal_observer.bridge.web.options import WebOptions
 from nreal_observer.bridge.web.server import WebServer
-from nreal_observer.calibration.errors import UserError
+from nreal_observer.calibration.base.errors import UserError
 
 ADDRESS_CHECK_EVERY_S = 3.0
 
 
 class Greeter:
-    """Greets once the service is ready, and again if the laptop's address changes, as the QR code holds it."""
+    """Prints the greeting once the service is ready, and again when the address in the QR code has changed."""
 
     def __init__(self, settings: Settings, options: WebOptions, terminal: Terminal, links: Links) -> None:
         self._settings, self._options, self._terminal, self._links = settings, options, terminal, links
         self._hosts: list[str] | None = None
+        self._studio: StudioReady | None = None
         self._checked_at = 0.0
         self.notes: list[str] = []  # they follow the greeting, so that a start that fails prints only its error
 
-    def hear(self, report: Report) -> None:
-        if self._hosts is None and isinstance(report, StudioReady):
+    def on_event(self, event: Event) -> None:
+        if self._hosts is None and isinstance(event, StudioReady):
+            self._studio = event
             self._greet()
             if self._settings.nudges:
                 self.notes.append(f"The nudges saved in {self._options.nudges_file} apply.")
@@ -44,32 +47,38 @@ class Greeter:
                 self._greet()
 
     def _greet(self) -> None:
-        assert self._terminal.ports
+        assert self._terminal.ports and self._studio
         self._hosts = self._links.hosts()
-        self._terminal.print(greeting(self._settings, self._terminal.ports, self._links))
+        self._terminal.print(greeting(self._settings, self._terminal.ports, self._studio, self._links))
 
 
 def run_service(settings: Settings, options: WebOptions) -> None:
-    def spread(report: Report) -> None:
-        if isinstance(report, HeadsetVerdict):
-            try:
-                save_verdict(report.name, report.accepted)
-            except UserError as error:
-                spread(Notice(f"The next run will not remember headset {report.name}. {error}"))
-        web.take(report)
-        terminal.show(report)
-        greeter.hear(report)
+    """Runs the service until it ends, and passes each of its events to the web server and the terminal."""
 
-    with Terminal() as terminal, WebServer(settings, options, terminal.show) as web, registered(web.links.local_port):
+    def dispatch(event: Event) -> None:
+        if isinstance(event, HeadsetVerdict):
+            try:
+                save_verdict(event.name, event.accepted)
+            except UserError as error:
+                dispatch(Notice(f"The next run will not remember headset {event.name}. {error}"))
+        web.on_event(event)
+        terminal.show(event)
+        greeter.on_event(event)
+
+    children = Children()
+    with (
+        Terminal() as terminal,
+        WebServer(settings, options, children, terminal.show) as web,
+        registered(web.links.local_port),
+    ):
         greeter = Greeter(settings, options, terminal, web.links)
-        watcher = SceneWatcher(options.scene_file, lambda text: spread(Notice(text)))
+        watcher = SceneWatcher(options.scene_file, lambda text: dispatch(Notice(text)))
         memory = RelayMemory()
         try:
             memory.accepted.update(read_verdicts())
         except UserError as error:
-            spread(Notice(f"The headsets of earlier runs must be accepted again. {error}"))
-        service = Service(replace(settings, relay_memory=memory), spread, web.phone.ports, watcher)
-        web.control.order = service.order
+            dispatch(Notice(f"The headsets of earlier runs must be accepted again. {error}"))
+        service = Service(replace(settings, relay_memory=memory), dispatch, web.phone_ports, watcher, children)
         with kept_awake(with_screen=True) as stays_awake:
             if not stays_awake:
                 greeter.notes.append(MAY_SLEEP)

@@ -1,4 +1,4 @@
-"""`nreal-observer shim` and `pair`."""
+"""The `shim` and `pair` commands, which copy the Unity shim into an app and store an app's pairing key."""
 
 from importlib.resources import files
 from pathlib import Path
@@ -6,34 +6,39 @@ from pathlib import Path
 import click
 
 from nreal_observer.bridge.cli.options import FILE
-from nreal_observer.bridge.pairing_keys import KEY_FILE, add_key, key_in, own_key, with_key
-from nreal_observer.calibration.errors import UserError, cannot_write
-from nreal_observer.calibration.output_files import Outputs, refuse_inside_take
+from nreal_observer.bridge.cli.unity_files import assembly_definitions, meta_files
+from nreal_observer.bridge.storage.pairing_keys import KEY_FILE, add_key, key_in, own_key, with_key
+from nreal_observer.calibration.base.errors import UserError, write_errors
+from nreal_observer.calibration.base.output_files import Outputs, refuse_inside_take
 
 
 @click.command()
 @click.option("--out", type=FILE, required=True, metavar="DIR", help="Such as MyApp/Assets/NrealObserver.")
 @click.option("--force", is_flag=True, help="Replace files of the shim that differ, as when updating it.")
 def shim(out: Path, force: bool) -> None:
-    """Copy the Unity shim's C# files into a folder, with this laptop's pairing key."""
+    """Copy the Unity shim into a folder, with this laptop's pairing key."""
     source = Path(str(files("nreal_observer.devices"))) / "unity" / "NrealObserver"
-    copies = {out / path.relative_to(source): path.read_bytes() for path in sorted(source.rglob("*.cs"))}
+    assets = [path.relative_to(source) for path in sorted(source.rglob("*")) if path.suffix in (".cs", ".shader")]
+    copies = {out / path: (source / path).read_bytes() for path in assets}
     key_file = out / KEY_FILE
     refuse_inside_take(out)
-    try:
+    with write_errors(out):
         # Apps that are already built have the copy's key, and so have the laptops that they are paired with.
         earlier_key = key_in(key_file) if key_file.exists() else None
         copies[key_file] = with_key(copies[key_file], earlier_key or own_key())
         needed = {path: data for path, data in copies.items() if not path.exists() or path.read_bytes() != data}
         if not force and (changed := next((path for path in needed if path.exists()), None)):
             raise UserError(f"{changed}: differs from this release's. Add --force to replace it.")
-    except OSError as error:
-        raise cannot_write(out, error) from None
-    with Outputs(force) as outputs:
-        claimed = {outputs.file(path): data for path, data in needed.items()}
-        for file, data in claimed.items():
-            file.write(data)
-    click.echo(f"Copied {len(copies)} files to {out}. docs/unity.md has the next steps.")
+        definitions = assembly_definitions(out, copies)
+        # Scenes refer to a script by the GUID in its .meta file, so one that exists is never replaced.
+        additions = definitions | meta_files([*assets, *definitions])
+        missing = {out / path: data for path, data in additions.items() if not (out / path).exists()}
+    for contents in (needed, missing):  # apart, because each claim holds a file open, and macOS allows 256
+        with Outputs(force) as outputs:
+            claimed = {outputs.file(path): data for path, data in contents.items()}
+            for file, data in claimed.items():
+                file.write(data)
+    click.echo(f"Copied {len(copies)} files to {out}. docs/guide/unity.md has the next steps.")
     if earlier_key is None:
         click.echo(f"{key_file} holds this laptop's pairing key, so the app will connect to no other laptop.")
         click.echo(f"To use another, copy that file to it and run 'nreal-observer pair {KEY_FILE}' there.")

@@ -1,4 +1,4 @@
-"""Shows the service's reports: notices as they come, above a status that is kept up to date."""
+"""Shows the service's events in the terminal: notices as they come, above a status table that is kept up to date."""
 
 import queue
 import threading
@@ -11,77 +11,84 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from nreal_observer.bridge import reports
+from nreal_observer.bridge.cli.event_logger import EventLogger
+from nreal_observer.bridge.encoding.result import Recorded
+from nreal_observer.bridge.ipc import events
 
-LOG_EVERY_S = 5.0  # where the output is a file or a pipe
-MAX_WAITING = 1000
+STATUS_LINE_EVERY_S = 5.0  # when the output is a file or a pipe, which cannot show a live table
+MAX_QUEUED = 1000
 
 Row = tuple[str, str, str]  # heading, text, style
 
 
 class Terminal:
-    """Prints on its own thread, as selecting text in a Windows console blocks output, and must not stall a recording.
+    """Prints and logs the service's events.
 
-    Everything is printed as `Text`, so that a name from the network is never read as markup.
+    It prints on its own thread, because selecting text in a Windows console blocks output, which must not stall a
+    recording. Everything is printed as `Text`, so that a name from the network is never read as markup.
     """
 
     def __init__(self) -> None:
-        self.ports: reports.RelayReady | None = None
+        self.ports: events.RelayReady | None = None
         self._console = Console(highlight=False, soft_wrap=True)
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
-        self._relay = reports.RelayStatus()
-        self._studio: reports.StudioStatus | None = None
+        self._relay = events.RelayStatus()
+        self._studio: events.StudioStatus | None = None
+        self._event_logger = EventLogger()
         self._is_ready = False
-        self._log_due = 0.0
+        self._status_line_due_s = 0.0
         self._skipped = 0
-        self._waiting: queue.Queue[Text | Table | None] = queue.Queue()
-        self._thread = threading.Thread(target=self._run, name="terminal", daemon=True)
+        self._queue: queue.Queue[Text | Table | None] = queue.Queue()
+        self._thread = threading.Thread(target=self._print_queued, name="terminal", daemon=True)
 
     def __enter__(self) -> Self:
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._waiting.put(None)
+        self._queue.put(None)
         self._thread.join()
 
     def print(self, text: Text) -> None:
-        if self._waiting.qsize() >= MAX_WAITING:
+        """Queues text to print. If the terminal is too far behind, it drops the text and counts it."""
+        if self._queue.qsize() >= MAX_QUEUED:
             self._skipped += 1
             return
         if self._skipped:
-            self._waiting.put(Text(f"({self._skipped} lines were not shown.)"))
+            self._queue.put(Text(f"({self._skipped} lines were not shown.)"))
             self._skipped = 0
-        self._waiting.put(text)
+        self._queue.put(text)
 
-    def show(self, report: reports.Report) -> None:
-        match report:
-            case reports.RelayReady():
-                self.ports = report
-            case reports.StudioReady():
+    def show(self, event: events.Event) -> None:
+        """Logs an event, and prints it or updates the status."""
+        self._event_logger.on_event(event)
+        match event:
+            case events.RelayReady():
+                self.ports = event
+            case events.StudioReady():
                 self._is_ready = True
-            case reports.Notice(text, False):
+            case events.Notice(text, False):
                 self.print(Text(text))
-            case reports.Notice(text) | reports.RecordingFailed(text):
+            case events.Notice(text) | events.RecordingFailed(text):
                 self.print(Text(f"Warning: {text}", "yellow"))
-            case reports.Recorded() if report.frames:
-                self.print(Text(self._summary(report), "bold green"))
-            case reports.RelayStatus():
-                self._relay = report
-                self._refresh()
-            case reports.StudioStatus():
-                self._studio = report
+            case Recorded() if event.frames:
+                self.print(Text(self._summary(event), "bold green"))
+            case events.RelayStatus():
+                self._relay = event
+                self._show_status()
+            case events.StudioStatus():
+                self._studio = event
 
-    def _run(self) -> None:
-        # SystemExit is how rich takes a closed pipe. The recording matters more than its status.
+    def _print_queued(self) -> None:
+        # rich raises SystemExit on a closed pipe. The recording must go on without its status.
         with suppress(OSError, SystemExit), self._live if self._console.is_interactive else nullcontext():
-            while (item := self._waiting.get()) is not None:
+            while (item := self._queue.get()) is not None:
                 if isinstance(item, Table):
                     self._live.update(item, refresh=True)
                 else:
                     self._console.print(item)
 
-    def _summary(self, recorded: reports.Recorded) -> str:
+    def _summary(self, recorded: Recorded) -> str:
         text = f"Recorded {recorded.path}: {recorded.frames} frames, {recorded.seconds:.1f} s"
         uneven = f"; {recorded.repeated} repeated and {recorded.skipped} skipped to keep the rate"
         text += f"{uneven}." if recorded.repeated or recorded.skipped else "."
@@ -91,16 +98,16 @@ class Terminal:
             text += f" {name} was located in {camera.located} of {camera.frames} frames; {camera.dropped} dropped."
         return text + (f" Its take is {recorded.take}." if recorded.take else "")
 
-    def _refresh(self) -> None:
-        if not self._is_ready or self._waiting.qsize() > 10:
+    def _show_status(self) -> None:
+        if not self._is_ready or self._queue.qsize() > 10:
             return
         if self._console.is_interactive:
             table = Table.grid(padding=(0, 2))
             for heading, text, style in self._rows():
                 table.add_row(Text(heading, "dim"), Text(text, style, overflow="fold", no_wrap=False))
-            self._waiting.put(table)
-        elif time.monotonic() >= self._log_due:
-            self._log_due = time.monotonic() + LOG_EVERY_S
+            self._queue.put(table)
+        elif time.monotonic() >= self._status_line_due_s:
+            self._status_line_due_s = time.monotonic() + STATUS_LINE_EVERY_S
             self.print(Text(" | ".join(f"{heading}: {text}" for heading, text, _ in self._rows())))
 
     def _rows(self) -> list[Row]:
@@ -123,18 +130,24 @@ class Terminal:
         return [*rows, ("Dropped", drops, "")]
 
 
-def _camera_row(camera: reports.CameraStatus, is_one_of_many: bool) -> Row:
+def _camera_row(camera: events.CameraStatus, is_one_of_many: bool) -> Row:
     by_markers = f"located by {camera.markers} markers, to {camera.error_px:.1f} px"
-    states = {None: "drawing", "features": "located by the room", "tripod": "located, standing still", "fading": "lost"}
+    states = {
+        None: "drawing",
+        "features": "located by the room",
+        "webxr": "located by WebXR",
+        "tripod": "located, standing still",
+        "fading": "lost",
+    }
     state = camera.problem or states.get(camera.basis, by_markers)
     heading = f"Camera {camera.number}" if is_one_of_many else "Camera"
     return heading, f"{camera.name}, {camera.fps:.0f} fps, {state}", "yellow" if camera.problem else "green"
 
 
-def _headset_row(headset: reports.HeadsetStatus) -> Row:
-    aligned = f"aligned by {reports.ALIGNMENT_BASES[headset.aligned_by]}" if headset.aligned_by else "not aligned"
+def _headset_row(headset: events.HeadsetStatus) -> Row:
+    aligned = f"aligned by {events.ALIGNMENT_BASES[headset.aligned_by]}" if headset.aligned_by else "not aligned"
     if headset.place_assumed_again:
         aligned += " (restarted, so its place is assumed again)"
     text = f"{headset.name}, {aligned}, {headset.objects} objects, {headset.rate_hz:.0f} Hz, {headset.link}"
-    is_well = headset.aligned and not headset.place_assumed_again and headset.link == "ok"
-    return "Headset", text, "green" if is_well else "yellow"
+    is_ok = headset.aligned and not headset.place_assumed_again and headset.link == "ok"
+    return "Headset", text, "green" if is_ok else "yellow"

@@ -1,4 +1,7 @@
-"""The demo wearer's app: a globe over the table, and a whale that swims round them. It gives what a user would give."""
+"""The demo's simulated app: a globe over the table, and a whale that swims round the wearer.
+
+It supplies what a user would: model files, a scene file, and poses from a headset.
+"""
 
 import math
 from collections.abc import Callable
@@ -8,16 +11,16 @@ import numpy as np
 
 from nreal_observer.bridge.demo import textures, wearer, whale
 from nreal_observer.bridge.demo.room import FLOOR, TABLE, TO_LIGHT
-from nreal_observer.bridge.render import primitives
-from nreal_observer.bridge.render.gltf.writer import write_gltf
-from nreal_observer.bridge.render.model import Material, Mesh, Model, linear_color, matrix_of
-from nreal_observer.calibration.pose import Pose, Vector, from_degrees, looking_at
-from nreal_observer.devices.simulator import Motion
+from nreal_observer.bridge.models import primitives
+from nreal_observer.bridge.models.gltf.writer import write_gltf
+from nreal_observer.bridge.models.model import Material, Mesh, Model, linear_color, matrix_of
+from nreal_observer.calibration.geometry.pose import Pose, Vector, from_degrees, looking_at
+from nreal_observer.devices.simulator.stock import Motion
 
 ORBIT_PLANE = Pose(wearer.WATCHED, from_degrees(x=6, z=-9))
 MOON_ORBIT = 0.28
 WHALE_ORBIT, WHALE_LAP_S = 0.68, 7.0
-STARTED_AT = Pose((0.5, 0.0, 1.0), from_degrees(y=90))
+STARTED_AT = Pose((0.5, 0.0, 1.0), from_degrees(y=90))  # the origin of the headset's own world, in the anchor frame
 
 SCENE = f"""
 floor = {FLOOR}
@@ -53,7 +56,7 @@ scale = 1.35
 
 
 def write_scene(folder: Path) -> Path:
-    """The models are found by their names."""
+    """Writes the scene file and the models, which are picked up by their names. Returns the scene file's path."""
     surface = Material(texture=textures.texture(textures.earth()), roughness=0.6)
     write_gltf(folder / "Earth.gltf", (primitives.sphere().made_of(surface),))
     write_gltf(folder / "Projector.gltf", _projector())
@@ -64,9 +67,9 @@ def write_scene(folder: Path) -> Path:
 
 
 def in_anchor_frame() -> dict[str, Motion]:
-    """By the footage's time."""
+    """Returns each object's pose in the anchor frame, as a function of the footage's time in seconds."""
 
-    def swum(t: float) -> Vector:
+    def whale_position(t: float) -> Vector:
         angle, (x, _, z) = 2 * math.pi * t / WHALE_LAP_S - 1.3, wearer.STANDS_AT
         return (x + WHALE_ORBIT * math.sin(angle), 0.17 + 0.17 * math.sin(angle), z + WHALE_ORBIT * math.cos(angle))
 
@@ -78,12 +81,12 @@ def in_anchor_frame() -> dict[str, Motion]:
         "Projector": lambda t: Pose(),
         "Earth": lambda t: Pose(wearer.WATCHED, from_degrees(z=-20)) @ Pose(rotation=from_degrees(y=25 * t)),
         "Moon": moon,
-        "Whale": lambda t: looking_at(swum(t), swum(t + 0.01)) @ Pose(rotation=from_degrees(z=10)),
+        "Whale": lambda t: looking_at(whale_position(t), whale_position(t + 0.01)) @ Pose(rotation=from_degrees(z=10)),
     }
 
 
 def motions(footage_time: Callable[[], float]) -> dict[str, Motion]:
-    """They keep in step with the wearer in the footage, whenever that starts to play."""
+    """Returns each object's motion in the headset's own world, in step with the footage whenever that starts."""
 
     def in_own_world(motion: Motion) -> Motion:
         return lambda _: STARTED_AT.inverse() @ motion(footage_time())
@@ -104,14 +107,14 @@ def _projector() -> Model:
         return primitives.lathe(primitives.arc(thickness / 2, (radius, 0), -180, 180, 4)).transformed(matrix_of(pose))
 
     beam = primitives.lathe([(0.04, 0.03, 1, 0), (0.15, 0.26, 1, 0)])
-    fading = np.ones((len(beam.positions), 4))
-    fading[beam.positions[:, 1] > 0.1, 3] = 0
+    colors = np.ones((len(beam.positions), 4))
+    colors[beam.positions[:, 1] > 0.1, 3] = 0
     # The loader gives a model half a turn, as for one exported from Unity, so the tilted ring gets one here.
     plane = Pose(rotation=from_degrees(y=180)) @ ORBIT_PLANE
     return (
         _placed(primitives.cylinder(), (0, 0.014, 0), (0.12, 0.028, 0.12)).made_of(Material(linear_color("#252b36"))),
         _placed(primitives.cylinder(), (0, 0.029, 0), (0.08, 0.002, 0.08)).made_of(_glow("#c8f6ff", 1)),
         ring(Pose((0, 0.028, 0)), 0.058, 0.008).made_of(_glow("#4fd8ff", 1)),
-        Mesh(beam.positions, beam.normals, beam.triangles, colors=fading, material=_glow("#7fe4ff", 0.4)),
+        Mesh(beam.positions, beam.normals, beam.indices, colors=colors, material=_glow("#7fe4ff", 0.4)),
         ring(plane, MOON_ORBIT, 0.005).made_of(_glow("#d8f4ff", 0.6)),
     )

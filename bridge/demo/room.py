@@ -1,15 +1,20 @@
-"""The room that stands in for the real world: a table with the printed anchor."""
+"""The model of the demo's room, which stands in for the real world. It has a table with the printed anchor."""
 
 import cv2
 import numpy as np
 
 from nreal_observer.bridge.demo import textures
+from nreal_observer.bridge.models import primitives
+from nreal_observer.bridge.models.model import Material, Mesh, Model, linear_color, matrix_of, merged
 from nreal_observer.bridge.printing.picture import printed_picture
-from nreal_observer.bridge.render import primitives
-from nreal_observer.bridge.render.model import Material, Mesh, Model, linear_color, matrix_of, merged
-from nreal_observer.calibration.board import DEFAULT_MARKER_CENTRES, DEFAULT_MARKER_SIZE, default_anchor, marker_cells
-from nreal_observer.calibration.lens import Floats
-from nreal_observer.calibration.pose import Pose, from_degrees
+from nreal_observer.calibration.base.arrays import Floats
+from nreal_observer.calibration.geometry.pose import Pose, from_degrees
+from nreal_observer.calibration.markers.board import (
+    DEFAULT_MARKER_CENTRES,
+    DEFAULT_MARKER_SIZE,
+    default_anchor,
+    marker_cells,
+)
 
 FLOOR = -0.75
 TO_LIGHT = (0.28, 1.0, 0.0)
@@ -19,7 +24,7 @@ FLAT, FACING_RIGHT = from_degrees(x=-90), from_degrees(y=90)
 
 
 def build_room() -> Model:
-    return (*_shell(), *table(), *_sheets(), *_shelf())
+    return (*_floor_and_walls(), *table(), *_printed_anchor(), *_shelf())
 
 
 def _panel(picture: Floats, pose: Pose, size: tuple[float, float]) -> Mesh:
@@ -31,10 +36,10 @@ def _solid(meshes: list[Mesh], color: str) -> Mesh:
     return merged(meshes, Material(linear_color(color), roughness=1))
 
 
-def _shell() -> list[Mesh]:
+def _floor_and_walls() -> list[Mesh]:
     width, depth, height = 6.0, 5.0, 3.2
     x, z = np.meshgrid(np.linspace(0, width, 1200) + SIDE_WALL_X, np.linspace(0, depth, 1000) + BACK_WALL_Z)
-    # Light is painted in: darker by the walls and under the table.
+    # The lighting is baked into the texture: darker by the walls and under the table.
     shaded = (np.abs(x + 0.2) < TABLE[0] / 2) & (np.abs(z) < TABLE[1] / 2)
     light = 1 - 0.5 * cv2.blur(cv2.blur(shaded.astype(np.float64), (45, 45)), (45, 45))
     light *= 1 - 0.4 * np.exp(-np.minimum(x - SIDE_WALL_X, z - BACK_WALL_Z) / 0.35)
@@ -69,7 +74,7 @@ def table() -> Model:
     )
 
 
-def _sheets() -> list[Mesh]:
+def _printed_anchor() -> list[Mesh]:
     dictionary, cell_px, border_px = default_anchor().dictionary, 32, 30
     picture, size = printed_picture()
     sheets = [

@@ -1,17 +1,16 @@
-"""Pictures painted from noise, so that the demo needs no download."""
+"""Procedural textures, so that the demo needs no download."""
 
 from itertools import pairwise
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike
 
-from nreal_observer.bridge.render.model import Texture
-from nreal_observer.calibration.lens import Floats
+from nreal_observer.bridge.models.model import Texture
+from nreal_observer.calibration.base.arrays import Floats
 
 
 def noise(seed: int, size: tuple[int, int], cells: tuple[int, int], octaves: int = 4) -> Floats:
-    """Cloudy noise about zero, `size` pixels and `cells` features across and down. Its left and right edges meet."""
+    """Returns fractal noise about zero, `size` pixels and `cells` features across and down. It tiles sideways."""
     generator = np.random.default_rng(seed)
     total = np.zeros(size[::-1])
     for octave in range(octaves):
@@ -22,18 +21,18 @@ def noise(seed: int, size: tuple[int, int], cells: tuple[int, int], octaves: int
     return total
 
 
-def texture(rgb: ArrayLike, alpha: ArrayLike = 255) -> Texture:
-    rgba = np.dstack([rgb, np.broadcast_to(alpha, np.shape(rgb)[:2])])
+def texture(rgb: Floats) -> Texture:
+    rgba = np.dstack([rgb, np.full(rgb.shape[:2], 255)])
     return Texture(rgba.clip(0, 255).astype(np.uint8), repeats=(False, False))
 
 
 def ramp(levels: Floats, stops: dict[float, tuple[int, int, int]]) -> Floats:
-    """Colours each level, blending between the stops."""
+    """Maps each level to a colour, by interpolating between the stops."""
     return np.stack([np.interp(levels, list(stops), channel) for channel in zip(*stops.values(), strict=True)], axis=-1)
 
 
 def planks(seed: int, size: tuple[int, int], count: int, color: tuple[int, int, int]) -> Floats:
-    """Wood, with the boards running across."""
+    """Returns wooden boards that run from left to right."""
     generator = np.random.default_rng(seed)
     shade = 1 + 0.045 * noise(seed, size, (4, size[1] // 6), 3)
     edges = np.linspace(0, size[1], count + 1).astype(int)
@@ -72,7 +71,7 @@ def earth() -> Floats:
 
 
 def whale() -> Floats:
-    """The belly is at the left and right edges, and the nose at the top."""
+    """Returns the whale's skin. The belly is at the left and right edges, and the nose at the top."""
     size = (512, 512)
     around, along = np.meshgrid(np.abs(np.linspace(-1, 1, size[0])), np.linspace(0, 1, size[1]))
     belly = around + 0.025 * noise(11, size, (12, 14)) - 0.3 * along**2

@@ -1,1 +1,1 @@
-"""Finds the wearer's outline in a picture, so that they can hide what is behind them."""
+"""Finds each person's matte in a picture, so that they can hide the content that is behind them."""

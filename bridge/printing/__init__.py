@@ -1,1 +1,1 @@
-"""The sheets to print, and the picture that the glasses track."""
+"""Draws the sheets to print, and the picture that the glasses track."""

@@ -1,4 +1,4 @@
-"""The files that `board` writes."""
+"""Builds the files that `board` writes: the PDF, the picture for Unity, and a note of the picture's size."""
 
 import io
 from collections.abc import Callable
@@ -8,34 +8,34 @@ from PIL import Image
 from reportlab import rl_config
 from reportlab.pdfgen.canvas import Canvas
 
-from nreal_observer.bridge.printing import anchor_pages, other_pages
+from nreal_observer.bridge.printing import sheets
 from nreal_observer.bridge.printing.page import Page, Size
 from nreal_observer.bridge.printing.picture import PX_PER_CM, anchor_picture
-from nreal_observer.calibration.board import DEFAULT_MARKER_CENTRES, PICTURE_SIZE, SPARE_MARKERS
+from nreal_observer.calibration.markers.board import DEFAULT_MARKER_CENTRES, PICTURE_SIZE, SPARE_MARKERS
 
 TITLE = "nreal-observer anchor"
 PAPERS: dict[str, Size] = {"a4": (21.0, 29.7), "letter": (21.59, 27.94)}
 POSTERS: dict[str, Size] = {"a4": (84.1, 59.4), "letter": (91.44, 60.96)}  # A1, and 36 x 24 inches
 
-Drawing = tuple[Size, Callable[[Page], None]]
+PageDrawing = tuple[Size, Callable[[Page], None]]
 
 
 def sheets_pdf(paper: str, spares: int, printer_scale: float = 1.0) -> bytes:
-    upright = PAPERS[paper]
-    lying = (upright[1], upright[0])
-    drawings: list[Drawing] = [
-        *((upright, partial(anchor_pages.marker_sheet, paper=upright, marker=each)) for each in DEFAULT_MARKER_CENTRES),
-        (lying, partial(anchor_pages.picture_sheet, jpeg=picture_jpeg())),
-        *((lying, partial(anchor_pages.guide_sheet, paper=upright, side=side)) for side in (-1, 1)),
-        (upright, other_pages.charuco_sheet),
-        (upright, other_pages.wearer_sheet),
-        *((upright, partial(other_pages.spare_sheet, marker=marker)) for marker in SPARE_MARKERS[:spares]),
+    portrait = PAPERS[paper]
+    landscape = (portrait[1], portrait[0])
+    drawings: list[PageDrawing] = [
+        *((portrait, partial(sheets.marker_sheet, paper=portrait, marker=each)) for each in DEFAULT_MARKER_CENTRES),
+        (landscape, partial(sheets.picture_sheet, jpeg=picture_jpeg())),
+        *((landscape, partial(sheets.guide_sheet, paper=portrait, side=side)) for side in (-1, 1)),
+        (portrait, sheets.charuco_sheet),
+        (portrait, sheets.wearer_sheet),
+        *((portrait, partial(sheets.spare_sheet, marker=marker)) for marker in SPARE_MARKERS[:spares]),
     ]
     return _pdf(drawings, printer_scale)
 
 
 def poster_pdf(paper: str, printer_scale: float = 1.0) -> bytes:
-    return _pdf([(POSTERS[paper], partial(anchor_pages.poster, jpeg=picture_jpeg()))], printer_scale)
+    return _pdf([(POSTERS[paper], partial(sheets.poster, jpeg=picture_jpeg()))], printer_scale)
 
 
 @cache
@@ -54,8 +54,8 @@ def picture_note() -> bytes:
     ).encode()
 
 
-def _pdf(drawings: list[Drawing], printer_scale: float) -> bytes:
-    rl_config.useA85 = 0  # text encoding of the picture is slow, and of no use in a file
+def _pdf(drawings: list[PageDrawing], printer_scale: float) -> bytes:
+    rl_config.useA85 = 0  # encoding the picture as ASCII85 is slow, and of no use in a file
     file = io.BytesIO()
     canvas = Canvas(file, invariant=True)
     canvas.setTitle(TITLE)

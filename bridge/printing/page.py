@@ -1,4 +1,4 @@
-"""A page to draw on in true centimetres, from its centre, with Y up."""
+"""Drawing on a PDF page, at true size."""
 
 import io
 from collections.abc import Iterable
@@ -8,18 +8,21 @@ from reportlab.lib.units import cm
 from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
 
-from nreal_observer.calibration.board import default_anchor, marker_cells
+from nreal_observer.calibration.markers.board import default_anchor, marker_cells
+from nreal_observer.calibration.markers.ruler import RULER_CM
 
 Size = tuple[float, float]
 Box = tuple[float, float, float, float]  # left, bottom, width, height
 
-RULER_CM = 10
 BANK_CARD_CM = 8.56  # ISO/IEC 7810, ID-1
 POINT = 1 / cm
 
 
 class Page:
-    """`printer_scale` is what the printer does to every length, and is undone here."""
+    """A page to draw on in centimetres, from its centre, with Y up.
+
+    `printer_scale` is the factor by which the printer changes every length. The page is scaled to undo it.
+    """
 
     def __init__(self, canvas: Canvas, size: Size, printer_scale: float) -> None:
         self._canvas = canvas
@@ -55,6 +58,7 @@ class Page:
         self._canvas.setDash([])
 
     def cells(self, x: float, y: float, side: float, ink: np.ndarray) -> None:
+        """Draws a square grid of cells about a centre. A cell is black where `ink` is true."""
         cell = side / len(ink)
         self.fill(
             (x - side / 2 + column * cell, y + side / 2 - (row + 1) * cell, cell, cell)
@@ -68,6 +72,7 @@ class Page:
         self._canvas.drawImage(ImageReader(io.BytesIO(jpeg)), -size[0] / 2, -size[1] / 2, *size)
 
     def ruler(self, left: float, base: float, caption: bool = True) -> None:
+        """Draws a 10 cm ruler, with which the user checks the print's scale."""
         self.line(left, base, left + RULER_CM, base)
         for mark in range(10 * RULER_CM + 1):
             tall = 0.26 if mark % 10 == 0 else 0.17 if mark % 5 == 0 else 0.1
@@ -85,5 +90,5 @@ class Page:
             return [f"Corrected for a printer that made this ruler {measured}. It must now be {RULER_CM} cm."]
         return [
             f"This must be {RULER_CM} cm. If not, print at 100% (actual size), or give the",
-            "length that you measure, as in: nreal-observer board --measured 9.7 --force",
+            "length that you measure, as in: nreal-observer serve --measured 9.7",
         ]

@@ -1,10 +1,10 @@
-"""The picture that the glasses track: confetti on flowing bands, under an outline of the glasses.
+"""Draws the picture that the glasses track: confetti on flowing bands, under an outline of the glasses.
 
-Apps have it in their image databases and people have it on paper, so it must never change. That is why it draws
-only on `Random.random`, whose sequence Python keeps, and decides nothing from pixels.
+Apps have it in their image databases and people have it on paper, so it must never change. That is why it uses
+only `Random.random`, whose sequence is the same in every Python, and decides nothing from pixels.
 
 Image trackers want corners of strong contrast in grey, of many sizes, everywhere, and never twice the same. All the
-shapes are dark on light, as from some distance a light one on dark passes for a marker.
+shapes are dark on light, as from some distance a light shape on dark is mistaken for a marker.
 """
 
 import math
@@ -15,16 +15,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from nreal_observer.calibration.board import (
+from nreal_observer.calibration.base.arrays import Floats, Image
+from nreal_observer.calibration.markers.board import (
     BORDER_MARKER_CENTRES,
     BORDER_MARKER_SIZE,
     PICTURE_SIZE,
     default_anchor,
     marker_cells,
 )
-from nreal_observer.calibration.lens import Floats
 
-Image = NDArray[np.uint8]
 Color = tuple[int, int, int]
 
 PX_PER_CM = 80
@@ -42,7 +41,7 @@ ARROW = np.array([(0, -6.4), (1.3, -4.9), (0.5, -4.9), (0.5, -4.1), (-0.5, -4.1)
 
 @cache
 def anchor_picture() -> Image:
-    """RGB, `PICTURE_SIZE` across, with white corners. Its centre is the origin and its top edge is toward -Z."""
+    """Returns the picture in RGB, with white corners. Its centre is the origin, and its top edge is toward -Z."""
     picture = _bands()
     _scatter_chips(picture)
     _draw_glasses(picture)
@@ -54,7 +53,7 @@ def anchor_picture() -> Image:
 
 
 def printed_picture(margin: float = 0.015) -> tuple[Image, tuple[float, float]]:
-    """The picture as it lies on its sheet, with its markers and a white margin; and the size of that in metres."""
+    """Returns the picture as it is printed, with its markers and a white margin, and the size of that in metres."""
     pad, side = round(100 * margin * PX_PER_CM), round(100 * BORDER_MARKER_SIZE * PX_PER_CM)
     sheet = np.pad(anchor_picture(), ((pad, pad), (pad, pad), (0, 0)), constant_values=255)
     dictionary = default_anchor().dictionary
@@ -88,7 +87,7 @@ def _scatter_chips(picture: Image) -> None:
 
 
 def _chip(random: Random) -> Floats:
-    """A lopsided triangle, star or arrowhead, within the unit circle."""
+    """Returns the corners of an uneven triangle, star or arrowhead, within the unit circle."""
     reaches = ([1, 1, 1], [1, 0.42] * 4, [1, 1, 1], [1, 0.5] * 5, [1, 1, 0.1, 1], [1, 0.35] * 3)
     reach = np.array(reaches[int(random.random() * len(reaches))], np.float64)
     jitter = np.array([(random.random(), random.random()) for _ in reach])
@@ -107,5 +106,5 @@ def _draw_glasses(picture: Image) -> None:
 
 
 def _in_pixels(points: Floats) -> NDArray[np.int32]:
-    """In sixteenths."""
+    """Converts centimetres to sixteenths of a pixel, as OpenCV's drawing takes them with a shift of 4."""
     return np.asarray(np.rint(16 * ((points + np.array([WIDTH, HEIGHT]) / 2) * PX_PER_CM - 0.5)), np.int32)

@@ -1,1 +1,1 @@
-"""The process between the glasses and the bus."""
+"""The relay process, which turns the headsets' messages into the feed and the bus."""

@@ -1,170 +1,242 @@
-"""The objects of one run of an app with the shim, as its batches describe them, in whatever order those come."""
+"""Turns a shim's batches into feed entries and bus messages, in whatever order the batches arrive."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from nreal_observer.bridge import feed
 from nreal_observer.bridge.bus import messages as bus
-from nreal_observer.bridge.relay.calls import Calls
-from nreal_observer.bridge.relay.headset import Headset, World
-from nreal_observer.bridge.relay.outlet import Outgoing
-from nreal_observer.bridge.relay.shim_object import ShimObject
-from nreal_observer.bridge.relay.shim_parts import ShimParts
-from nreal_observer.calibration.axes import from_unity
-from nreal_observer.calibration.history import Sample
-from nreal_observer.calibration.units import MICROSECOND, SECOND
-from nreal_observer.devices.recent import Recent
-from nreal_observer.devices.shim.batches import MAX_OBJECTS, TELEPORTED, Batch, Declaration
+from nreal_observer.bridge.ipc.events import ObjectStatus
+from nreal_observer.bridge.relay.activity import MAX_RPC_NAME, RecentCalls
+from nreal_observer.bridge.relay.headset import HeadsetSession, World
+from nreal_observer.bridge.relay.uploads import ShimParts
+from nreal_observer.bridge.scene.reader import Scene, is_head
+from nreal_observer.bridge.world import feed
+from nreal_observer.calibration.base.bounded_dict import BoundedDict
+from nreal_observer.calibration.base.units import MICROSECOND, SECOND
+from nreal_observer.calibration.geometry.axes import from_unity
+from nreal_observer.calibration.geometry.pose import Pose, Vector
+from nreal_observer.calibration.trajectory.history import Sample
+from nreal_observer.devices.shim.batches import (
+    MAX_OBJECTS,
+    TELEPORTED,
+    TRACKING_LOST,
+    Batch,
+    Color,
+    Declaration,
+    is_input,
+)
 
 REMEMBERED_REMOVALS = 20_000
 CLOCK_MARGIN_NS = SECOND  # a later fit of the shim's clock may put an object's first sample earlier
 
 
+@dataclass(slots=True)
+class ShimObject:
+    """Holds the latest state of one object or part, for the bus and the dashboard."""
+
+    id: int  # in the feed and on the bus; the shim has its own number for it
+    first_ns: int  # on the shim's clock, like `sampled_ns`
+    sampled_ns: int = -1
+    latest: tuple[Sample, World] | None = None
+    scale: Vector | None = None
+    color: Color | None = None
+    declaration: Declaration | None = None
+    key: str | None = None  # None for a part, and for an object until it is declared
+    created_ns: int = 0
+    published_ns: int = 0
+    hidden: bool = False
+    calls: RecentCalls = field(default_factory=RecentCalls)
+
+    def bus_pose(self) -> bus.ObjectPose:
+        assert self.latest and self.key is not None
+        sample, world = self.latest
+        position, rotation = world.to_anchor(sample.pose)
+        return bus.ObjectPose(self.id, self.key, position, rotation, self.scale, sample.flags, self.color)
+
+    def status(self, headset: str, scene: Scene, now_ns: int, *, is_uploaded: bool) -> ObjectStatus:
+        placed = self.bus_pose()
+        style = scene.style_of(placed.key)
+        return ObjectStatus(
+            self.id,
+            placed.key,
+            headset,
+            hidden=self.hidden,
+            has_model=is_uploaded or is_head(placed.key) or is_input(placed.key) or bool(style and style.model),
+            pose=Pose(placed.position, placed.rotation),
+            fields=("scale", "flags"),
+            values=[self.scale, placed.flags],
+            rpcs=self.calls.statuses(now_ns),
+        )
+
+
 class ShimObjects:
-    def __init__(self, headset: Headset, run: int, sender: int, parts: ShimParts) -> None:
-        self.living: dict[int, ShimObject] = {}
-        self._headset = headset.name
-        self._memory = headset.memory
+    """Tracks the objects and parts of one run of an app with the shim, by the shim's numbers for them."""
+
+    def __init__(self, headset: HeadsetSession, parts: ShimParts, *, run: int, sender: int) -> None:
+        self._headset, self._outbox, self._memory = headset.name, headset.outbox, headset.memory
+        self._parts = parts
         self._run = run
         self._sender = sender
         self._first_id = (1 << 31) + (sender << 24)  # above every stock id, and apart from every other run's
-        self._parts = parts
-        self._outlet = headset.outlet
-        self._removed: Recent[int, int] = Recent(REMEMBERED_REMOVALS)  # with when, on the device's clock
-        self._newest_key: tuple[int, set[int]] = (-1, set())  # its time, and what it listed
-        self._ended: dict[int, int] = {}  # those of the removed that this batch speaks of
+        self._present: dict[int, ShimObject] = {}
+        self._removed: BoundedDict[int, int] = BoundedDict(REMEMBERED_REMOVALS)  # when, on the shim's clock
+        self._newest_key_batch: tuple[int, set[int]] = (-1, set())  # its time, and the numbers that it listed
+        self._removed_in_batch: dict[int, int] = {}  # the removed objects that the present batch still mentions
 
-    def with_id(self, object_id: int) -> ShimObject | None:
-        return self.living.get(object_id - self._first_id)
+    @property
+    def count(self) -> int:
+        """The number of objects, without their parts."""
+        return sum(tracked.key is not None for tracked in self._present.values())
 
-    def set_hidden(self, now_ns: int, object_id: int, hidden: bool) -> None:
-        if thing := self.with_id(object_id):
-            thing.hidden = hidden
-            self._memory.set_hidden((self._headset, self._run, thing.number), hidden)
-            self._outlet.append(feed.ObjectHidden(now_ns, object_id, hidden))
+    @property
+    def is_tracking_lost(self) -> bool:
+        heads = (tracked for tracked in self._present.values() if is_head(tracked.key or ""))
+        return any(head.latest and (head.latest[0].flags or 0) & TRACKING_LOST for head in heads)
 
-    def apply(self, t_ns: int, batch: Batch, world: World, offset_ns: int) -> None:
+    def on_batch(self, t_ns: int, batch: Batch, world: World, offset_ns: int) -> None:
+        """Applies a batch that arrived at `t_ns`. `offset_ns` is the laptop's time minus the shim's."""
         sampled_ns = batch.time_us * MICROSECOND
         true_ns, previous_ns = sampled_ns + offset_ns, sampled_ns - batch.since_previous_us * MICROSECOND
         # Removals come first, as they may make the room for what the same batch adds.
-        removed = [self._remove(sampled_ns, offset_ns, number) for number in self._gone(batch, sampled_ns)]
-        moves, newest, events = [], [], []
+        removed = [self._remove(number, sampled_ns, offset_ns) for number in self._removals_in(batch, sampled_ns)]
+        moves, updated, calls = [], [], []
         for change in batch.changes:
             if change.pose is None:
                 continue
             number, declaration, is_cut = change.id, change.declaration, change.flags & TELEPORTED != 0
-            thing = self.living.get(number) or self._find(number, sampled_ns)
-            if thing is None and number not in self._ended:
+            tracked = self._present.get(number) or self._find_or_add(number, sampled_ns)
+            if tracked is None and number not in self._removed_in_batch:
                 continue
             still_until_ns = previous_ns if change.rested else None
             sample = Sample(from_unity(change.pose), world.number, change.flags, is_cut, still_until_ns)
             moves.append(feed.Move(self._first_id + number, sample, change.scale, change.color))
-            if declaration and not (thing and thing.declaration) and self._has_place(number, declaration, sampled_ns):
-                self._declare(true_ns, number, declaration)
-            if thing and thing.update(change, sample, world, sampled_ns) and thing.key is not None:
-                newest.append(thing)
+            if declaration and not (tracked and tracked.declaration):
+                self._declare(true_ns, number, declaration, sampled_ns)
+            if tracked and sampled_ns > tracked.sampled_ns:
+                tracked.sampled_ns, tracked.latest = sampled_ns, (sample, world)
+                tracked.scale, tracked.color = change.scale or tracked.scale, change.color or tracked.color
+                if tracked.key is not None:
+                    updated.append(tracked)
+            elif tracked:  # a newer sample has overtaken this one
+                tracked.scale, tracked.color = tracked.scale or change.scale, tracked.color or change.color
             if change.event:
-                events.append((number, change.event))
-        if newest:
-            self._outlet.append(self._poses(newest, true_ns))
-        self._outlet.append(feed.Sampled(t_ns, self._sender, sampled_ns, moves, removed))
-        for number, name in events:
-            self._call(true_ns, number, name)
-        # A late sample from before a removal belongs to the history, and must not outlive it.
-        for number, at_ns in self._ended.items():
-            self._outlet.append(feed.Sampled(t_ns, self._sender, at_ns, [], [self._first_id + number]))
-        self._ended.clear()
+                calls.append((number, change.event))
+        if updated:
+            self._publish_poses(true_ns, updated)
+        self._outbox.add_samples(feed.Sampled(t_ns, self._sender, sampled_ns, moves, removed), offset_ns)
+        for number, name in calls:
+            self._on_rpc(true_ns, number, name)
+        # A late sample from before a removal belongs to the history, and must not bring the object back.
+        for number, removed_ns in self._removed_in_batch.items():
+            removal = feed.Sampled(t_ns, self._sender, removed_ns, moves=[], removed=[self._first_id + number])
+            self._outbox.add_samples(removal, offset_ns)
+        self._removed_in_batch.clear()
+
+    def add_call(self, t_ns: int, object_id: int, name: str) -> int | None:
+        """Records an RPC to an object. Returns the shim's number for the object, or None if it has no such object."""
+        number = object_id - self._first_id
+        if number not in self._present:
+            return None
+        self._present[number].calls.add(t_ns, name[:MAX_RPC_NAME])
+        self._outbox.add_entry(feed.Called(t_ns, object_id, name[:MAX_RPC_NAME]))
+        return number
+
+    def set_hidden(self, now_ns: int, object_id: int, hidden: bool) -> None:
+        if tracked := self._present.get(number := object_id - self._first_id):
+            tracked.hidden = hidden
+            self._memory.set_hidden((self._headset, self._run, number), hidden)
+            self._outbox.add_entry(feed.ObjectHidden(now_ns, object_id, hidden))
 
     def remove_all(self, t_ns: int, offset_ns: int) -> None:
-        removed = [self._remove(t_ns - offset_ns, offset_ns, number) for number in list(self.living)]
-        self._outlet.append(feed.Sampled(t_ns, self._sender, t_ns - offset_ns, [], removed))
+        removed = [self._remove(number, t_ns - offset_ns, offset_ns) for number in list(self._present)]
+        self._outbox.add_samples(feed.Sampled(t_ns, self._sender, t_ns - offset_ns, [], removed), offset_ns)
 
-    def current_state(self) -> Iterator[Outgoing]:
-        for thing in self.living.values():
-            if thing.declaration and thing.latest:
-                yield self._added(thing.created_ns, thing.number, thing.declaration)
-                if thing.hidden:
-                    yield feed.ObjectHidden(thing.created_ns - CLOCK_MARGIN_NS, thing.id, True)
-                move = feed.Move(thing.id, thing.latest[0], thing.scale, thing.color)
-                yield feed.Sampled(thing.published_ns, self._sender, thing.sampled_ns, [move])
-                yield from thing.calls.current_state()
-            if thing.key is not None and thing.latest:
-                yield bus.Created(self._headset, thing.created_ns, thing.id, thing.key)
-                yield bus.Poses(self._headset, thing.published_ns, [thing.on_the_bus()])
+    def bus_state(self) -> Iterator[bus.Message]:
+        for tracked in self._present.values():
+            if tracked.key is not None and tracked.latest:
+                yield bus.Created(self._headset, tracked.created_ns, tracked.id, tracked.key)
+                yield bus.Poses(self._headset, tracked.published_ns, [tracked.bus_pose()])
 
-    def _find(self, number: int, sampled_ns: int) -> ShimObject | None:
-        key_ns, listed = self._newest_key
-        if number in self.living:
-            return self.living[number]
-        if number not in self._removed and sampled_ns < key_ns and number not in listed:
-            self._removed[number] = key_ns
+    def statuses(self, scene: Scene, now_ns: int) -> list[ObjectStatus]:
+        uploaded = self._parts.uploaded_objects()
+        return [
+            tracked.status(self._headset, scene, now_ns, is_uploaded=number in uploaded)
+            for number, tracked in self._present.items()
+            # Of a hand's 23 joints, the wrist is enough for a list.
+            if (key := tracked.key) is not None and tracked.latest and (not key.startswith("hand.") or "wrist" in key)
+        ]
+
+    def _find_or_add(self, number: int, sampled_ns: int) -> ShimObject | None:
+        """Returns None for an object that has been removed, and for a new one when there are too many."""
+        key_batch_ns, listed = self._newest_key_batch
+        if number in self._present:
+            return self._present[number]
+        if number not in self._removed and sampled_ns < key_batch_ns and number not in listed:
+            self._removed[number] = key_batch_ns
         if number in self._removed:
-            self._ended[number] = self._removed[number]
-        elif len(self.living) >= MAX_OBJECTS:
-            self._outlet.warn(
+            self._removed_in_batch[number] = self._removed[number]
+        elif len(self._present) >= MAX_OBJECTS:
+            self._outbox.warn(
                 f"Headset {self._headset} has over {MAX_OBJECTS:,} objects and parts. The rest are left out."
             )
         else:
-            object_id = self._first_id + number
-            self.living[number] = ShimObject(number, object_id, Calls(object_id), sampled_ns)
-        return self.living.get(number)
+            self._present[number] = ShimObject(self._first_id + number, first_ns=sampled_ns)
+        return self._present.get(number)
 
-    def _has_place(self, number: int, declaration: Declaration, sampled_ns: int) -> bool:
-        """A part needs an object to belong to, which counts as living even if it is yet to be heard of."""
-        if not declaration.parent:
-            return True
-        parent = self._find(declaration.parent, sampled_ns)
-        if declaration.parent == number or (parent and parent.declaration and parent.declaration.parent):
-            self._outlet.warn(f"Headset {self._headset} sent a part of a part, which is left out. Parts do not nest.")
+    def _has_valid_parent(self, number: int, parent_number: int, sampled_ns: int) -> bool:
+        """Tells whether a part belongs to an object. That object counts as present even before its first sample."""
+        parent = self._find_or_add(parent_number, sampled_ns)
+        if parent_number == number or (parent and parent.declaration and parent.declaration.parent):
+            self._outbox.warn(f"Headset {self._headset} sent a part of a part, which is left out. Parts do not nest.")
             return False
-        return parent is not None or declaration.parent in self._ended
+        return parent is not None or parent_number in self._removed_in_batch
 
-    def _declare(self, t_ns: int, number: int, declaration: Declaration) -> None:
-        self._outlet.append(self._added(t_ns, number, declaration))
-        if thing := self.living.get(number):
-            thing.declaration, thing.created_ns, thing.published_ns = declaration, t_ns, t_ns
+    def _declare(self, t_ns: int, number: int, declaration: Declaration, sampled_ns: int) -> None:
+        if declaration.parent and not self._has_valid_parent(number, declaration.parent, sampled_ns):
+            return
+        object_id, key, look = self._first_id + number, declaration.key, declaration.look
+        parent_id = self._first_id + declaration.parent if declaration.parent else None
+        self._outbox.add_entry(feed.ObjectAdded(t_ns, self._sender, object_id, key, parent_id, look))
+        if tracked := self._present.get(number):
+            tracked.declaration, tracked.created_ns, tracked.published_ns = declaration, t_ns, t_ns
             if (self._headset, self._run, number) in self._memory.hidden:
-                thing.hidden = True
-                self._outlet.append(feed.ObjectHidden(t_ns - CLOCK_MARGIN_NS, thing.id, True))
-            if declaration.look:
-                self._parts.add(thing.id, declaration, declaration.look)
+                self.set_hidden(t_ns - CLOCK_MARGIN_NS, object_id, True)
+            if look:
+                self._parts.add(object_id, declaration, look)
             else:
-                thing.key = declaration.key
-                self._outlet.append(bus.Created(self._headset, t_ns, thing.id, thing.key))
+                tracked.key = key
+                self._outbox.publish([bus.Created(self._headset, t_ns, object_id, key)])
 
-    def _added(self, t_ns: int, number: int, declaration: Declaration) -> feed.ObjectAdded:
-        parent = self._first_id + declaration.parent if declaration.parent else None
-        return feed.ObjectAdded(t_ns, self._sender, self._first_id + number, declaration.key, parent, declaration.look)
+    def _on_rpc(self, t_ns: int, number: int, name: str) -> None:
+        tracked, object_id = self._present.get(number), self._first_id + number
+        if self.add_call(t_ns, object_id, name) is None:  # the object has gone since, but a take still needs the call
+            self._outbox.add_entry(feed.Called(t_ns, object_id, name))
+        if tracked and tracked.key is not None:
+            self._outbox.publish([bus.Rpc(self._headset, t_ns, object_id, tracked.key, name)])
 
-    def _call(self, t_ns: int, number: int, name: str) -> None:
-        thing = self.living.get(number)
-        self._outlet.append(thing.calls.add(t_ns, name) if thing else feed.Called(t_ns, self._first_id + number, name))
-        if thing and thing.key is not None:
-            self._outlet.append(bus.Rpc(self._headset, t_ns, thing.id, thing.key, name))
+    def _publish_poses(self, t_ns: int, updated: list[ShimObject]) -> None:
+        t_ns = max(t_ns, *[tracked.published_ns for tracked in updated])  # the clock's fit may have stepped back
+        for tracked in updated:
+            tracked.published_ns = t_ns
+        self._outbox.publish([bus.Poses(self._headset, t_ns, [tracked.bus_pose() for tracked in updated])])
 
-    def _poses(self, things: list[ShimObject], t_ns: int) -> bus.Poses:
-        t_ns = max(t_ns, *[thing.published_ns for thing in things])  # the clock's fit may have stepped back
-        for thing in things:
-            thing.published_ns = t_ns
-        return bus.Poses(self._headset, t_ns, [thing.on_the_bus() for thing in things])
-
-    def _gone(self, batch: Batch, sampled_ns: int) -> list[int]:
-        gone = [change.id for change in batch.changes if change.pose is None]
+    def _removals_in(self, batch: Batch, sampled_ns: int) -> list[int]:
+        """Returns the numbers that a batch removes. A key batch also removes each older object that it leaves out."""
+        removals = [change.id for change in batch.changes if change.pose is None]
         if batch.is_key:
             listed = {change.id for change in batch.changes}
-            if sampled_ns > self._newest_key[0]:
-                self._newest_key = (sampled_ns, listed)
-            gone += [
-                number for number, thing in self.living.items() if number not in listed and thing.first_ns < sampled_ns
-            ]
-        return gone
+            if sampled_ns > self._newest_key_batch[0]:
+                self._newest_key_batch = (sampled_ns, listed)
+            older = (number for number, tracked in self._present.items() if tracked.first_ns < sampled_ns)
+            removals += [number for number in older if number not in listed]
+        return removals
 
-    def _remove(self, sampled_ns: int, offset_ns: int, number: int) -> int:
+    def _remove(self, number: int, sampled_ns: int, offset_ns: int) -> int:
+        """Removes an object or a part, and returns its id."""
         self._removed[number] = min(self._removed.get(number, sampled_ns), sampled_ns)
-        thing = self.living.pop(number, None)
-        if thing and thing.key is not None:
-            self._outlet.append(
-                bus.Removed(self._headset, max(sampled_ns + offset_ns, thing.published_ns), thing.id, thing.key)
-            )
-        elif thing and thing.declaration:
-            self._parts.remove(thing.id)
+        tracked = self._present.pop(number, None)
+        if tracked and tracked.key is not None:
+            t_ns = max(sampled_ns + offset_ns, tracked.published_ns)
+            self._outbox.publish([bus.Removed(self._headset, t_ns, tracked.id, tracked.key)])
+        elif tracked and tracked.declaration:
+            self._parts.remove(tracked.id)
         return self._first_id + number

@@ -1,1 +1,1 @@
-"""The process between the camera and the video."""
+"""The live process. It reads the cameras, drives the frame pipeline, and makes the recordings and streams."""

@@ -1,85 +1,95 @@
-"""Live calibrations, of a camera's lens and of its delay. Each gathers pictures, then solves on a thread of its own."""
+"""Calibrates a live camera's lens or its delay. Each collects frames, and then solves on a thread of its own."""
 
+import logging
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from nreal_observer.bridge.reports import CalibrationStatus, MeasuredAlignment
-from nreal_observer.bridge.scene import is_head
+from nreal_observer.bridge.ipc.events import CalibrationStatus, MeasuredAlignment
+from nreal_observer.bridge.scene.reader import is_head
 from nreal_observer.bridge.studio.camera_profile import CameraProfile
-from nreal_observer.bridge.studio.stage import Life, Stage
+from nreal_observer.bridge.world.state import ObjectTrack, WorldState
+from nreal_observer.calibration.base.errors import UserError, internal_error
+from nreal_observer.calibration.base.units import MILLISECOND
 from nreal_observer.calibration.delay.results import DelayFit
 from nreal_observer.calibration.delay.session import DelaySession
-from nreal_observer.calibration.errors import UserError
 from nreal_observer.calibration.lens_fit.fitting import LensFit
 from nreal_observer.calibration.lens_fit.session import ENOUGH_VIEWS, LensSession
-from nreal_observer.calibration.tracking.solve import Located
-from nreal_observer.calibration.tracking.tracker import Location
-from nreal_observer.calibration.units import MILLISECOND
-from nreal_observer.devices.cameras.camera import Picture
+from nreal_observer.calibration.markers.pnp import Located, Location
+from nreal_observer.devices.media.frames import CameraFrame
 
-Outcome = Callable[[], str]  # applies what was found, on the studio's thread, and says what that was
+logger = logging.getLogger(__name__)
+
+ApplyResult = Callable[[], str]  # applies a solution on the drawing thread, and returns the text for the user
 
 
 class Calibration(ABC):
+    """The states that every calibration goes through: collecting, solving, and then done or failed."""
+
     def __init__(self) -> None:
         self.alignment: MeasuredAlignment | None = None
-        self._settled: CalibrationStatus | None = None
-        self._outcome: Outcome | UserError | None = None
+        self._status: CalibrationStatus | None = None  # None while it is collecting
+        self._result: ApplyResult | UserError | None = None
 
     @property
     def is_collecting(self) -> bool:
-        return self._settled is None
+        return self._status is None
 
-    def add(self, picture: Picture, location: Location) -> None:
+    def add(self, frame: CameraFrame, location: Location) -> None:
         if self.is_collecting:
-            self._gather(picture, location)
+            self._collect(frame, location)
 
     def status(self) -> CalibrationStatus:
-        """Also moves it on, from one state to the next."""
-        if self._settled is None:
+        """Returns the status, after starting the solver or applying its result if either is due."""
+        if self._status is None:
             status, is_enough = self._progress()
             if not is_enough:
                 return status
-            self._settled = replace(status, state="solving", text="That is enough. Working it out…", share=1.0)
-            threading.Thread(target=self._solve_with, args=(self._solver(),), name="solver", daemon=True).start()
-        elif self._settled.state == "solving" and isinstance(self._outcome, UserError):
-            self._settled = replace(self._settled, state="failed", text=str(self._outcome))
-        elif self._settled.state == "solving" and callable(self._outcome):
-            self._settled = replace(self._settled, state="done", text=self._outcome())
-        return self._settled
+            self._status = replace(status, state="solving", text="That is enough. Working it out…", share=1.0)
+            threading.Thread(target=self._run_solver, args=(self._solver(),), name="solver", daemon=True).start()
+        elif self._status.state == "solving" and isinstance(self._result, UserError):
+            self._status = replace(self._status, state="failed", text=str(self._result))
+        elif self._status.state == "solving" and callable(self._result):
+            self._status = replace(self._status, state="done", text=self._result())
+        return self._status
 
-    def _solve_with(self, solver: Callable[[], Outcome]) -> None:
+    def _run_solver(self, solver: Callable[[], ApplyResult]) -> None:
         try:
-            self._outcome = solver()
+            self._result = solver()
         except UserError as error:
-            self._outcome = error
-        finally:
-            self._outcome = self._outcome or UserError("It could not be worked out. Try again.")
+            logger.info("A calibration found no solution: %s", error)
+            self._result = error
+        except Exception as error:
+            logger.exception("A calibration's solver failed")
+            self._result = internal_error("The calibration", error)
 
     @abstractmethod
-    def _gather(self, picture: Picture, location: Location) -> None: ...
+    def _collect(self, frame: CameraFrame, location: Location) -> None: ...
 
     @abstractmethod
-    def _progress(self) -> tuple[CalibrationStatus, bool]: ...
+    def _progress(self) -> tuple[CalibrationStatus, bool]:
+        """Returns the status while collecting, and whether enough has been collected."""
 
     @abstractmethod
-    def _solver(self) -> Callable[[], Outcome]: ...
+    def _solver(self) -> Callable[[], ApplyResult]:
+        """Returns the slow work, which runs on the solver's thread."""
 
 
 class LensCalibration(Calibration):
+    """Fits the camera's lens to frames that show the printed lens sheet."""
+
     def __init__(self, profile: CameraProfile) -> None:
         super().__init__()
         self._profile = profile
         self._view = profile.view
         self._session = LensSession()
 
-    def _gather(self, picture: Picture, location: Location) -> None:
+    def _collect(self, frame: CameraFrame, location: Location) -> None:
         if self._profile.view != self._view:
             self._view, self._session = self._profile.view, LensSession()
-        self._session.add(picture.rgb, picture.t_ns)
+        self._session.add(frame.rgb, frame.t_ns)
 
     def _progress(self) -> tuple[CalibrationStatus, bool]:
         progress = self._session.progress()
@@ -87,7 +97,7 @@ class LensCalibration(Calibration):
         share = min(progress.views / ENOUGH_VIEWS, 1) / 2 + sum(cells) / max(len(cells), 1) / 2
         return CalibrationStatus("lens", "collecting", progress.hint, share, progress.coverage), progress.is_enough
 
-    def _solver(self) -> Callable[[], Outcome]:
+    def _solver(self) -> Callable[[], ApplyResult]:
         return lambda: partial(self._apply, self._session.fit())
 
     def _apply(self, fit: LensFit) -> str:
@@ -103,57 +113,59 @@ class LensCalibration(Calibration):
 
 
 class DelayCalibration(Calibration):
-    def __init__(self, profile: CameraProfile, stage: Stage, headset: str | None) -> None:
+    """Measures the camera's delay, and checks a headset's alignment, from frames of a wearer who shakes their head."""
+
+    def __init__(self, profile: CameraProfile, world: WorldState, headset: str | None) -> None:
         super().__init__()
         self._profile = profile
-        self._stage = stage
+        self._world = world
         self._headset = headset
         self._session = DelaySession()
-        self._world: int | None = None
-        self._read: tuple[Life, int] | None = None  # whose samples, and up to when on its own clock
-        self._picture_ns = 0
+        self._world_number: int | None = None
+        self._last_read: dict[ObjectTrack, int] = {}  # for the present head: the time of the last sample that was read
+        self._frame_ns = 0
 
-    def _gather(self, picture: Picture, location: Location) -> None:
-        self._picture_ns = picture.t_ns
-        if life := self._head():
-            self._read_samples(life)
-        self._session.add_picture(picture.rgb, picture.t_ns, location if isinstance(location, Located) else None)
+    def _collect(self, frame: CameraFrame, location: Location) -> None:
+        self._frame_ns = frame.t_ns
+        if track := self._head():
+            self._read_samples(track)
+        self._session.add_picture(frame.rgb, frame.t_ns, location if isinstance(location, Located) else None)
 
-    def _head(self) -> Life | None:
-        for life in self._stage.lives.values():
-            is_a_head = life.added and life.removed_ns is None and is_head(life.added.key)
-            if is_a_head and self._headset in (None, headset := self._stage.senders[life.sender].headset):
+    def _head(self) -> ObjectTrack | None:
+        for track in self._world.objects.values():
+            is_present_head = track.added and track.removed_ns is None and is_head(track.added.key)
+            if is_present_head and self._headset in (None, headset := track.stream.headset):
                 self._headset = headset
-                return life
+                return track
         return None
 
-    def _read_samples(self, life: Life) -> None:
-        offset_ns = self._stage.senders[life.sender].offset_at(self._picture_ns)
-        own_ns = self._read[1] if self._read and self._read[0] is life else self._picture_ns - offset_ns
-        while later := life.history.around(own_ns)[1]:
-            own_ns, sample = later
-            if self._world not in (None, sample.world):  # its origin jumped
+    def _read_samples(self, track: ObjectTrack) -> None:
+        offset_ns = track.stream.offset_at(self._frame_ns)
+        sender_ns = self._last_read.get(track, self._frame_ns - offset_ns)
+        while later := track.history.around(sender_ns)[1]:
+            sender_ns, sample = later
+            if self._world_number not in (None, sample.world):  # the headset's origin has jumped
                 self._session = DelaySession()
-            self._world = sample.world
-            self._session.add_head(own_ns + offset_ns, sample.pose)
-        self._read = (life, own_ns)
+            self._world_number = sample.world
+            self._session.add_head(sender_ns + offset_ns, sample.pose)
+        self._last_read = {track: sender_ns}
 
     def _progress(self) -> tuple[CalibrationStatus, bool]:
         progress = self._session.progress()
         return CalibrationStatus("delay", "collecting", progress.hint, progress.share), progress.is_enough
 
-    def _solver(self) -> Callable[[], Outcome]:
-        in_use = self._stage.anchor_from_world(self._world or 0, self._picture_ns)
+    def _solver(self) -> Callable[[], ApplyResult]:
+        in_use = self._world.anchor_from_world(self._world_number or 0, self._frame_ns)
         return lambda: partial(self._apply, self._session.solve(in_use))
 
     def _apply(self, fit: DelayFit) -> str:
         self._profile.set_delay(fit.delay_ns, fit.delay_uncertainty_ms)
         text = f"The delay is {fit.delay_ns / MILLISECOND:.0f} ms, ±{fit.delay_uncertainty_ms:.1f}, and is in use."
-        if fit.anchor_from_world is None or self._world is None or self._headset is None:
+        if fit.anchor_from_world is None or self._world_number is None or self._headset is None:
             return f"{text} The movement was too little to check the alignment."
         error = fit.alignment_error
         figures = (error.cm, error.degrees, error.px) if error else (None,)
-        self.alignment = MeasuredAlignment(self._headset, self._world, fit.anchor_from_world, *figures)
+        self.alignment = MeasuredAlignment(self._headset, self._world_number, fit.anchor_from_world, *figures)
         if error is None:
             return f"{text} The headset is now aligned, to about {fit.uncertainty_cm:.1f} cm."
         off = f"{error.cm:.1f} cm, {error.degrees:.1f}° and {error.px:.0f} px"

@@ -1,121 +1,170 @@
-"""The studio's second thread, which obeys orders, receives the feed and reports, however slow the drawing is."""
+"""The studio's control thread. It handles commands, receives the feed and sends the status, however slow drawing is."""
 
+import logging
 import os
-import queue
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 
-from nreal_observer.bridge import feed, orders
-from nreal_observer.bridge.processes import Parent
-from nreal_observer.bridge.reports import STATUS_EVERY_S, Notice, StudioStatus
-from nreal_observer.bridge.studio.director import Director
-from nreal_observer.bridge.studio.feed_reader import FeedReader
-from nreal_observer.bridge.studio.feed_receiver import FeedReceiver
+from nreal_observer.bridge.ipc import commands
+from nreal_observer.bridge.ipc.events import STATUS_EVERY_S, Notice, RecordingStatus, StudioStatus
+from nreal_observer.bridge.ipc.processes import EXIT_TIMEOUT_S, Parent
+from nreal_observer.bridge.scene.reader import Scene
+from nreal_observer.bridge.studio.app_receiver import AppReceiver
+from nreal_observer.bridge.studio.channel import CameraChannel
+from nreal_observer.bridge.studio.feed_receiver import FeedQueue, FeedReceiver
+from nreal_observer.bridge.studio.preview import Previewer
+from nreal_observer.bridge.studio.programme import Programme
 from nreal_observer.bridge.studio.recording_controller import RecordingController
-from nreal_observer.bridge.studio.recording_end import FOR_END_OF_RUN, FOR_EXIT, FOR_STOP
-from nreal_observer.bridge.studio.schedule import Schedule
-from nreal_observer.bridge.studio.station import Station
-from nreal_observer.calibration.units import MILLISECOND
+from nreal_observer.bridge.studio.recording_end import FOR_END_OF_RUN, FOR_EXIT
+from nreal_observer.bridge.studio.run_window import RunWindow
+from nreal_observer.bridge.world import feed
+from nreal_observer.calibration.base.units import MILLISECOND
 
 POLL_EVERY_NS = 20 * MILLISECOND
 MAX_EXIT_S = 15.0
 DRAWING_HUNG_AFTER_S = 90.0
 
-DrawingOrder = orders.SetScene | orders.CameraOrder
+logger = logging.getLogger(__name__)
 
 
 class ControlLoop:
-    """It runs until the run is over and its recording is complete."""
+    """Runs the control thread until the run is over and its recording is complete."""
 
     def __init__(
         self,
         parent: Parent,
-        stations: Sequence[Station],
-        poses: FeedReader,
-        director: Director,
+        channels: Sequence[CameraChannel],
+        poses: FeedQueue,
+        *,
+        apps: AppReceiver,
+        describe: Callable[[StudioStatus], StudioStatus],
+        programme: Programme,
+        previewer: Previewer,
         recordings: RecordingController,
-        schedule: Schedule,
+        run_window: RunWindow,
+        load_scene: Callable[[Scene], None],
+        on_camera_command: Callable[[commands.CameraCommand], Future[object]],
     ) -> None:
-        self.drawing_orders: queue.SimpleQueue[DrawingOrder] = queue.SimpleQueue()
-        self.failure: Exception | None = None
+        self.failure: Exception | None = None  # the drawing thread raises it, which ends the process
         self._parent = parent
-        self._stations = stations
+        self._channels = channels
         self._poses = poses
-        self._director = director
+        self._apps = apps
+        self._describe = describe
+        self._programme = programme
+        self._previewer = previewer
+        self._load_scene = load_scene
+        self._on_camera_command = on_camera_command
         self._recordings = recordings
-        self._schedule = schedule
+        self._run_window = run_window
         self._feed = FeedReceiver(self._on_feed_entry)
-        self._reporting = threading.Lock()
+        self._sent_paths: object = None  # of the recording and its take, in the last status
         self._status_due = 0.0
         self._drawing_stalled_s = 0.0
         self._exit_deadline: float | None = None
         self._is_cancelled = False
         self._thread = threading.Thread(target=self._run, name="control")
-        recordings.on_change = self.report_status
 
     @property
     def is_running(self) -> bool:
         return self._thread.is_alive()
 
     def connect(self) -> bool:
-        """Waits for the relay's feed. It is false if the service stops first."""
+        """Waits for the relay's feed. Returns False if the service stops first."""
         while not (self._feed.is_following or self._parent.stopping):
-            self._obey_orders()
+            self._parent.handle_commands(self._handle)
             time.sleep(0.002)
         return not self._parent.stopping
 
     def start(self) -> None:
         self._thread.start()
 
-    def close(self) -> None:
+    def close(self, *, is_crash: bool) -> None:
+        """Ends the thread, completes any recording at once, and sends the last replies."""
         self._is_cancelled = True
         if self._thread.ident is not None:
             self._thread.join()
         self._feed.close()
+        self._recordings.close()
+        try:
+            self._send_recording_outcome(is_crash=is_crash)
+        finally:
+            if self._parent.has_replies and not is_crash:
+                self._parent.send_status(self._status)
 
-    def note_drawing_progress(self) -> None:
+    def on_drawing_progress(self) -> None:
         self._drawing_stalled_s = 0.0
-
-    def report_status(self) -> None:
-        """Any thread may call it."""
-        with self._reporting:
-            self._status_due = time.monotonic() + STATUS_EVERY_S
-            now_ns = time.perf_counter_ns()
-            is_waiting = self._schedule.is_waiting(now_ns)
-            status = StudioStatus(
-                cameras=tuple(station.status(is_waiting, now_ns) for station in self._stations),
-                recording=self._recordings.status,
-                began_ns=self._schedule.began_ns,
-            )
-            self._parent.report(self._director.describe(status))
 
     def _run(self) -> None:
         try:
             while not (self._is_cancelled or self._is_done()):
                 self._feed.receive_for(POLL_EVERY_NS)
-                self._obey_orders()
+                self._parent.handle_commands(self._handle)
                 self._recordings.poll()
-                if time.monotonic() >= self._status_due:
-                    self.report_status()
+                self._send_recording_outcome(is_crash=False)
+                if is_due := time.monotonic() >= self._status_due:
+                    self._status_due = time.monotonic() + STATUS_EVERY_S
                     self._watch_drawing()
+                # The main process needs a new recording's name at once, to resume it after a crash.
+                if is_due or self._parent.has_replies or _paths(self._recordings.status) != self._sent_paths:
+                    self._parent.send_status(self._status)
         except Exception as error:
             self.failure = error
 
+    def _handle(self, command: commands.StudioCommand) -> object:
+        """Returns the command's result, or a future for it."""
+        match command:
+            case commands.StartRecording():
+                return self._recordings.request_start(command)
+            case commands.StopRecording():
+                return self._recordings.request_stop()
+            case commands.WantPreview(name):
+                self._previewer.want(name)
+            case commands.SetProgramme(camera, inset):
+                cut = self._programme.cut
+                self._recordings.cut(cut.camera if camera is None else camera, cut.inset if inset is None else inset)
+            case commands.FollowFeed(port):
+                self._feed.follow(port)
+            case commands.SetMatte(enabled):
+                self._recordings.set_matte(enabled)
+            case commands.HideAnchor(enabled):
+                self._recordings.hide_anchor(enabled)
+            case commands.SetScene(scene):
+                self._load_scene(scene)
+            case _:
+                return self._on_camera_command(command)
+        return None
+
+    def _status(self) -> StudioStatus:
+        now_ns, recording = time.perf_counter_ns(), self._recordings.status
+        self._sent_paths = _paths(recording)
+        is_waiting, is_matte_on = self._run_window.is_waiting(now_ns), self._programme.is_matte_on
+        cameras = tuple(one.status(now_ns, is_waiting=is_waiting, is_matte_on=is_matte_on) for one in self._channels)
+        return self._describe(StudioStatus(cameras, recording=recording, began_ns=self._run_window.began_ns))
+
+    def _send_recording_outcome(self, *, is_crash: bool) -> None:
+        if outcome := self._recordings.pop_outcome():
+            if not is_crash:  # after a crash the last status must show the recording, so that the next studio resumes
+                self._parent.send(self._status())
+            self._parent.send(outcome)
+
     def _on_feed_entry(self, entry: feed.FeedEntry) -> None:
         self._poses.add(entry)
+        self._apps.on_feed_entry(entry)
         self._recordings.on_feed_entry(entry)
 
     def _is_done(self) -> bool:
-        """Stops the recording once the run is over, and says when that is complete."""
+        """Stops the recording once the run is over, and returns whether it is complete."""
         if self._parent.stopping:
             self._exit_deadline = self._exit_deadline or time.monotonic() + MAX_EXIT_S
-        elif not self._schedule.has_run_out(self._stations, time.perf_counter_ns()):
+        elif not self._run_window.has_run_out(self._channels, time.perf_counter_ns()):
             return False
-        if nothing := self._recordings.cancel_first_recording():
-            is_waiting = self._schedule.is_waiting(time.perf_counter_ns())
+        if plan := self._recordings.cancel_plan():
+            is_waiting = self._run_window.is_waiting(time.perf_counter_ns())
             cause = "no headset came" if is_waiting else "the camera on air sent no picture"
-            self._parent.report(Notice(f"{nothing.path} was not recorded, because {cause}."))
+            self._parent.send(Notice(f"{plan.path} was not recorded, because {cause}."))
         self._recordings.stop(FOR_EXIT if self._parent.stopping else FOR_END_OF_RUN)
         return self._recordings.status is None or time.monotonic() > (self._exit_deadline or float("inf"))
 
@@ -124,35 +173,14 @@ class ControlLoop:
         self._drawing_stalled_s += STATUS_EVERY_S  # counted, so that a laptop's sleep is not taken for a hang
         if self._drawing_stalled_s > DRAWING_HUNG_AFTER_S:
             try:
-                self._parent.report(Notice(f"The drawing has stood still for {DRAWING_HUNG_AFTER_S:.0f} s."))
-                self._recordings.close(is_crash=True)
+                logger.error("The drawing thread hangs, so the process ends.")
+                self._parent.send(Notice(f"The drawing has stood still for {DRAWING_HUNG_AFTER_S:.0f} s."))
+                self._recordings.close()
+                self._send_recording_outcome(is_crash=True)
+                self._parent.close(EXIT_TIMEOUT_S)
             finally:
                 os._exit(1)
 
-    def _obey_orders(self) -> None:
-        for order in self._parent.orders():
-            self._obey(order)
 
-    def _obey(self, order: orders.StudioOrder) -> None:
-        match order:
-            case orders.WantPreview(name):
-                self._director.previewer.want(name)
-                return
-            case orders.StartRecording():
-                self._recordings.start(order)
-            case orders.StopRecording():
-                if nothing := self._recordings.cancel_first_recording():  # as while the studio was restarting
-                    self._parent.report(nothing)
-                self._recordings.stop(FOR_STOP)
-            case orders.SetProgramme(camera, inset):
-                self._recordings.cut(camera, inset)
-            case orders.FollowFeed(port):
-                self._feed.follow(port)
-            case orders.SetMatte(enabled):
-                self._recordings.set_matte(enabled)
-            case orders.SetScene(scene):
-                self._recordings.set_scene(scene)
-                self.drawing_orders.put(order)
-            case _:
-                self.drawing_orders.put(order)
-        self._status_due = 0.0
+def _paths(recording: RecordingStatus | None) -> object:
+    return recording and (recording.path, recording.take)

@@ -1,41 +1,40 @@
-"""The studio's subscription to the relay's feed."""
+"""Receives the relay's feed on the control thread, and hands it to the drawing thread."""
 
+import queue
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import zmq
+from msgspec import structs
 
-from nreal_observer.bridge import feed
-from nreal_observer.calibration.units import MILLISECOND
-from nreal_observer.devices.network import LOOPBACK
+from nreal_observer.bridge.world import feed
+from nreal_observer.bridge.world.snapshot import FeedSnapshot
+from nreal_observer.bridge.world.state import WorldState
+from nreal_observer.calibration.base.units import MILLISECOND, SECOND
+from nreal_observer.devices.network.addresses import LOOPBACK
+
+MAX_BURST_NS = 200 * MILLISECOND  # a feed that never pauses must not keep the frames waiting
+MAX_WAITING_POSES = 500_000
 
 
 class FeedReceiver:
-    """Passes each entry on as it comes. It remembers what is present, in order to end that if the relay is replaced."""
+    """Receives the feed and passes each entry to `on_entry`."""
 
     def __init__(self, on_entry: Callable[[feed.FeedEntry], None]) -> None:
         self.is_following = False
         self._on_entry = on_entry
-        self._offsets_ns: dict[int, int] = {}  # of each sender's clock
-        self._objects: dict[int, int] = {}  # the sender of each
-        self._worlds: set[int] = set()
-        self._assets: set[bytes] = set()
+        self._snapshot = FeedSnapshot()
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
 
     def follow(self, port: int) -> None:
-        """Subscribes to a relay. What an earlier relay knew of has gone with it."""
+        """Subscribes to a relay. It first ends all that an earlier relay sent, as the new one uses other numbers."""
         while self._socket.poll(0):
-            self._pass_on(feed.decode_entry(self._socket.recv()))
+            self._receive()
         self._socket.close(linger=0)
-        now_ns = time.perf_counter_ns()
-        for sender, offset_ns in list(self._offsets_ns.items()):
-            present = [id for id, owner in self._objects.items() if owner == sender]
-            self._pass_on(feed.Sampled(now_ns, sender, now_ns - offset_ns, [], present))
-            self._pass_on(feed.SenderLeft(now_ns, sender))
-        for world in list(self._worlds):
-            self._pass_on(feed.WorldLeft(now_ns, world))
-        for name in list(self._assets):
-            self._pass_on(feed.Asset(now_ns, name, None))
+        for entry in self._snapshot.ending_entries(time.perf_counter_ns()):
+            self._on_entry(entry)
+        self._snapshot = FeedSnapshot()
         self._socket = zmq.Context.instance().socket(zmq.SUB)
         self._socket.subscribe(b"")
         self._socket.connect(f"tcp://{LOOPBACK}:{port}")
@@ -44,32 +43,48 @@ class FeedReceiver:
     def receive_for(self, duration_ns: int) -> None:
         until_ns = time.perf_counter_ns() + duration_ns
         while (left_ns := until_ns - time.perf_counter_ns()) > 0 and self._socket.poll(-(-left_ns // MILLISECOND)):
-            self._pass_on(feed.decode_entry(self._socket.recv()))
+            self._receive()
 
     def close(self) -> None:
         self._socket.close(linger=0)
 
-    def _pass_on(self, entry: feed.FeedEntry) -> None:
+    def _receive(self) -> None:
+        entry = feed.decode_entry(self._socket.recv())
         self._on_entry(entry)
-        match entry:
-            case feed.Sampled():
-                for object_id in entry.removed:
-                    if self._objects.get(object_id) == entry.sender:
-                        del self._objects[object_id]
-            case feed.ObjectAdded():
-                self._objects[entry.id] = entry.sender
-            case feed.SenderJoined():
-                self._offsets_ns.setdefault(entry.sender, 0)
-            case feed.ClockFitted() if entry.sender in self._offsets_ns:
-                self._offsets_ns[entry.sender] = entry.offset_ns
-            case feed.SenderLeft():
-                self._offsets_ns.pop(entry.sender, None)
-                self._objects = {id: owner for id, owner in self._objects.items() if owner != entry.sender}
-            case feed.WorldAligned():
-                self._worlds.add(entry.world)
-            case feed.WorldLeft():
-                self._worlds.discard(entry.world)
-            case feed.Asset(_, name, None):
-                self._assets.discard(name)
-            case feed.Asset(_, name, _):
-                self._assets.add(name)
+        self._snapshot.add(entry)
+
+
+class FeedQueue:
+    """Holds the feed's entries until the drawing thread applies them to the world. Any thread may call `add`."""
+
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self.world = WorldState()
+        self._warn = warn
+        self._entries: queue.SimpleQueue[feed.FeedEntry] = queue.SimpleQueue()
+        self._poses_in = self._poses_out = self._poses_dropped = 0
+
+    def add(self, entry: feed.FeedEntry) -> None:
+        """Queues an entry without waiting. If too many poses are queued, it drops those that change nothing else."""
+        if isinstance(entry, feed.Sampled):
+            if self._poses_in - self._poses_out > MAX_WAITING_POSES:
+                if not self._poses_dropped:
+                    self._warn("More poses come than this laptop can draw, so some are left out. A take has them all.")
+                self._poses_dropped += len(entry.moves)
+                entry = structs.replace(entry, moves=[move for move in entry.moves if move.scale or move.color])
+            self._poses_in += len(entry.moves)
+        self._entries.put(entry)
+
+    def apply_entries(self) -> None:
+        """Applies the entries that have arrived."""
+        limit_ns = time.perf_counter_ns() + MAX_BURST_NS
+        while not self._entries.empty() and time.perf_counter_ns() < limit_ns:
+            self._apply(self._entries.get())
+
+    def wait_for_entry(self, timeout_ns: int) -> None:
+        """Applies the next entry, if it arrives in time."""
+        with suppress(queue.Empty):
+            self._apply(self._entries.get(timeout=timeout_ns / SECOND))
+
+    def _apply(self, entry: feed.FeedEntry) -> None:
+        self._poses_out += len(entry.moves) if isinstance(entry, feed.Sampled) else 0
+        self.world.apply(entry)

@@ -1,69 +1,79 @@
-"""The programme: the one picture, of whichever camera is on air, that is shown, streamed and recorded."""
+"""The programme: the one picture, of whichever camera is on air, that the audience sees."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 
-from nreal_observer.bridge.outputs.live.outputs import LiveOutputs
-from nreal_observer.bridge.outputs.live.targets import OutputStatus
-from nreal_observer.bridge.outputs.logo import Logo
-from nreal_observer.bridge.outputs.sound_selection import SoundSelector
-from nreal_observer.bridge.render.layer import Rectangle
-from nreal_observer.bridge.settings import Settings
+from nreal_observer.bridge.encoding.sound_mixer import SoundMixer
+from nreal_observer.bridge.encoding.sound_selection import SoundSelector
+from nreal_observer.bridge.ipc.settings import Settings
+from nreal_observer.bridge.streaming.outputs import LiveOutputs
+from nreal_observer.bridge.streaming.targets import OutputStatus
 from nreal_observer.bridge.studio.preview import FEED, Previewer
 from nreal_observer.bridge.take.records import WEARER, Cut
-from nreal_observer.calibration.units import MILLISECOND
-from nreal_observer.devices.cameras.camera import Picture, Sound
+from nreal_observer.calibration.base.units import MILLISECOND
+from nreal_observer.devices.media.frames import CameraFrame, Sound
 
 SOUND_FAILOVER_NS = 300 * MILLISECOND  # a stream cannot wait as long for late sound as a file can
+MIX_WAIT_S, MAX_MIX_WAIT_S = 0.3, 10.0
 
 
 class Programme:
+    """Holds the operator's choices of what is on air, and sends the result to the previews and live outputs."""
+
     def __init__(self, settings: Settings, rate: Fraction, previewer: Previewer, warn: Callable[[str], None]) -> None:
         self.cut = Cut(0, WEARER if settings.starts_on_wearer else 1, settings.inset)
-        self.last_shown: Picture | None = None
+        self.last_shown: CameraFrame | None = None
         self._previewer = previewer
-        self._logo = Logo(settings.logo, settings.logo_corner) if settings.logo else None
+        self.is_matte_on, self.hides_anchor = True, settings.hides_anchor
         self._outputs = LiveOutputs(
             settings.streams, rate, warn, settings.stream_bit_rate, settings.virtual_camera_device
         )
         self._sound = SoundSelector(1, SOUND_FAILOVER_NS)
+        self._mixer = SoundMixer(MIX_WAIT_S, MAX_MIX_WAIT_S, app_wait_s=MIX_WAIT_S) if settings.streams else None
 
     @property
     def leader(self) -> int:
-        return leader_of(self.cut)
+        return self.cut.leader
 
     def switch(self, camera: int, inset: bool, t_ns: int = 0) -> Cut:
-        """It takes effect with the next picture."""
+        """Puts a camera on air from the next frame on, and returns the cut for the take."""
         self.cut = Cut(t_ns, camera, inset)
         return self.cut
 
-    def show(self, picture: Picture, area: Rectangle | None = None) -> Picture:
-        """Returns it as it was shown: never earlier than the one before, which may be another camera's.
+    def show(self, frame: CameraFrame) -> CameraFrame:
+        """Sends a finished frame to the previews and the live outputs, and returns it for the recording.
 
-        `area` is the part between any black bars.
+        Its time is made later than that of the frame before, which may be another camera's.
         """
-        if self.last_shown and picture.t_ns <= self.last_shown.t_ns:
-            picture = replace(picture, t_ns=self.last_shown.t_ns + 1)
-        if self._logo:
-            self._logo.draw_onto(picture.rgb[area.slices] if area else picture.rgb)
-        self.last_shown = picture
-        self._previewer.offer(FEED, picture.rgb)
-        self._outputs.offer(picture)
-        return picture
+        if self.last_shown and frame.t_ns <= self.last_shown.t_ns:
+            frame = replace(frame, t_ns=self.last_shown.t_ns + 1)
+        self.last_shown = frame
+        self._previewer.offer(FEED, frame.rgb)
+        self._outputs.offer(frame)
+        return frame
 
     def play(self, camera: int, sound: Sound, t_ns: int) -> None:
-        """`t_ns` is the sound's time on the timeline."""
+        """Sends a camera's sound to the live outputs, if that camera supplies it now. `t_ns` is on the timeline."""
         for chosen in self._sound.add(camera, replace(sound, t_ns=t_ns)):
-            self._outputs.offer_sound(chosen)
+            for mixed in self._mixer.add_camera(chosen) if self._mixer else ():
+                self._outputs.offer_sound(mixed)
+
+    def play_app(self, sender: int, sound: Sound) -> None:
+        """An app's sound is earlier than a camera's by that camera's delay, so it waits as long as the pictures do."""
+        if self._mixer:
+            due = self._mixer.add_app(sender, sound)
+            if shown := self.last_shown:
+                due += self._mixer.give_up_before(shown.t_ns - SOUND_FAILOVER_NS)
+            for mixed in due:
+                self._outputs.offer_sound(mixed)
+
+    def end_app(self, sender: int) -> None:
+        if self._mixer:
+            self._mixer.end_app(sender)
 
     def output_statuses(self) -> tuple[OutputStatus, ...]:
         return tuple(self._outputs.statuses())
 
     def close(self) -> None:
         self._outputs.close()
-
-
-def leader_of(cut: Cut) -> int:
-    """The number of the camera whose frames clock the programme. The wearer's view goes by the first camera's."""
-    return max(cut.camera, 1)

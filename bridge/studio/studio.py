@@ -1,48 +1,143 @@
-"""The studio's drawing loop: it takes each picture that there is time for, composes it, and passes it on."""
+"""The studio: it puts the live parts together, and runs the drawing thread."""
 
 import queue
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
-from nreal_observer.bridge import orders
-from nreal_observer.bridge.processes import Parent
-from nreal_observer.bridge.reports import STATUS_EVERY_S, StudioReady
+from nreal_observer.bridge.content.app_view_source import AppViewSource
+from nreal_observer.bridge.content.background_loader import BackgroundLoader
+from nreal_observer.bridge.content.mesh_source import MeshSource
+from nreal_observer.bridge.graphics.paper import Paper
+from nreal_observer.bridge.imaging.logo import Logo
+from nreal_observer.bridge.imaging.quality import Quality
+from nreal_observer.bridge.ipc import commands
+from nreal_observer.bridge.ipc.events import STATUS_EVERY_S, CameraStatus, MapSaved, Notice, StudioReady, StudioStatus
+from nreal_observer.bridge.ipc.processes import Parent, run_on
+from nreal_observer.bridge.ipc.settings import PHONE, WEARERS_VIEW, Settings
+from nreal_observer.bridge.matte.learned.live import live_finder
+from nreal_observer.bridge.matte.person_matte import PersonMatte
+from nreal_observer.bridge.paint_out.anchor_hider import AnchorHider
+from nreal_observer.bridge.pipeline.frame_pipeline import FramePipeline
+from nreal_observer.bridge.pipeline.stages import CameraStages
+from nreal_observer.bridge.pipeline.upright import Uprighter
+from nreal_observer.bridge.studio.adaptive_quality import AdaptiveQuality
+from nreal_observer.bridge.studio.app_receiver import AppReceiver
+from nreal_observer.bridge.studio.camera_profile import CameraProfile
+from nreal_observer.bridge.studio.channel import CameraChannel
 from nreal_observer.bridge.studio.control_loop import ControlLoop
-from nreal_observer.bridge.studio.director import Director
-from nreal_observer.bridge.studio.feed_reader import FeedReader
+from nreal_observer.bridge.studio.disk import new_file
+from nreal_observer.bridge.studio.feed_receiver import FeedQueue
+from nreal_observer.bridge.studio.frame_processor import IDLE_NS, FrameProcessor
+from nreal_observer.bridge.studio.live_locator import LiveLocator
+from nreal_observer.bridge.studio.phone_source import PhoneSource
+from nreal_observer.bridge.studio.preview import Previewer
+from nreal_observer.bridge.studio.programme import Programme
+from nreal_observer.bridge.studio.recording import RecordingInputs
 from nreal_observer.bridge.studio.recording_controller import RecordingController
-from nreal_observer.bridge.studio.schedule import Schedule
-from nreal_observer.bridge.studio.station import Station
-from nreal_observer.calibration.errors import UserError
-from nreal_observer.calibration.units import MILLISECOND, SECOND
+from nreal_observer.bridge.studio.run_window import RunWindow
+from nreal_observer.bridge.studio.scene_loader import SceneLoader
+from nreal_observer.bridge.studio.source import LocalSource, Source
+from nreal_observer.bridge.studio.tripod_memory import TripodMemory
+from nreal_observer.bridge.studio.view_requests import LiveViewRequester
+from nreal_observer.bridge.studio.worker import Worker
+from nreal_observer.bridge.world.predictor import WorldPredictor
+from nreal_observer.calibration.base.errors import UserError
+from nreal_observer.calibration.base.units import MILLISECOND, SECOND
+from nreal_observer.calibration.geometry.lens import Lens, LensReading
+from nreal_observer.calibration.markers.board import Anchor, MarkerBoard
+from nreal_observer.calibration.markers.board_writer import save_map
+from nreal_observer.calibration.tracking.online.mounting import AnchorMounting
+from nreal_observer.calibration.tracking.online.tracker import Tracker
+from nreal_observer.devices.app_view.layers import Frustum
+from nreal_observer.devices.capture.microphone import Microphone
 
-IDLE_NS, TURN_NS = 20 * MILLISECOND, 2 * MILLISECOND  # the wait for one camera, and for each of several
-WARM_UP_AFTER_NS = 2 * SECOND  # while the code is being scanned; a phone that was waiting for us comes first
+WARM_UP_AFTER_NS = 2 * SECOND  # while the QR code is being scanned; a phone that was waiting for us comes first
+FORGET_EVERY_NS = 500 * MILLISECOND
 
 
 class Studio:
-    """It runs on the thread that owns the graphics context. Frames are stored before they get here."""
+    """Opens the cameras and outputs, and then runs the drawing thread, which owns the OpenGL contexts and the world."""
 
     def __init__(
         self,
+        stack: ExitStack,
         parent: Parent,
-        stations: Sequence[Station],
-        feed: FeedReader,
-        director: Director,
-        recordings: RecordingController,
-        schedule: Schedule,
+        settings: Settings,
+        *,
+        anchor: Anchor,
+        lenses: Sequence[LensReading | None],
+        phone_ports: dict[int, int],
+        run_window: RunWindow,
+        before: StudioStatus | None,
     ) -> None:
+        """`stack` closes what is opened here. `before` is the last status of a studio that crashed."""
         self._parent = parent
-        self._stations = stations
-        self._feed = feed
-        self._director = director
-        self._recordings = recordings
-        self._schedule = schedule
-        self._control = ControlLoop(parent, stations, feed, director, recordings, schedule)
-        self._is_live = any(station.source.is_live for station in stations)
+        self._settings = settings
+        self._run_window = run_window
+        warn, tell = self._notifiers("")
+        self._feed = FeedQueue(warn)
+        # Jobs for the drawing thread. Each is a scene edit or a command, and unanswered commands are limited.
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._file_worker = Worker("Saving a file", warn)
+        stack.callback(self._file_worker.finish)
+        self._mounting = AnchorMounting(settings.is_anchor_on_wall, warn)
+        earlier = before.cameras if before and before.cameras else [None] * len(lenses)
+        channels = self._channels = [
+            self._open_camera(stack, number, anchor, lens, phone_ports.get(number), earlier[number - 1])
+            for number, lens in enumerate(lenses, 1)
+        ]
+        self._is_live = any(channel.source.is_live for channel in channels)
+        for channel in channels:
+            if self._is_live and isinstance(channel.source, LocalSource):
+                channel.source.keep_pace_with_live_cameras()
+        self._quality = AdaptiveQuality(Quality[settings.quality.upper()] if settings.quality else None)
+        self._meshes: list[MeshSource] = []
+        self._sources: list[AppViewSource] = []
+        self._requesters: list[LiveViewRequester] = []
+        apps = self._apps = stack.enter_context(closing(AppReceiver(settings, warn)))
+        pipeline = self._open_pipeline(stack, anchor)
+        previewer = stack.enter_context(closing(Previewer(parent.send)))
+        programme = stack.enter_context(closing(Programme(settings, channels[0].source.rate, previewer, warn)))
+        self._programme = programme
+        if before and before.cameras:
+            programme.switch(before.programme, before.inset)
+            programme.is_matte_on, programme.hides_anchor = before.matte, before.hides_anchor
+        inputs = RecordingInputs(settings, anchor, channels, warn, has_apps=lambda: apps.has_senders)
+        recordings = self._recordings = RecordingController(inputs, programme, run_window)
+        self._processor = FrameProcessor(
+            pipeline,
+            channels,
+            self._feed,
+            programme=programme,
+            previewer=previewer,
+            recordings=recordings,
+            run_window=run_window,
+            quality=self._quality,
+            inform=tell,
+        )
+        mattes = [channel.matte for channel in channels]
+        scenes = SceneLoader(
+            pipeline, mattes, on_loaded=recordings.set_scene, on_drawing_thread=self._jobs.put, warn=warn
+        )
+        self._control = ControlLoop(
+            parent,
+            channels,
+            self._feed,
+            apps=apps,
+            describe=self._describe,
+            programme=programme,
+            previewer=previewer,
+            recordings=recordings,
+            run_window=run_window,
+            load_scene=scenes.load,
+            on_camera_command=lambda command: run_on(self._jobs.put, partial(self._handle, command)),
+        )
         self._calibrations_due = 0.0
+        self._forgotten_ns = 0
         self._warm_up_ns: int | None = None
 
     def run(self, ready: StudioReady) -> None:
@@ -50,7 +145,9 @@ class Studio:
         try:
             # If the relay cannot start, no recording must have been begun, least of all over an earlier one.
             if self._control.connect():
-                self._parent.report(ready)
+                server = self._apps.server
+                self._apps.start(self._recordings.on_app_item, self._repeat_requests)
+                self._parent.send(replace(ready, view_port=server.port, cast_ports=server.cast_ports))
                 self._control.start()
                 self._prepare()
                 self._draw_until_done()
@@ -60,81 +157,175 @@ class Studio:
             is_crash = not isinstance(error, UserError)
             raise
         finally:
-            self._control.close()
-            self._recordings.close(is_crash)
+            self._control.close(is_crash=is_crash)
+
+    def _notifiers(self, prefix: str) -> tuple[Callable[[str], None], Callable[[str], None]]:
+        """Returns the functions that show the user a warning, and a plain notice."""
+        send = self._parent.send
+        return lambda text: send(Notice(prefix + text)), lambda text: send(Notice(prefix + text, is_warning=False))
+
+    def _camera_notifiers(self, number: int) -> tuple[Callable[[str], None], Callable[[str], None]]:
+        return self._notifiers(f"Camera {number}: " if len(self._settings.cameras) > 1 else "")
+
+    def _open_camera(
+        self,
+        stack: ExitStack,
+        number: int,
+        anchor: Anchor,
+        lens: LensReading | None,
+        phone_port: int | None,
+        earlier: CameraStatus | None,
+    ) -> CameraChannel:
+        settings, choice = self._settings, self._settings.cameras[number - 1]
+        warn, tell = self._camera_notifiers(number)
+        source: Source
+        if phone_port is not None:
+            source = PhoneSource(phone_port, number, warn)
+        else:
+            source = LocalSource(choice.source, number, size_of(lens), earlier.position_ns if earlier else 0, warn)
+        stack.callback(source.close)
+        if lens and lens.note:
+            warn(lens.note)
+        has_microphone = settings.microphone and number == 1
+        microphone = (
+            stack.enter_context(closing(Microphone(str(settings.microphone), warn))) if has_microphone else None
+        )
+        # A phone chooses its own picture, and may change it in mid-take, so a lens that does not fit is no error.
+        tracker = Tracker(
+            anchor, lens, warn, lens_must_fit=choice.source != PHONE, name=f"camera {number}", mounting=self._mounting
+        )
+        profile = CameraProfile(tracker, lens, choice.delay_ns, warn, tell, self._file_worker.submit)
+        stack.callback(profile.save)
+        if earlier and earlier.delay_ms != profile.delay_ns / MILLISECOND:
+            profile.set_delay(round(earlier.delay_ms * MILLISECOND), earlier.delay_error_ms)
+        tripod = TripodMemory(tracker, anchor, warn, self._file_worker.submit)
+        locator = LiveLocator(
+            number, None if choice.source == WEARERS_VIEW else tracker, profile, tripod, self._feed.world, warn
+        )
+        matte = PersonMatte(
+            settings.scene.matte, warn, live_finder(must_keep_up=source.is_live or len(settings.cameras) > 1)
+        )
+        return CameraChannel(
+            number, source, microphone=microphone, profile=profile, locator=locator, matte=matte, warn=warn
+        )
+
+    def _open_pipeline(self, stack: ExitStack, anchor: Anchor) -> FramePipeline:
+        settings, stages = self._settings, {}
+        for channel in self._channels:
+            warn, _ = self._camera_notifiers(channel.number)
+            # A played file can wait for a model, so that none of its frames lacks the object.
+            loader = BackgroundLoader(Worker("Loading a model", warn).submit) if self._is_live else None
+            meshes = stack.enter_context(closing(MeshSource(settings.scene, warn, loader)))
+            self._meshes.append(meshes)
+            self._sources.append(source := self._open_content(channel, meshes))
+            predictor = WorldPredictor(self._feed.world)
+            hider = (
+                AnchorHider(anchor, Worker("Hiding the anchor", warn).submit) if self._is_live else AnchorHider(anchor)
+            )
+            stages[channel.number] = CameraStages(
+                channel.locator, predictor, channel.matte, source, hider, uprighter=Uprighter(warn), paper=Paper(anchor)
+            )
+        logo = Logo(settings.logo, settings.logo_corner) if settings.logo else None
+        return FramePipeline(stages, settings.scene, self._quality.quality, logo=logo)
+
+    def _open_content(self, channel: CameraChannel, meshes: MeshSource) -> AppViewSource:
+        def on_fallback(headset: str) -> None:
+            text = f"The pictures of headset {headset} have stopped or come too late, so its meshes are shown."
+            self._parent.send(Notice(text))
+
+        world, requester = self._feed.world, None
+        if self._settings.uses_app_view:
+            requester = LiveViewRequester(self._apps, world, channel, cut=lambda: self._programme.cut)
+            self._requesters.append(requester)
+        return AppViewSource(meshes, world, self._apps.histories, requester=requester, on_fallback=on_fallback)
+
+    def _repeat_requests(self, now_ns: int) -> None:
+        for requester in self._requesters:
+            requester.repeat(now_ns)
+
+    def _describe(self, status: StudioStatus) -> StudioStatus:
+        """Adds the programme and the apps' pictures to a status. The control thread calls it."""
+        leader = self._programme.leader - 1
+        channel, cast_view = self._channels[leader], None
+        if self._settings.receives_cast and (arrival := channel.last_arrival):
+            left, right, top, bottom = Frustum.of(channel.locator.lens or Lens.typical(*arrival.size))
+            cast_view = (round(left, 3), round(right, 3), round(top, 3), round(bottom, 3))
+        app_views = self._apps.statuses(self._sources[leader].shares)
+        models = tuple(self._meshes[leader].summaries())
+        return replace(self._processor.describe(status), app_views=app_views, cast_view=cast_view, models=models)
 
     def _prepare(self) -> None:
-        # A file would be used up by the wait. A live camera is read all along, or its pictures would go stale.
+        # A file would be used up by the wait. A live camera is read all along, or its frames would go stale.
         if not self._is_live:
-            while self._schedule.is_waiting(time.perf_counter_ns()) and self._control.is_running:
-                self._feed.read_until(time.perf_counter_ns() + IDLE_NS)
+            while self._run_window.is_waiting(time.perf_counter_ns()) and self._control.is_running:
+                self._feed.wait_for_entry(IDLE_NS)
+                self._feed.apply_entries()
                 self._poll()
-            self._schedule.end_wait()
-        elif self._schedule.has_phones:
+            if self._apps.has_senders:  # an app cannot draw the past, so the first frames must not fall behind
+                self._warm_up()
+            self._run_window.end_wait()
+        elif self._run_window.has_phones:
             self._warm_up_ns = time.perf_counter_ns() + WARM_UP_AFTER_NS
         else:
             self._warm_up()
 
     def _draw_until_done(self) -> None:
-        for station in self._stations if self._control.is_running else ():
-            station.source.start(partial(self._recordings.on_frame, station))
+        for channel in self._channels if self._control.is_running else ():
+            channel.source.start(partial(self._recordings.on_frame, channel))
         while self._control.is_running:
             self._poll()
-            self._step()
-
-    def _warm_up(self) -> None:
-        """Or the first content would stall a live picture. Once that runs, warming up would stall it too."""
-        self._warm_up_ns = None
-        if not any(station.last_arrival for station in self._stations):
-            for station in self._stations:
-                station.pipeline.compositor.warm_up()
-
-    def _step(self) -> None:
-        stations = self._stations
-        for station in stations:
-            is_idle = not any(other.pending for other in stations)
-            station.fetch((IDLE_NS if len(stations) == 1 else TURN_NS) * is_idle / SECOND)
-        due = {station: station.time_of(station.pending) for station in stations if station.pending}
-        playing = [station for station in stations if not station.has_ended]
-        if playing and self._director.leader.has_ended:
-            self._recordings.cut(playing[0].number, self._director.cut.inset)
-        if due:
-            # Files keep in step. Live cameras take turns, or a phone's backlog would hold the others up.
-            for station in due if self._is_live else [min(due, key=due.__getitem__)]:
-                self._draw(station)
-        else:
-            self._feed.read_until(0 if playing else time.perf_counter_ns() + IDLE_NS)
+            self._processor.step()
             if self._warm_up_ns and time.perf_counter_ns() > self._warm_up_ns:
                 self._warm_up()
 
-    def _draw(self, station: Station) -> None:
-        picture, station.pending = station.pending, None
-        assert picture
-        station.drawing_ns = t_ns = station.time_of(picture)
-        is_wanted = station.source.should_draw(picture) and not self._schedule.is_over_by(t_ns)
-        if is_wanted and (shown := self._director.compose(station, picture)):
-            self._recordings.on_picture(shown)
-        station.drawn_ns = t_ns
+    def _warm_up(self) -> None:
+        """Compiles the shaders before the first frame. If frames have come, it does nothing, as they would stall."""
+        self._warm_up_ns = None
+        if not any(channel.last_arrival for channel in self._channels):
+            for meshes in self._meshes:
+                meshes.warm_up(self._quality.quality)
 
     def _poll(self) -> None:
-        """Does what only this thread may do, whether or not pictures come."""
-        now_ns = time.perf_counter_ns()
-        self._control.note_drawing_progress()
-        self._schedule.poll(self._feed.stages[0], now_ns)
-        with suppress(queue.Empty):
-            while True:
-                self._obey(self._control.drawing_orders.get_nowait())
+        """Does what only this thread may do, whether or not frames come."""
+        now_ns, world = time.perf_counter_ns(), self._feed.world
+        self._control.on_drawing_progress()
+        if self._apps.failure:
+            raise self._apps.failure
+        self._run_window.poll(world, now_ns, is_view_starting=self._apps.is_starting)
+        while not self._jobs.empty():
+            self._jobs.get()()
         if time.monotonic() >= self._calibrations_due:
             self._calibrations_due = time.monotonic() + STATUS_EVERY_S
-            for station in self._stations:
-                station.advance_calibration()
-        for station in self._stations:
-            station.forget_old_poses(now_ns)
+            for channel in self._channels:
+                channel.locator.poll_calibration()
+        needed_ns = min(channel.needs_world_from_ns(now_ns) for channel in self._channels)
+        if needed_ns - self._forgotten_ns > FORGET_EVERY_NS:
+            self._forgotten_ns = needed_ns
+            world.forget_before(needed_ns)
 
-    def _obey(self, order: orders.SetScene | orders.CameraOrder) -> None:
-        if isinstance(order, orders.SetScene):
-            for station in self._stations:
-                station.pipeline.compositor.set_scene(order.scene)
-        elif reply := self._stations[order.camera - 1].obey(order):
-            self._parent.report(reply)
-        self._control.report_status()
+    def _handle(self, command: commands.CameraCommand) -> object:
+        """Returns the command's result, or a future for it."""
+        channel = self._channels[command.camera - 1]
+        match command:
+            case commands.SetDelay(_, delay_ns):
+                channel.profile.set_delay(delay_ns)
+            case commands.Calibrate(_, kind, headset):
+                channel.locator.calibrate(kind, headset)
+            case commands.LearnBackground():
+                channel.matte.learn_background()
+            case commands.SaveMap(_, folder):
+                if (board := channel.locator.marker_map()) is None:
+                    raise UserError("There is no map yet. Show the camera the anchor and the other markers together.")
+                return run_on(self._file_worker.submit, partial(_save_map, folder, board))
+        return None
+
+
+def _save_map(folder: Path, board: MarkerBoard) -> MapSaved:
+    path = new_file(folder, "marker-map.toml")
+    save_map(path, board)
+    return MapSaved(path, len(board.corners))
+
+
+def size_of(lens: LensReading | None) -> tuple[int, int] | None:
+    """Returns the picture size that a lens file was made for, if it says."""
+    return (lens.width, lens.height) if lens and lens.width and lens.height else None

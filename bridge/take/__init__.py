@@ -1,1 +1,1 @@
-"""The take: a recording's inputs, kept so that it can be made again. docs/takes.md describes the format."""
+"""Writes and reads takes: the folders that hold a recording's inputs."""

@@ -1,6 +1,6 @@
 """Claims the names of a live recording: its MP4 and its take's folder, together.
 
-Unlike other outputs they have no drafts. They grow under their own names, so that they survive a kill.
+Unlike other outputs, these two have no drafts. They grow under their final names, so that they survive a kill.
 """
 
 from collections.abc import Callable, Iterable
@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nreal_observer.bridge.take.folder import LOG, MANIFEST, take_beside
-from nreal_observer.calibration.drafts import LOCK_SUFFIX, NameLock, finished_entries, remove_abandoned_drafts
-from nreal_observer.calibration.errors import UserError, cannot_write
-from nreal_observer.calibration.output_files import (
+from nreal_observer.calibration.base.drafts import LOCK_SUFFIX, NameLock, finished_entries, remove_abandoned_drafts
+from nreal_observer.calibration.base.errors import UserError, cannot_write
+from nreal_observer.calibration.base.output_files import (
     Input,
     Outputs,
     being_written,
@@ -23,15 +23,15 @@ from nreal_observer.calibration.output_files import (
     refuse_inside_take,
 )
 
-Stamp = tuple[int, ...]  # sizes and times of change; empty where there is nothing
+FileStamp = tuple[int, ...]  # the files' sizes and times of change; empty if there is no file
 
 
 @dataclass(frozen=True)
 class Replaceable:
     """The video and the take that were there when the command started, which are all that --force may replace."""
 
-    video: Stamp = ()
-    take: Stamp = ()
+    video: FileStamp = ()
+    take: FileStamp = ()
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class RecordingClaim:
 
 
 def check_recording(path: Path, take: Path, force: bool, inputs: Iterable[Input] = ()) -> Replaceable:
-    """Refuses bad names when the command starts. It claims nothing, as the recording may start much later."""
+    """Refuses bad names when the command starts. It claims nothing, because the recording may start much later."""
     sources = input_paths(inputs)
     if real_path(path).is_relative_to(real_path(take)):
         raise UserError(f"{path}: would be inside its own take. Name another folder with --take.")
@@ -63,7 +63,7 @@ def check_recording(path: Path, take: Path, force: bool, inputs: Iterable[Input]
 
 
 def claim_recording(path: Path, take: Path, replaces: Replaceable, warn: Callable[[str], None]) -> RecordingClaim:
-    """Call it as the recording starts. If either name was taken meanwhile, both move on: NAME-2.mp4, NAME-2.take."""
+    """Claims both names as the recording starts. If either was taken meanwhile, it uses NAME-2.mp4 and NAME-2.take."""
     for video in numbered_paths(path):
         folder, allowed = (take, replaces) if video == path else (take_beside(video), Replaceable())
         refuse_inside_take(video.parent)
@@ -104,7 +104,7 @@ def _claim_both(video: Path, take: Path, allowed: Replaceable, warn: Callable[[s
         return _stamp(video) in ((), allowed.video) and _take_stamp(take) in ((), allowed.take)
 
     with ExitStack() as held, suppress(TimeoutError, FileExistsError):
-        if not is_free():  # before any lock is put into another's take
+        if not is_free():  # checked first, so that no lock is put into another command's take
             return None
         target = real_path(video)
         if not is_device(video):
@@ -125,7 +125,7 @@ def _claim_both(video: Path, take: Path, allowed: Replaceable, warn: Callable[[s
 
 
 def _hold_take(take: Path, held: ExitStack) -> UserError | None:
-    """A folder that cannot be written costs the video nothing, so that error is returned and not raised."""
+    """Creates and locks the take's folder. A failure is returned and not raised, so that the video is still made."""
     try:
         refuse_inside_take(real_path(take).parent)
         if not take.is_dir():
@@ -142,15 +142,15 @@ def _hold_take(take: Path, held: ExitStack) -> UserError | None:
 
 
 def _lock_take(take: Path) -> NameLock:
-    return NameLock(take / "recording")  # inside, as the folder may be the top of a disk
+    return NameLock(take / "recording")  # inside the folder, which may be the root of a disk
 
 
-def _stamp(*files: Path) -> Stamp:
+def _stamp(*files: Path) -> FileStamp:
     facts = [file.stat() for file in files if file.exists() and not is_device(file)]
     return tuple(number for fact in facts for number in (fact.st_size, fact.st_mtime_ns))
 
 
-def _take_stamp(take: Path) -> Stamp:
+def _take_stamp(take: Path) -> FileStamp:
     if not take.is_dir():
         return _stamp(take)
     return (1, *_stamp(take / MANIFEST, take / LOG)) if finished_entries(take) else ()

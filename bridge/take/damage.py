@@ -1,13 +1,13 @@
-"""What is wrong with a take's files, and which seconds of the take each fault affects."""
+"""Describes what is wrong with a take's files, and which seconds of the take each fault affects."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from nreal_observer.calibration.errors import printable
-from nreal_observer.calibration.units import SECOND
+from nreal_observer.calibration.base.errors import printable
+from nreal_observer.calibration.base.units import SECOND
 
-EARLIEST_NS, LATEST_NS = -(1 << 61), 1 << 61
+MIN_TIME_NS, MAX_TIME_NS = -(1 << 61), 1 << 61  # a time outside these is damaged, and could overflow an array
 SPANS_SHOWN = 5
 
 
@@ -17,13 +17,13 @@ class Damage:
 
     file: str  # its path in the take
     problem: str  # the rest of a sentence that starts with the file's name
-    from_ns: int = EARLIEST_NS
-    until_ns: int = LATEST_NS
+    from_ns: int = MIN_TIME_NS
+    until_ns: int = MAX_TIME_NS
 
 
 @dataclass(frozen=True)
 class DamageSummary:
-    """The same for the user, in seconds from the take's first frame."""
+    """A `Damage` as the user sees it, with its times in seconds from the take's first frame."""
 
     file: str
     problem: str
@@ -37,7 +37,7 @@ def in_seconds(damage: Damage, start_ns: int, seconds: float) -> DamageSummary:
 
 
 def damage_lines(damage: Iterable[DamageSummary]) -> Iterator[str]:
-    """One line for each kind of fault in each file."""
+    """Yields one line of text for each kind of fault in each file."""
     spans: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
     for one in damage:
         spans[one.file, one.problem].append((one.start, one.end))

@@ -1,4 +1,4 @@
-"""A take's folder: the names in it, and its manifest."""
+"""The layout of a take's folder: the names of its files, and its manifest."""
 
 import re
 import shutil
@@ -9,30 +9,39 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from nreal_observer.calibration.drafts import write_whole
-from nreal_observer.calibration.errors import UserError, readable
-from nreal_observer.calibration.text_files import read_utf8
-from nreal_observer.calibration.user_files import blaming
+from nreal_observer.calibration.base.drafts import write_whole
+from nreal_observer.calibration.base.errors import UserError, readable
+from nreal_observer.calibration.base.text_files import read_utf8
+from nreal_observer.calibration.base.user_files import error_context
+from nreal_observer.calibration.base.versioned_json import decode_versioned, encode_indented
 
 FORMAT_VERSION = 1
+USUAL_BYTES_PER_S = 3e6  # a 1080p recording and its take
 MANIFEST, LOG, SCENE, BOARD = "take.json", "log.msgpack", "scene/scene.toml", "board/board.toml"
-OUR_NAMES = re.compile(r"log\.msgpack|scene(-\d+)?|board|camera-\d+-(\d+\.mkv|background|lens\.yaml|map\.toml)")
+OUR_NAMES = re.compile(
+    r"log\.msgpack|scene(-\d+)?|board|camera-\d+-(\d+\.mkv|background|lens\.yaml|map\.toml|map\.room)"
+    r"|app-\d+-(layers\.msgpack|sound\.mka)"
+)
 
 Positive = Annotated[int, Meta(gt=0, lt=1 << 31)]
 
 
 class TakeCamera(Struct, frozen=True):
+    """One camera's entry in the manifest."""
+
     name: str
     has_sound: bool = False
-    has_microphone: bool = False  # its sound is the laptop's, which the camera's delay does not hold up
+    has_microphone: bool = False  # its sound is the laptop microphone's, which does not have the camera's delay
     is_stereo: bool = False
 
     def __post_init__(self) -> None:
-        # A file's name may hold bytes that are no text, which JSON cannot.
+        # A file's name may hold bytes that are not text, and JSON cannot store those.
         msgspec.structs.force_setattr(self, "name", readable(self.name))
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
+    """The content of take.json: the live video's rate and size, the cameras and the logo."""
+
     format_version: int = FORMAT_VERSION
     recorded: str  # the date and time, in ISO 8601
     rate: tuple[Positive, Positive]
@@ -46,12 +55,16 @@ class Manifest(Struct, frozen=True, kw_only=True):
         return min(max(Fraction(*self.rate), Fraction(1)), Fraction(240))
 
 
-class _Version(Struct):
-    format_version: int
-
-
 def segment_name(camera: int, index: int) -> str:
     return f"camera-{camera}-{index}.mkv"
+
+
+def app_layers_name(number: int) -> str:
+    return f"app-{number}-layers.msgpack"
+
+
+def app_sound_name(number: int) -> str:
+    return f"app-{number}-sound.mka"
 
 
 def lens_name(camera: int) -> str:
@@ -67,15 +80,15 @@ def map_name(camera: int) -> str:
 
 
 def start_folder(folder: Path, manifest: Manifest) -> None:
-    """Call it for a folder that `claim_recording` gave. It removes an earlier take, but files of the user's stay."""
-    if (folder / MANIFEST).exists():  # which is replaced last, so that a kill leaves what is still known for a take
+    """Writes the manifest into a claimed folder. It removes an earlier take's files, but leaves the user's own."""
+    if (folder / MANIFEST).exists():  # it is replaced last, so that after a kill the folder is still seen as a take
         logo = _logo_in(folder)
         for earlier in [path for path in folder.iterdir() if OUR_NAMES.fullmatch(path.name) or path.name == logo]:
             if earlier.is_dir() and not earlier.is_symlink():
                 shutil.rmtree(earlier)
             else:
                 earlier.unlink()
-    write_whole(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+    write_whole(folder / MANIFEST, encode_indented(manifest))
 
 
 def _logo_in(folder: Path) -> str | None:
@@ -89,32 +102,13 @@ def take_beside(recording: Path) -> Path:
     return recording.with_suffix(".take")
 
 
-def find_take(path: Path) -> Path:
-    """The take that a user means by its folder, its manifest or its recording."""
-    for folder in (path, path.parent) if path.name == MANIFEST else (path, Path(f"{path}.take"), _beside(path)):
-        if (folder / MANIFEST).is_file():
-            return folder
-    reason = "is not a take" if path.exists() else "does not exist"
-    raise UserError(f"{path}: {reason}. Give the folder NAME.take that lies beside a recording.")
-
-
-def _beside(recording: Path) -> Path:
-    return take_beside(recording) if recording.suffix.lower() == ".mp4" else recording
-
-
 def read_manifest(folder: Path) -> Manifest:
-    with blaming(folder / MANIFEST):
-        text = read_utf8(folder / MANIFEST)
-        try:
-            if msgspec.json.decode(text, type=_Version).format_version > FORMAT_VERSION:
-                raise UserError("was written by a later nreal-observer. Update this one.")
-            return msgspec.json.decode(text, type=Manifest)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise UserError(f"is damaged ({error}). Restore it from a copy.") from None
+    with error_context(folder / MANIFEST):
+        return decode_versioned(read_utf8(folder / MANIFEST), Manifest, FORMAT_VERSION, "Restore it from a copy.")
 
 
-def inside(folder: Path, name: str) -> Path | None:
-    """The file that a take names, if it is there. A take may come from anyone, so it can name nothing elsewhere."""
+def file_in_take(folder: Path, name: str) -> Path | None:
+    """Returns the file that a take names, if it exists. A take may come from anyone, so it can name no other folder."""
     try:
         return folder / name if name == Path(name).name and (folder / name).is_file() else None
     except (OSError, ValueError):

@@ -1,4 +1,4 @@
-"""A take's clean pictures and sound, on its cameras' own stamps."""
+"""Decodes a take's clean frames and sound. Their times are their cameras' own stamps."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -8,41 +8,42 @@ import numpy as np
 
 from nreal_observer.bridge.take.index import CameraIndex, SegmentIndex
 from nreal_observer.bridge.take.matroska import open_matroska
-from nreal_observer.calibration.errors import os_reason
-from nreal_observer.calibration.units import MILLISECOND, SECOND
-from nreal_observer.devices.cameras.camera import Picture, Sound
-from nreal_observer.devices.cameras.decoding import Decoder, video_track
-from nreal_observer.devices.cameras.pixel_aspect import upright_pixel_aspect, with_square_pixels
+from nreal_observer.calibration.base.errors import os_reason
+from nreal_observer.calibration.base.units import MILLISECOND, SECOND
+from nreal_observer.devices.media.decoding import Decoder
+from nreal_observer.devices.media.frames import CameraFrame, Sound
+from nreal_observer.devices.media.pixel_aspect import upright_pixel_aspect, with_square_pixels
+from nreal_observer.devices.media.tracks import video_track
 from nreal_observer.devices.phone.decoder import tag_colors
 
 SEEK_PAST_NS = 5 * SECOND
-MAX_SOUND_STEP_NS = 200 * MILLISECOND  # in a damaged part of a file, a larger step is taken for a wrong time
+MAX_SOUND_STEP_NS = 200 * MILLISECOND  # in a damaged part of a file, a larger step means a wrong time
 
 
-def pictures(camera: CameraIndex, from_ns: int, until_ns: int, warn: Callable[[str], None]) -> Iterator[Picture]:
-    """In rising time. A damaged or missing file is a gap."""
+def read_frames(camera: CameraIndex, from_ns: int, until_ns: int, warn: Callable[[str], None]) -> Iterator[CameraFrame]:
+    """Yields a camera's frames in time order. A damaged or missing file leaves a gap."""
     last_ns = from_ns - 1
     for index in camera.segments:
         if len(index.missing_ns) == len(index.times_ns):
-            continue  # the take's list of damage names it
+            continue  # `Take.damage` reports this file
         if max(index.times_ns) < from_ns or index.segment.t_ns > until_ns:
             continue
         try:
-            for picture in _pictures_of(index, last_ns + 1, until_ns):
-                if picture.t_ns > last_ns:
-                    last_ns = picture.t_ns
-                    yield picture
+            for frame in _frames_of(index, last_ns + 1, until_ns):
+                if frame.t_ns > last_ns:
+                    last_ns = frame.t_ns
+                    yield frame
         except (OSError, av.FFmpegError) as error:
             if not index.missing_ns:
                 warn(f"{index.segment.file} cannot be decoded to its end ({os_reason(error)}).")
 
 
-def sounds(camera: CameraIndex) -> Iterator[Sound]:
+def read_sounds(camera: CameraIndex) -> Iterator[Sound]:
     for index in camera.segments:
         try:
             yield from _sounds_of(index)
         except (OSError, av.FFmpegError):
-            continue  # reading its pictures says so
+            continue  # `read_frames` warns of this file
 
 
 def _open(index: SegmentIndex) -> AbstractContextManager[av.container.InputContainer]:
@@ -51,7 +52,7 @@ def _open(index: SegmentIndex) -> AbstractContextManager[av.container.InputConta
     return open_matroska(index.path, index.scan)
 
 
-def _pictures_of(index: SegmentIndex, from_ns: int, until_ns: int) -> Iterator[Picture]:
+def _frames_of(index: SegmentIndex, from_ns: int, until_ns: int) -> Iterator[CameraFrame]:
     segment = index.segment
     pts_ms, times_ns = np.array(index.pts_ms), np.array(index.times_ns)
     order = np.argsort(pts_ms)
@@ -61,9 +62,9 @@ def _pictures_of(index: SegmentIndex, from_ns: int, until_ns: int) -> Iterator[P
         track = video_track(container)
         if track is None or track.codec_context is None:
             raise OSError("it has no video")
-        if from_ns - segment.t_ns > SEEK_PAST_NS and not is_damaged:  # the damage may be in its index
+        if from_ns - segment.t_ns > SEEK_PAST_NS and not is_damaged:  # a damaged file's seek index may be wrong
             container.seek((from_ns - segment.t_ns - SECOND) * av.time_base // SECOND)
-        decoder = Decoder(container, track, is_faithful=True)
+        decoder = Decoder(container, track, is_accurate=True)
         for frame in decoder.frames():
             shown_ms = round((frame.time or 0) * 1000)
             at = min(int(np.searchsorted(pts_ms, shown_ms)), len(pts_ms) - 1)
@@ -76,7 +77,7 @@ def _pictures_of(index: SegmentIndex, from_ns: int, until_ns: int) -> Iterator[P
                 tag_colors(frame, track.codec_context.name, segment.matrix, segment.full_range)
                 upright = np.ascontiguousarray(np.rot90(decoder.upright_rgb(frame), -segment.rotation // 90))
                 aspect = upright_pixel_aspect(track, frame) if index.is_inferred else index.pixel_aspect
-                yield Picture(with_square_pixels(upright, aspect), t_ns)
+                yield CameraFrame(with_square_pixels(upright, aspect), t_ns)
 
 
 def _sounds_of(index: SegmentIndex) -> Iterator[Sound]:

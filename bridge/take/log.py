@@ -1,4 +1,4 @@
-"""The take's log: msgpack arrays of `[crc32, body]`, each of a fixed shape that can be found after damage.
+"""Writes and reads a take's log: msgpack arrays of `[crc32, body]`, whose fixed shape can be found after damage.
 
 A record that the rest of the take depends on is written a second time, further on, inside a `Backup`.
 """
@@ -15,28 +15,36 @@ from typing import BinaryIO, get_args
 
 import msgspec
 
-from nreal_observer.bridge import feed
 from nreal_observer.bridge.take import records
-from nreal_observer.bridge.take.checksums import MAX_CORRECTED_BYTES, corrections, differ_in_one_byte
+from nreal_observer.bridge.take.checksums import (
+    MAX_CORRECTED_BYTES,
+    differ_in_one_byte,
+    next_match,
+    one_byte_corrections,
+)
 from nreal_observer.bridge.take.records import Backup, Record, decode_record, encode_record
-from nreal_observer.bridge.take.scanning import next_match
-from nreal_observer.calibration.units import SECOND
-from nreal_observer.devices.recent import Recent
+from nreal_observer.bridge.world import feed
+from nreal_observer.calibration.base.bounded_dict import BoundedDict
+from nreal_observer.calibration.base.units import SECOND
 from nreal_observer.devices.shim.downloads import hash_of
 
 HEAD = struct.Struct(">2sIcI")
 ARRAY_AND_UINT32, BIN32 = b"\x92\xce", b"\xc6"
 HEAD_PATTERN = re.compile(re.escape(ARRAY_AND_UINT32) + b"...." + re.escape(BIN32), re.DOTALL)
 MAX_BODY_BYTES = 80 << 20  # above the largest upload
-MAX_DAMAGED_PLACES = 1000  # a file with more is no log, and checking each false start could take for ever
-MAX_CORRECTED_ASSET_BYTES = 8 << 20  # an asset's own hash tells a wrong correction from the right one
+MAX_DAMAGED_PLACES = 1000  # a file with more is not a log, and checking each false start could take very long
+MAX_CORRECTED_ASSET_BYTES = 8 << 20  # an asset's own hash shows whether a correction is right
 BACKUP_DISTANCE_BYTES = 8192  # so that one bad disk sector cannot hold both copies
 MAX_BACKUP_BYTES = 1 << 16
 MAX_TAG_BYTES = 31
 STILL_NS, MAX_OBJECTS = SECOND // 2, 20_000
 KNOWN_TAGS: set[str] = {kind.__struct_config__.tag for kind in get_args(Record)}
-# The next record of these kinds makes up for a lost one.
-FREQUENT_KINDS = (feed.Heartbeat, feed.ClockFitted, feed.ValuesSent, records.Frame, records.Tracked)
+# These kinds get no backup, because the next record replaces a lost one.
+FREQUENT_KINDS = (
+    *(feed.Heartbeat, feed.ClockFitted, feed.ValuesSent),
+    *(records.FrameStamp, records.Tracked, records.MotionSensed, records.XrTracked),
+    *(records.LayerDrawn, records.LayerPicture),
+)
 DECODE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
 
 
@@ -44,7 +52,7 @@ class _Tagged(msgspec.Struct, array_like=True):
     tag: str
 
 
-def framed(record: Record) -> bytes:
+def frame_record(record: Record) -> bytes:
     body = encode_record(record)
     return HEAD.pack(ARRAY_AND_UINT32, zlib.crc32(body), BIN32, len(body)) + body
 
@@ -54,22 +62,23 @@ class LogFramer:
 
     def __init__(self) -> None:
         self._size = 0
-        self._last_moves: Recent[int, tuple[int, int | None]] = Recent(MAX_OBJECTS)  # each one's time and flags
-        self._waiting: deque[tuple[int, int, bytes]] = deque()  # each one's offset, time and body
+        # By object: the time and the flags of its last sample.
+        self._last_moves: BoundedDict[int, tuple[int, int | None]] = BoundedDict(MAX_OBJECTS)
+        self._waiting: deque[tuple[int, int, bytes]] = deque()  # the offset, time and body of each due backup
 
     def frame(self, record: Record) -> bytes:
-        data = framed(record)
+        data = frame_record(record)
         if self._needs_backup(record) and len(data) <= MAX_BACKUP_BYTES:
             self._waiting.append((self._size, record.t_ns, data[HEAD.size :]))
         self._size += len(data)
         return data + self._backups(self._size - BACKUP_DISTANCE_BYTES)
 
     def remaining(self) -> bytes:
-        """The backups that have not been written yet, for the end of the log."""
+        """Returns the backups that have not been written yet, for the end of the log."""
         return self._backups(self._size)
 
     def _needs_backup(self, record: Record) -> bool:
-        """The next pose makes up for a lost one. But a still object's pose, or a change of flags, comes only once."""
+        """Most poses need none. But a still object's pose, a change of flags or a removal is sent only once."""
         if not isinstance(record, feed.Sampled):
             return not isinstance(record, FREQUENT_KINDS)
         is_needed = bool(record.removed)
@@ -83,7 +92,7 @@ class LogFramer:
         pieces = []
         while self._waiting and self._waiting[0][0] < before:
             _, t_ns, body = self._waiting.popleft()
-            pieces.append(framed(Backup(t_ns, body)))
+            pieces.append(frame_record(Backup(t_ns, body)))
             self._size += len(pieces[-1])
         return b"".join(pieces)
 
@@ -94,8 +103,8 @@ class DamagedPlace:
 
     start: int
     end: int
-    recovered: list[bytes] = field(default_factory=list)  # bodies, by correction or from backups
-    kind: str | None = None  # of its first record, if the tag can still be read
+    recovered: list[bytes] = field(default_factory=list)  # the bodies that were corrected, or restored from backups
+    kind: str | None = None  # the tag of its first record, if that can still be read
 
     @property
     def lost_bytes(self) -> int:
@@ -103,7 +112,7 @@ class DamagedPlace:
 
 
 class LogReader:
-    """Reads a log any number of times. It corrects what it can, and passes over other damage and unknown kinds.
+    """Reads a log any number of times. It corrects what it can, and skips other damage and unknown kinds.
 
     Backups are found by the first reading, so only later readings give the records that they restore.
     """
@@ -123,8 +132,8 @@ class LogReader:
         return (entry for entry in self.entries() if not isinstance(entry, DamagedPlace))
 
     def entries(self) -> Iterator[Record | DamagedPlace]:
-        """Each damaged place comes before the records that were recovered from it."""
-        originals: Recent[int, int] = Recent(MAX_OBJECTS)  # the offsets of the latest records, by their hashes
+        """Yields the records and the damaged places. Each place comes before the records recovered from it."""
+        originals: BoundedDict[int, int] = BoundedDict(MAX_OBJECTS)  # the latest records' offsets, by their hashes
         backed_up_to = 0
         for at, body in self._bodies():
             if isinstance(body, DamagedPlace):
@@ -148,7 +157,7 @@ class LogReader:
         self._was_read = True
 
     def headset_names(self) -> list[str]:
-        """Much quicker than reading every record."""
+        """Returns the names of the take's headsets. It is much quicker than decoding every record."""
         names = []
         for _, body in self._bodies():
             if isinstance(body, bytes) and body.startswith(b"SenderJoined", 2):
@@ -166,7 +175,7 @@ class LogReader:
                     continue
                 place = self._places.get(at)
                 if place is None and self.damaged < MAX_DAMAGED_PLACES:
-                    place = _examine(file, at, size)
+                    place = _examine_damage(file, at, size)
                 if place is None:
                     self.is_torn = True
                     return
@@ -175,10 +184,10 @@ class LogReader:
                 at = file.seek(place.end)
 
     def _restore(self, body: bytes, after: int) -> None:
-        """Backups are in the order of their records. So this one's was in the next place that has room for it."""
+        """Puts a backup's record back. Backups are in order, so it belongs in the next place with room for it."""
         places = list(self._places.values())
-        roomy = (place for place in places if place.end > after and place.lost_bytes >= HEAD.size + len(body))
-        next(roomy, places[-1]).recovered.append(body)
+        with_room = (place for place in places if place.end > after and place.lost_bytes >= HEAD.size + len(body))
+        next(with_room, places[-1]).recovered.append(body)
         self.has_restored = True
 
 
@@ -200,8 +209,8 @@ def _read_body(file: BinaryIO, left: int) -> bytes | None:
     return body if zlib.crc32(body) == checksum else None
 
 
-def _examine(file: BinaryIO, at: int, size: int) -> DamagedPlace | None:
-    """The damage that starts here. None if the log ends in it, as it does after a kill."""
+def _examine_damage(file: BinaryIO, at: int, size: int) -> DamagedPlace | None:
+    """Returns the damaged place that starts here, or None if the log ends in it, as it does after a kill."""
     following = next_match(file, at + 1, HEAD_PATTERN, HEAD.size)
     file.seek(at)
     if len(head := file.read(HEAD.size)) == HEAD.size:
@@ -211,19 +220,19 @@ def _examine(file: BinaryIO, at: int, size: int) -> DamagedPlace | None:
             is_plausible = 0 < length <= min(size - at - HEAD.size, MAX_BODY_BYTES)
             if is_plausible and (body := _corrected(file.read(length), checksum, length == stated)):
                 return DamagedPlace(at, at + HEAD.size + length, [body])
-    file.seek(at + HEAD.size + 2)  # past the array's and the tag's own heads
+    file.seek(at + HEAD.size + 2)  # skips the msgpack headers of the array and of the tag
     start = file.read(MAX_TAG_BYTES).decode("latin-1")
     kind = next((tag for tag in KNOWN_TAGS if start.startswith(tag)), None)
     return DamagedPlace(at, following, kind=kind) if following < size else None
 
 
 def _corrected(body: bytes, checksum: int, may_have_changed: bool) -> bytes | None:
-    """The body as it was written, if no more than one byte of its record has changed."""
+    """Returns the body as it was written, if no more than one byte of its record has changed."""
     if (actual := zlib.crc32(body)) == checksum or differ_in_one_byte(actual, checksum):
         return body
     is_short = len(body) <= MAX_CORRECTED_BYTES
     is_asset = body.startswith(b"Asset", 2) and len(body) <= MAX_CORRECTED_ASSET_BYTES
-    for at, value in corrections(body, checksum) if may_have_changed and (is_short or is_asset) else ():
+    for at, value in one_byte_corrections(body, checksum) if may_have_changed and (is_short or is_asset) else ():
         candidate = body[:at] + bytes([value]) + body[at + 1 :]
         if is_short or _matches_its_hash(candidate):
             return candidate

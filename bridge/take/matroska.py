@@ -14,9 +14,13 @@ from typing import Any, BinaryIO, cast
 import av
 from av.container import InputContainer
 
-from nreal_observer.bridge.take.checksums import MAX_CORRECTED_BYTES, corrections, differ_in_one_byte
-from nreal_observer.bridge.take.scanning import next_match
-from nreal_observer.devices.cameras.tracks import open_input, video_track
+from nreal_observer.bridge.take.checksums import (
+    MAX_CORRECTED_BYTES,
+    differ_in_one_byte,
+    next_match,
+    one_byte_corrections,
+)
+from nreal_observer.devices.media.tracks import open_input, video_track
 
 SEGMENT_ID, CLUSTER_ID = 0x18538067, 0x1F43B675
 CRC_HEAD = b"\xbf\x84"
@@ -30,13 +34,13 @@ MAX_CORRECTIONS = 100
 
 @dataclass
 class MatroskaScan:
-    """Which frames a file holds, by their times in it. It is made without decoding any."""
+    """Lists the frames that a file holds, by their times in it, and its damage. No frame is decoded for it."""
 
     corrections: dict[int, int] = field(default_factory=dict)  # the right value of each changed byte, by offset
     damaged: list[tuple[int, int]] = field(default_factory=list)  # ranges of bytes, in order
     is_cut_short: bool = False
-    whole_ms: "array[int]" = field(default_factory=lambda: array("q"))  # the frames whose own bytes are right
-    doubtful_ms: set[int] = field(default_factory=set)  # those that are damaged, or are predicted from such a one
+    intact_ms: "array[int]" = field(default_factory=lambda: array("q"))  # the frames whose own bytes are right
+    doubtful_ms: set[int] = field(default_factory=set)  # the damaged frames, and those predicted from them
     corrected_ms: list[int] = field(default_factory=list)  # a frame near each corrected byte
 
     def is_damaged_at(self, offset: int) -> bool:
@@ -45,12 +49,12 @@ class MatroskaScan:
 
 
 def scan_matroska(path: Path) -> MatroskaScan:
-    """A file that cannot be read to its end gives the frames before that."""
+    """Checks a file and lists its frames. If it cannot be read to its end, the scan holds the frames before that."""
     scan = MatroskaScan()
     with suppress(OSError), path.open("rb") as file:
         _check_elements(file, path.stat().st_size, scan)
         _read_frames(path, scan)
-        if not scan.whole_ms and not scan.doubtful_ms:
+        if not scan.intact_ms and not scan.doubtful_ms:
             file.seek(0)
             pairs = enumerate(zip(file.read(len(FILE_HEAD)), FILE_HEAD, strict=False))
             scan.corrections |= {at: right for at, (found, right) in pairs if found != right}
@@ -96,11 +100,11 @@ def _check_elements(file: BinaryIO, size: int, scan: MatroskaScan) -> None:
         size_bytes = 9 - head[id_bytes].bit_length()
         element, body = int.from_bytes(head[:id_bytes]), at + id_bytes + size_bytes
         end = body + int.from_bytes(head[id_bytes : id_bytes + size_bytes]) - (1 << 7 * size_bytes)
-        if element == SEGMENT_ID:  # which holds all the others
+        if element == SEGMENT_ID:  # it contains all the other elements
             at = body
             continue
         is_plausible = id_bytes <= 4 and size_bytes <= 8 and end <= min(size, body + MAX_ELEMENT_BYTES)
-        if is_plausible and _is_whole(file, body, end, scan):
+        if is_plausible and _is_intact(file, body, end, scan):
             if id_bytes == 4 and differ_in_one_byte(element, CLUSTER_ID):
                 right = enumerate(CLUSTER_ID.to_bytes(4))
                 scan.corrections |= {at + place: value for place, value in right if head[place] != value}
@@ -113,8 +117,8 @@ def _check_elements(file: BinaryIO, size: int, scan: MatroskaScan) -> None:
         at = following
 
 
-def _is_whole(file: BinaryIO, body: int, end: int, scan: MatroskaScan) -> bool:
-    """Corrects one changed byte if need be. An element with no checksum counts as whole."""
+def _is_intact(file: BinaryIO, body: int, end: int, scan: MatroskaScan) -> bool:
+    """Checks an element, and corrects one changed byte if need be. An element with no checksum counts as intact."""
     file.seek(body)
     if end - body < 6 or (head := file.read(6))[:2] != CRC_HEAD:
         return True
@@ -122,7 +126,7 @@ def _is_whole(file: BinaryIO, body: int, end: int, scan: MatroskaScan) -> bool:
     if (actual := zlib.crc32(data)) == checksum or differ_in_one_byte(actual, checksum):
         return True
     if len(data) <= MAX_CORRECTED_BYTES and len(scan.corrections) + len(scan.damaged) < MAX_CORRECTIONS:
-        for place, value in corrections(data, checksum):
+        for place, value in one_byte_corrections(data, checksum):
             scan.corrections[body + 6 + place] = value
             return True
     return False
@@ -141,8 +145,8 @@ def _list_frames(packets: Iterator["av.Packet[Any]"], scan: MatroskaScan) -> Non
         if is_doubtful:
             scan.doubtful_ms.add(pts_ms)
         if not is_damaged:
-            scan.whole_ms.append(pts_ms)
+            scan.intact_ms.append(pts_ms)
         while corrected and corrected[-1] < offset + packet.size:
             corrected.pop()
             scan.corrected_ms.append(pts_ms)
-    scan.corrected_ms += scan.whole_ms[-1:] * len(corrected)
+    scan.corrected_ms += scan.intact_ms[-1:] * len(corrected)

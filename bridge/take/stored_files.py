@@ -1,25 +1,29 @@
-"""A take's scenes, board, logo and backgrounds. Each is checked, and one that cannot be used gets a substitute."""
+"""Reads and checks a take's scenes, board, logo and backgrounds. One that cannot be used gets a substitute."""
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from msgspec import structs
 
+from nreal_observer.bridge.imaging.logo import Logo
+from nreal_observer.bridge.imaging.logo_corners import CORNERS
 from nreal_observer.bridge.matte.plate_file import NAME as PLATE_NAME
 from nreal_observer.bridge.matte.plate_file import read_plate
-from nreal_observer.bridge.outputs.logo import CORNERS, Logo
-from nreal_observer.bridge.render.gltf.loader import load_rig
-from nreal_observer.bridge.scene import PRIMITIVES, Scene, scene_from_table
+from nreal_observer.bridge.models.gltf.loader import load_rig
+from nreal_observer.bridge.scene.reader import Scene, scene_from_table
+from nreal_observer.bridge.scene.styles import PRIMITIVES
 from nreal_observer.bridge.take import folder as names
 from nreal_observer.bridge.take.checksums import checksum_of
-from nreal_observer.bridge.take.damage import EARLIEST_NS, LATEST_NS, Damage
+from nreal_observer.bridge.take.damage import MAX_TIME_NS, MIN_TIME_NS, Damage
 from nreal_observer.bridge.take.index import LogIndex
-from nreal_observer.calibration.board import Anchor
-from nreal_observer.calibration.board_files import read_anchor
-from nreal_observer.calibration.errors import UserError
-from nreal_observer.calibration.user_files import Table, read_toml
+from nreal_observer.calibration.base.errors import UserError
+from nreal_observer.calibration.base.user_files import Table, read_toml
+from nreal_observer.calibration.markers.board import Anchor
+from nreal_observer.calibration.markers.board_reader import read_anchor
 
 FIRST_SCENE, SCENE_FILE = "scene", "scene.toml"
 EDITED_SCENE = re.compile(r"scene-[0-9]{1,9}")
@@ -37,26 +41,26 @@ class StoredScene:
 
 
 class StoredFiles:
-    """Reads the files when it is made, and lists what is wrong with them in `damage`."""
+    """A take's usable scenes, anchor, logo and backgrounds. `damage` lists what is wrong with their files."""
 
     def __init__(self, folder: Path, manifest: names.Manifest, log: LogIndex) -> None:
         self.damage: list[Damage] = []
         self._folder = folder.absolute()
         self._log = log
-        self._is_loadable: dict[str, bool] = {}
+        self._is_loadable = cache(_is_loadable)  # the scenes share models
         self.scenes: list[StoredScene] = []
-        starts = [(EARLIEST_NS, FIRST_SCENE), *((change.t_ns, change.folder) for change in log.scene_changes)]
-        ends_ns = [t_ns for t_ns, _ in starts[1:]] + [LATEST_NS]
+        starts = [(MIN_TIME_NS, FIRST_SCENE), *((change.t_ns, change.folder) for change in log.scene_changes)]
+        ends_ns = [t_ns for t_ns, _ in starts[1:]] + [MAX_TIME_NS]
         for (from_ns, name), until_ns in zip(starts, ends_ns, strict=True):
             self.scenes.append(StoredScene(from_ns, until_ns, name, self._scene(name, (from_ns, until_ns))))
-        self.anchor = self._anchor()  # None if the take no longer says what it was
+        self.anchor = self._anchor()  # None if the board and the marker maps are all lost
         self.logo_corner = manifest.logo_corner if manifest.logo_corner.lower() in CORNERS else "bottom-right"
         self.logo = self._logo(manifest.logo) if manifest.logo else None
         cameras = range(1, len(manifest.cameras) + 1)
         self.backgrounds = {camera: path for camera in cameras if (path := self._background(camera))}
         self.damage += list(self._changed_files())
 
-    def _report(self, name: str, consequence: str, span: tuple[int, int] = (EARLIEST_NS, LATEST_NS)) -> None:
+    def _report(self, name: str, consequence: str, span: tuple[int, int] = (MIN_TIME_NS, MAX_TIME_NS)) -> None:
         state = "damaged" if _exists(self._folder / name) else "missing"
         self.damage.append(Damage(name, f"is {state}, so {consequence}", *span))
 
@@ -93,8 +97,8 @@ class StoredFiles:
         return table
 
     def _without_broken_models(self, scene: Scene, span: tuple[int, int], earlier: Scene | None) -> Scene:
-        """As it did live, an object whose new model is broken keeps the model that it had."""
-        broken = {str(path) for path in scene.model_files() if not self._loads(path)}
+        """Leaves out the models that do not load. As it did live, such an object keeps its earlier model."""
+        broken = {str(path) for path in scene.model_files() if not self._is_loadable(path)}
         for model in sorted(broken):
             name = Path(model).relative_to(self._folder) if Path(model).is_relative_to(self._folder) else Path(model)
             self._report(name.as_posix(), NO_MODEL, span)
@@ -105,15 +109,6 @@ class StoredFiles:
                 objects[key] = before if before and before.model else structs.replace(style, model=None)
         furniture = tuple(piece for piece in scene.furniture if piece.model not in broken)
         return replace(scene, objects=objects, furniture=furniture)
-
-    def _loads(self, model: Path) -> bool:
-        if str(model) not in self._is_loadable:
-            try:
-                load_rig(model)
-                self._is_loadable[str(model)] = True
-            except UserError:
-                self._is_loadable[str(model)] = False
-        return self._is_loadable[str(model)]
 
     def _anchor(self) -> Anchor | None:
         maps = [names.map_name(camera) for camera in sorted(self._log.cameras)]
@@ -130,31 +125,25 @@ class StoredFiles:
                 continue
             return anchor
         if changed is None:
-            substitute = (
-                "the camera's live path is used, or else the default anchor. Render with --board if you have it."
-            )
-            self._report(names.BOARD, substitute)
+            substitute = "the camera's live path is used, or else the default anchor."
+            self._report(names.BOARD, f"{substitute} Render with --board if you have it.")
         return changed
 
     def _logo(self, name: str) -> Path | None:
-        path = names.inside(self._folder, name)
-        try:
+        path = names.file_in_take(self._folder, name)
+        with suppress(UserError):
             if path and Logo(path):
                 return path
-        except UserError:
-            pass
         self._report(name, "no logo is drawn. Give 'render' one with --logo.")
         return None
 
     def _background(self, camera: int) -> Path | None:
-        """A take has none if the room had not been learned when it began."""
+        """Returns the folder of a camera's background. A take has none if the room had not been learned by then."""
         folder = self._folder / names.background_name(camera)
         name = f"{folder.name}/{PLATE_NAME}"
-        try:
+        with suppress(UserError):
             if read_plate(folder):
                 return folder
-        except UserError:
-            pass
         if folder.exists() or name in self._log.checksums:
             self._report(name, "the empty room is learned from the video instead.")
         return None
@@ -166,23 +155,26 @@ class StoredFiles:
             return True
 
     def _changed_files(self) -> Iterator[Damage]:
-        """Finds what reading could not: a changed digit, or a lost model that the scene file does not name."""
+        """Yields the damage that only a checksum shows: a changed digit, or a lost model that is found by name."""
         reported = {damage.file for damage in self.damage}
         spans = {stored.folder: (stored.from_ns, stored.until_ns) for stored in self.scenes}
         for name in self._log.checksums:
             path = self._folder / name
-            if (
-                name in reported
-                or not name.isprintable()
-                or ".." in path.parts
-                or not path.is_relative_to(self._folder)
-            ):
+            is_inside = ".." not in path.parts and path.is_relative_to(self._folder)
+            if name in reported or not name.isprintable() or not is_inside:
                 continue
-            span = spans.get(name.partition("/")[0], (EARLIEST_NS, LATEST_NS))
+            span = spans.get(name.partition("/")[0], (MIN_TIME_NS, MAX_TIME_NS))
             if not _exists(path):
                 yield Damage(name, "is missing.", *span)
             elif self._has_changed(name):
                 yield Damage(name, "is damaged, or was edited after the recording. It is used as it is now.", *span)
+
+
+def _is_loadable(model: Path) -> bool:
+    with suppress(UserError):
+        load_rig(model)
+        return True
+    return False
 
 
 def _exists(path: Path) -> bool:

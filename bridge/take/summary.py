@@ -1,18 +1,18 @@
-"""What a take holds, and what went wrong in it. Times are seconds from its first frame."""
+"""What `info` reports: a summary of a take. The field names are the keys of its JSON."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 
-from nreal_observer.bridge import feed
-from nreal_observer.bridge.scene import Scene, is_head
+from nreal_observer.bridge.scene.reader import Scene, is_head
 from nreal_observer.bridge.take import records
 from nreal_observer.bridge.take.damage import DamageSummary
 from nreal_observer.bridge.take.index import CameraIndex
 from nreal_observer.bridge.take.reader import Take
-from nreal_observer.calibration.history import MAX_BLEND_NS
-from nreal_observer.calibration.units import MILLISECOND, SECOND
+from nreal_observer.bridge.world import feed
+from nreal_observer.calibration.base.units import MILLISECOND, SECOND
+from nreal_observer.calibration.trajectory.history import MAX_BLEND_NS
 from nreal_observer.devices.shim.batches import is_input
 
 GAP_FRAMES = 2.5
@@ -21,6 +21,8 @@ SLOT_NS = 50 * MILLISECOND  # samples are noted by slot, so that a long take nee
 
 @dataclass
 class Span:
+    """A part of a take, in seconds from its first frame."""
+
     start: float
     end: float
     reason: str = ""
@@ -28,6 +30,8 @@ class Span:
 
 @dataclass
 class CameraSummary:
+    """What one camera recorded, and what it lost."""
+
     number: int
     name: str
     has_sound: bool
@@ -42,14 +46,19 @@ class CameraSummary:
 
 @dataclass
 class HeadsetSummary:
+    """One headset's objects, and the gaps in its poses."""
+
     name: str
     aligned: bool
     gaps: list[Span]
     objects: list[str]
+    streams: list[str]  # the kinds of picture that it sent itself
 
 
 @dataclass
 class Summary:
+    """What a take holds, and what went wrong in it."""
+
     format_version: int
     recorded: str
     seconds: float
@@ -67,62 +76,61 @@ class Summary:
     live_seconds: float | None  # only if the live video ended long before the take's frames do
 
 
-@dataclass
-class _Sender:
-    headset: str
-    offset_ns: int = 0
-    slots: set[int] = field(default_factory=set)
-    keys: dict[int, str] = field(default_factory=dict)
-    with_parts: set[int] = field(default_factory=set)
+class _TrackingLosses:
+    """Collects the spans in which the live tracker had lost one camera, each with its most common reason."""
+
+    def __init__(self) -> None:
+        self.spans: list[Span] = []
+        self._reasons: Counter[str] = Counter()
+        self._is_lost = False
+
+    def add(self, tracked: records.Tracked, at_s: float) -> None:
+        was_lost, self._is_lost = self._is_lost, tracked.anchor_from_camera is None or tracked.note == "fading"
+        if self._is_lost and not was_lost:
+            self.spans.append(Span(at_s, at_s))
+            self._reasons.clear()
+        if self._is_lost or was_lost:
+            self.spans[-1].end = at_s
+        if tracked.anchor_from_camera is None:
+            self._reasons[tracked.note] += 1
+            self.spans[-1].reason = self._reasons.most_common(1)[0][0]
+
+
+def summary_of(folder: Path) -> Summary:
+    """Opens a take, and returns its summary under its own last scene."""
+    take = Take(folder)
+    return summarise(take, take.files.scenes[-1].scene)
 
 
 def summarise(take: Take, scene: Scene) -> Summary:
-    """An object has no model if `scene` gives it none."""
-    senders: dict[int, _Sender] = {}
-    lost: dict[int, list[Span]] = defaultdict(list)
-    composed: dict[int, int] = defaultdict(int)
-    is_lost: dict[int, bool] = defaultdict(bool)
-    reasons: dict[int, Counter[str]] = defaultdict(Counter)  # in each camera's latest loss
+    """Reads the whole log and returns the summary. `scene` decides which objects count as having no model."""
+    losses = {number: _TrackingLosses() for number in take.cameras}
+    offsets_ns: dict[int, int] = defaultdict(int)  # by sender: our time less its own
+    slots: dict[str, set[int]] = defaultdict(set)  # by headset: the time slots in which it sampled poses
     for record in take.read_log():
-        if isinstance(record, records.Tracked) and record.camera in take.cameras:
-            camera, at = record.camera, _seconds(take, record.t_ns - take.cameras[record.camera].shift_ns)
-            composed[camera] += 0 <= at < take.seconds  # the studio tracks a little before and after the take
-            was_lost, is_lost[camera] = is_lost[camera], record.anchor_from_camera is None or record.note == "fading"
-            if is_lost[camera] and not was_lost:
-                lost[camera].append(Span(at, at))
-                reasons[camera].clear()
-            if is_lost[camera] or was_lost:
-                lost[camera][-1].end = at
-            if record.anchor_from_camera is None:
-                reasons[camera][record.note] += 1
-                lost[camera][-1].reason = reasons[camera].most_common(1)[0][0]
-        else:
-            _note(record, senders)
-    bare = {
-        key
-        for sender in senders.values()
-        for id, key in sender.keys.items()
-        if id not in sender.with_parts and _needs_model(key, scene)
-    }
-    manifest = take.manifest
+        match record:
+            case records.Tracked() if camera := take.cameras.get(record.camera):
+                losses[camera.number].add(record, _seconds(take, record.t_ns - camera.shift_ns))
+            case feed.ClockFitted():
+                offsets_ns[record.sender] = record.offset_ns
+            case feed.Sampled() if (joined := take.senders.get(record.sender)) and not record.removed:
+                slots[joined.headset].add((record.sampled_ns + offsets_ns[record.sender]) // SLOT_NS)
     return Summary(
-        manifest.format_version,
-        manifest.recorded,
-        round(take.seconds, 3),
-        round(float(manifest.frame_rate), 3),
-        manifest.size,
+        format_version=take.manifest.format_version,
+        recorded=take.manifest.recorded,
+        seconds=round(take.seconds, 3),
+        fps=round(float(take.manifest.frame_rate), 3),
+        size=take.manifest.size,
         was_finished=take.ended is not None,
         damaged_records=take.damaged_records,
         repeated_frames=take.ended.repeated if take.ended else 0,
-        cameras=[_camera(take, one, composed[number], lost[number]) for number, one in take.cameras.items()],
-        headsets=[
-            _headset(take, name, senders.values()) for name in dict.fromkeys(s.headset for s in senders.values())
-        ],
+        cameras=[_summarise_camera(take, camera, losses[number].spans) for number, camera in take.cameras.items()],
+        headsets=[_summarise_headset(take, name, slots[name]) for name in take.headset_names],
         cuts=[
             {"at": max(_seconds(take, cut.t_ns), 0), "camera": cut.camera or "wearer", "inset": cut.inset}
             for cut in take.cuts
         ],
-        objects_without_model=sorted(bare),
+        objects_without_model=sorted(key for key in take.keys_without_uploads() if _needs_model(key, scene)),
         damage=take.damage,
         scene_edits=[
             {"at": max(_seconds(take, stored.from_ns), 0), "folder": stored.folder} for stored in take.files.scenes[1:]
@@ -131,30 +139,16 @@ def summarise(take: Take, scene: Scene) -> Summary:
     )
 
 
-def _note(record: records.Record, senders: dict[int, _Sender]) -> None:
-    match record:
-        case feed.SenderJoined():
-            senders.setdefault(record.sender, _Sender(record.headset))
-        case feed.ClockFitted() if sender := senders.get(record.sender):
-            sender.offset_ns = record.offset_ns
-        case feed.Sampled() if (sender := senders.get(record.sender)) and not record.removed:
-            sender.slots.add((record.sampled_ns + sender.offset_ns) // SLOT_NS)
-        case feed.ObjectAdded() if sender := senders.get(record.sender):
-            if record.parent is None:
-                sender.keys[record.id] = record.key
-            else:
-                sender.with_parts.add(record.parent)
-
-
 def _needs_model(key: str, scene: Scene) -> bool:
     style = scene.style_of(key)
     return not (is_head(key) or is_input(key) or (style and (style.model or "transform" not in style.fields)))
 
 
-def _camera(take: Take, camera: CameraIndex, composed: int, lost: list[Span]) -> CameraSummary:
-    times_ns = [
-        t_ns for t_ns in camera.frame_times() if take.start_ns - MILLISECOND <= t_ns <= take.end_ns + MILLISECOND
-    ]
+def _summarise_camera(take: Take, camera: CameraIndex, lost: list[Span]) -> CameraSummary:
+    from_ns, until_ns = take.start_ns - MILLISECOND, take.end_ns + MILLISECOND
+    times_ns = [t_ns for t_ns in camera.frame_times() if from_ns <= t_ns <= until_ns]
+    seconds = take.seconds  # the studio also tracks a little before and after the take
+    composed = sum(0 <= _seconds(take, t_ns - camera.shift_ns) < seconds for t_ns in camera.tracked_ns)
     steps = sorted(after - before for before, after in pairwise(times_ns))
     usual_ns = max(steps[len(steps) // 2] if steps else 0, float(SECOND / take.manifest.frame_rate))
     missing_ns = camera.missing_times()
@@ -173,15 +167,15 @@ def _camera(take: Take, camera: CameraIndex, composed: int, lost: list[Span]) ->
     )
 
 
-def _headset(take: Take, name: str, senders: Iterable[_Sender]) -> HeadsetSummary:
-    own = [sender for sender in senders if sender.headset == name]
-    times_ns = sorted({slot * SLOT_NS for sender in own for slot in sender.slots})
+def _summarise_headset(take: Take, name: str, slots: set[int]) -> HeadsetSummary:
+    times_ns = sorted(slot * SLOT_NS for slot in slots)
     worlds = [world for world, headset in take.headsets.items() if headset == name]
     return HeadsetSummary(
         name,
         aligned=all(take.alignments.get(world) is not None for world in worlds),
         gaps=_gaps(take, [t_ns for t_ns in times_ns if take.start_ns <= t_ns <= take.end_ns], MAX_BLEND_NS),
-        objects=sorted({key for sender in own for key in sender.keys.values()}),
+        objects=sorted(take.keys_of([name])),
+        streams=sorted({stream.kind for stream in take.app_streams if stream.headset == name}),
     )
 
 

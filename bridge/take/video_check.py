@@ -10,14 +10,14 @@ from nreal_observer.bridge.take.damage import Damage
 from nreal_observer.bridge.take.index import MAX_SPAN_NS, CameraIndex, LogIndex, SegmentIndex
 from nreal_observer.bridge.take.matroska import scan_matroska
 from nreal_observer.bridge.take.records import Segment
-from nreal_observer.calibration.units import MILLISECOND
+from nreal_observer.calibration.base.units import MILLISECOND
 
 VIDEO_NAME = re.compile(r"camera-([1-9][0-9]?)-([0-9]{1,6})\.mkv")
 USUAL_FRAME_NS = 33 * MILLISECOND
 
 
 def video_files(folder: Path) -> list[tuple[int, str]]:
-    """The camera and the name of each, in the order in which they were recorded."""
+    """Returns the camera and the name of each video file, in the order in which they were recorded."""
     found = (VIDEO_NAME.fullmatch(path.name) for path in folder.glob("camera-*.mkv"))
     return [(camera, name) for camera, _, name in sorted((int(one[1]), int(one[2]), one[0]) for one in found if one)]
 
@@ -38,25 +38,26 @@ def add_videos(folder: Path, log: LogIndex) -> None:
 
 
 def video_damage(camera: CameraIndex) -> Iterator[Damage]:
+    """Yields what is wrong with a camera's files. `add_videos` must have scanned them."""
     for index in camera.segments:
         if index.times_ns:
             yield from _damage_of(index, camera.shift_ns)
 
 
 def _likely_zero_ns(camera: CameraIndex, log: LogIndex) -> int:
-    """With no record of it, a file is taken to follow the one before, or else to start with the take."""
+    """Estimates the start of a file that has no record. It follows the file before, or else starts with the take."""
     if ends := [max(index.times_ns) for index in camera.segments if index.times_ns]:
         return max(ends) + USUAL_FRAME_NS
     return (log.began_ns or log.last_ns or 0) + camera.shift_ns
 
 
 def _compare(folder: Path, index: SegmentIndex) -> None:
-    index.path = names.inside(folder, index.segment.file)
+    index.path = names.file_in_take(folder, index.segment.file)
     index.scan = scan = scan_matroska(index.path) if index.path else None
-    stored = {*scan.whole_ms, *scan.doubtful_ms} if scan else set()
+    stored = {*scan.intact_ms, *scan.doubtful_ms} if scan else set()
     index.missing_ns = {t_ns for pts_ms, t_ns in zip(index.pts_ms, index.times_ns, strict=True) if pts_ms not in stored}
     # The time of a damaged frame may be wrong, so only the log can vouch for one.
-    for pts_ms in sorted(set(scan.whole_ms) - set(index.pts_ms)) if scan else ():
+    for pts_ms in sorted(set(scan.intact_ms) - set(index.pts_ms)) if scan else ():
         if abs(pts_ms) * MILLISECOND < MAX_SPAN_NS:
             index.pts_ms.append(pts_ms)
             index.times_ns.append(index.segment.t_ns + pts_ms * MILLISECOND)
@@ -79,7 +80,7 @@ def _damage_of(index: SegmentIndex, shift_ns: int) -> Iterator[Damage]:
     missing = f"{len(index.missing_ns)} of its {len(frames)} frames are missing"
     if scan is None:
         problem = f"is missing, with its {len(frames)} frames."
-    elif not scan.whole_ms and not scan.doubtful_ms:
+    elif not scan.intact_ms and not scan.doubtful_ms:
         problem = f"is damaged: none of its {len(frames)} frames can be read."
     elif not scan.damaged and frames[-1][0] in index.missing_ns:
         problem = f"is cut short: {missing}."

@@ -1,4 +1,4 @@
-"""Who may ask for what."""
+"""Access control: checks each request's host, origin and token."""
 
 import secrets
 from collections.abc import Callable, Sequence
@@ -8,9 +8,10 @@ from ipaddress import ip_address
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from nreal_observer.bridge.ipc.commands import RefusalError
 from nreal_observer.bridge.web.connections import Connections, Trust
-from nreal_observer.bridge.web.replies import RefusalError, json_reply
-from nreal_observer.calibration.errors import UserError
+from nreal_observer.bridge.web.replies import json_reply
+from nreal_observer.calibration.base.errors import UserError
 
 COOKIE = "nreal_observer_dashboard"
 HEADERS = {
@@ -47,7 +48,7 @@ def guard(check: Check, connections: Connections) -> Middleware:
 
 
 def check_local(request: web.Request) -> Trust:
-    # Any other name is some web site's own, pointed at loopback so that its pages can read ours.
+    # Any other name is DNS rebinding: a web site points its name at loopback, so that its pages can read ours.
     if _host_of(request) not in ("127.0.0.1", "localhost", "::1"):
         raise RefusalError(403, "Use http://127.0.0.1 to reach the dashboard.")
     return Trust.OWNER
@@ -58,7 +59,7 @@ def network_check(names: Sequence[str], phone_token: str, dashboard_token: str |
         host = _host_of(request)
         if not (_is_address(host) or host == "localhost" or any(fnmatchcase(host, name) for name in names)):
             raise RefusalError(403, "Use the laptop's address, as the QR code gives it.")
-        # By the route that matched, not by the path as it was spelt.
+        # The route that matched decides, because a path can be spelt in many ways.
         resource = request.match_info.route.resource
         route = resource.canonical if resource else ""
         if route.startswith("/static"):

@@ -1,35 +1,37 @@
-"""The HTTP calls that direct and calibrate the cameras."""
+"""The HTTP calls that choose the programme and calibrate the cameras."""
 
 from typing import Annotated, Literal
 
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from nreal_observer.bridge import orders
-from nreal_observer.bridge.reports import CameraStatus, StudioStatus
-from nreal_observer.bridge.settings import MAX_DELAY_MS, WEARERS_VIEW
+from nreal_observer.bridge.ipc import commands
+from nreal_observer.bridge.ipc.commands import RefusalError
+from nreal_observer.bridge.ipc.events import CameraStatus, StudioStatus
+from nreal_observer.bridge.ipc.settings import WEARERS_VIEW
 from nreal_observer.bridge.web.control import Control
-from nreal_observer.bridge.web.replies import RefusalError, json_reply, read_body
-from nreal_observer.calibration.units import MILLISECOND
+from nreal_observer.bridge.web.replies import expect_no_body, json_reply, read_body
+from nreal_observer.calibration.base.units import MILLISECOND
+from nreal_observer.calibration.delay.results import MAX_DELAY_MS
 
 CAMERA = "/api/cameras/{camera:[0-9]{1,3}}"
 
 
-class ProgrammeBody(Struct, forbid_unknown_fields=True):
+class _ProgrammeBody(Struct, forbid_unknown_fields=True):
     camera: int | Literal["wearer"] | None = None
     inset: bool | None = None
 
 
-class DelayBody(Struct, forbid_unknown_fields=True):
+class _DelayBody(Struct, forbid_unknown_fields=True):
     ms: Annotated[float, Meta(ge=-MAX_DELAY_MS, le=MAX_DELAY_MS)]
 
 
-class CalibrationBody(Struct, forbid_unknown_fields=True):
+class _CalibrationBody(Struct, forbid_unknown_fields=True):
     kind: Literal["lens", "delay"]
     headset: str | None = None
 
 
-class MatteBody(Struct, forbid_unknown_fields=True):
+class _SwitchBody(Struct, forbid_unknown_fields=True):
     enabled: bool
 
 
@@ -38,6 +40,8 @@ def programme_of(studio: StudioStatus) -> dict[str, object]:
 
 
 class CameraRoutes:
+    """The routes under `/api/cameras`, and those for the programme and its switches."""
+
     def __init__(self, control: Control) -> None:
         self._control = control
 
@@ -45,6 +49,7 @@ class CameraRoutes:
         return [
             web.post("/api/programme", self._programme),
             web.post("/api/matte", self._matte),
+            web.post("/api/hide-anchor", self._hide_anchor),
             web.post(f"{CAMERA}/delay", self._delay),
             web.post(f"{CAMERA}/calibration", self._calibrate),
             web.delete(f"{CAMERA}/calibration", self._calibrate),
@@ -57,54 +62,54 @@ class CameraRoutes:
         return self._control.camera(int(request.match_info["camera"]))
 
     async def _programme(self, request: web.Request) -> web.Response:
-        body, control = await read_body(request, ProgrammeBody), self._control
-        camera = control.studio.programme if body.camera is None else 0
-        if isinstance(body.camera, int):
-            camera = control.camera(body.camera).number
-        wanted = (camera, control.studio.inset if body.inset is None else body.inset)
-        order = orders.SetProgramme(*wanted)
-        await control.order_studio(order, lambda: (control.studio.programme, control.studio.inset) == wanted)
+        body, control = await read_body(request, _ProgrammeBody), self._control
+        camera = control.camera(body.camera).number if isinstance(body.camera, int) else body.camera
+        await control.request(commands.SetProgramme(0 if camera == "wearer" else camera, body.inset))
         return json_reply(programme_of(control.studio))
 
     async def _matte(self, request: web.Request) -> web.Response:
-        body, control = await read_body(request, MatteBody), self._control
-        await control.order_studio(orders.SetMatte(body.enabled), lambda: control.studio.matte == body.enabled)
+        body = await read_body(request, _SwitchBody)
+        await self._control.request(commands.SetMatte(body.enabled))
+        return json_reply(body)
+
+    async def _hide_anchor(self, request: web.Request) -> web.Response:
+        body = await read_body(request, _SwitchBody)
+        await self._control.request(commands.HideAnchor(body.enabled))
         return json_reply(body)
 
     async def _delay(self, request: web.Request) -> web.Response:
-        body = await read_body(request, DelayBody)
-        order = orders.SetDelay(self._camera(request).number, round(body.ms * MILLISECOND))
-        await self._control.order_studio(order, lambda: abs(self._camera(request).delay_ms - body.ms) < 0.001)
+        body = await read_body(request, _DelayBody)
+        await self._control.request(commands.SetDelay(self._camera(request).number, round(body.ms * MILLISECOND)))
         return json_reply(body)
 
     async def _calibrate(self, request: web.Request) -> web.Response:
         camera = self._camera(request)
         if request.method == "DELETE":
-            order = orders.Calibrate(camera.number, None)
-            await self._control.order_studio(order, lambda: self._camera(request).calibration is None)
+            await expect_no_body(request)
+            await self._control.request(commands.Calibrate(camera.number, None))
             return json_reply({})
-        body = await read_body(request, CalibrationBody)
+        body = await read_body(request, _CalibrationBody)
         if not camera.has_picture:
             raise RefusalError(409, "That camera gives no picture. Start it first.")
-
-        def has_begun() -> bool:
-            calibration = self._camera(request).calibration
-            return calibration is not None and (calibration.kind, calibration.state) == (body.kind, "collecting")
-
-        await self._control.order_studio(orders.Calibrate(camera.number, body.kind, body.headset), has_begun)
+        await self._control.request(commands.Calibrate(camera.number, body.kind, body.headset))
         return json_reply(body)
 
     async def _use_alignment(self, request: web.Request) -> web.Response:
+        await expect_no_body(request)
         camera = self._camera(request)
         if camera.alignment is None:
             raise RefusalError(409, "No alignment has been measured. Measure the delay first.")
-        await self._control.use_alignment(camera.number, camera.alignment)
+        await self._control.use_alignment(camera.alignment)
         return json_reply({"headset": camera.alignment.headset})
 
     async def _learn_background(self, request: web.Request) -> web.Response:
-        await self._control.order_studio(orders.LearnBackground(self._camera(request).number), lambda: True)
+        await expect_no_body(request)
+        await self._control.request(commands.LearnBackground(self._camera(request).number))
         return json_reply({})
 
     async def _save_map(self, request: web.Request) -> web.Response:
-        saved = await self._control.save_map(self._camera(request).number)
+        await expect_no_body(request)
+        saved = await self._control.request(
+            commands.SaveMap(self._camera(request).number, self._control.library.folder)
+        )
         return json_reply({"path": str(saved.path), "markers": saved.markers})

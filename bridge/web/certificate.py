@@ -3,41 +3,54 @@
 import datetime
 import socket
 import ssl
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from ipaddress import IPv4Address
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from nreal_observer.bridge.storage import home
-from nreal_observer.calibration.drafts import update_file
-from nreal_observer.calibration.errors import UserError, os_reason
-from nreal_observer.calibration.text_files import read_bytes
-from nreal_observer.calibration.user_files import blaming
-from nreal_observer.devices.network import LOOPBACK, network_addresses
+from nreal_observer.bridge.storage.home import home
+from nreal_observer.calibration.base.drafts import update_file
+from nreal_observer.calibration.base.errors import UserError, os_reason
+from nreal_observer.calibration.base.text_files import read_bytes
+from nreal_observer.calibration.base.user_files import error_context
+from nreal_observer.devices.network.addresses import LOOPBACK, network_addresses
 
 DAY = datetime.timedelta(days=1)
 LIFETIME = 820 * DAY  # iOS refuses more than 825
 
 
-def kept_certificate() -> Path:
-    """Made once, so that a phone has to accept it once. It is kept when the address changes, which costs nothing."""
+@contextmanager
+def own_certificate(warn: Callable[[str], None]) -> Iterator[Path]:
+    """Yields the self-signed certificate's file. It is stored, so that a phone has to accept it only once.
+
+    If the home folder cannot be written, the certificate is a temporary one, whose file lasts only for the block.
+    """
     path = home() / "certificate.pem"
-    try:
-        if not _is_usable(path):  # asked again under the lock, so that two services which start at once share one
-            update_file(path, lambda: None if _is_usable(path) else _self_signed(), mode=0o600)
-    except OSError as error:
-        raise UserError(
-            f"{path}: cannot be written ({os_reason(error)}). Set NREAL_OBSERVER_HOME to a folder that can."
-        ) from None
-    return path
+    with ExitStack() as cleanup:
+        try:
+            if not _is_usable(path):  # asked again under the lock, so that two services which start at once share one
+                update_file(path, lambda: None if _is_usable(path) else _self_signed(), mode=0o600)
+        except OSError as error:
+            problem = f"{path}: cannot be written ({os_reason(error)})"
+            advice = "Make room there, or set NREAL_OBSERVER_HOME to another folder."
+            try:
+                path = Path(cleanup.enter_context(TemporaryDirectory()), path.name)
+                path.write_bytes(_self_signed())
+            except OSError:
+                raise UserError(f"{problem}. {advice}") from None
+            warn(f"{problem}, so a phone must accept a new certificate at each start. {advice}")
+        yield path
 
 
 def tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
     for path in filter(None, (certificate, key)):
-        with blaming(path):
+        with error_context(path):
             read_bytes(path)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     try:
@@ -51,7 +64,7 @@ def tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
 
 
 def host_names(certificate: Path) -> list[str]:
-    """The names by which this machine may rightly be asked for."""
+    """Returns the host names that a request to this machine may use."""
     own = socket.gethostname().lower()
     try:
         extensions = x509.load_pem_x509_certificate(certificate.read_bytes()).extensions

@@ -15,8 +15,8 @@ from enum import IntEnum
 
 from aiohttp import web
 
-from nreal_observer.bridge.reports import Notice
-from nreal_observer.devices.recent import Recent
+from nreal_observer.bridge.ipc.events import Notice
+from nreal_observer.calibration.base.bounded_dict import BoundedDict
 
 # What an outsider can use up must stay well under the 256 open files that macOS allows a process.
 MAX_ANONYMOUS, MAX_WITH_TOKEN = 48, 64
@@ -27,7 +27,7 @@ HANDSHAKE_S = 0.1  # a connection from a paired phone's address always gets this
 
 
 class Trust(IntEnum):
-    """What a connection's requests have proved."""
+    """The level of access that a connection's requests have proved."""
 
     ANONYMOUS = 0
     TOKEN = 1  # anybody who has seen the QR code
@@ -71,11 +71,11 @@ class Connections:
         self._tls = tls
         self._notify = notify
         self._open: dict[web.RequestHandler, Connection] = {}
-        self._owner_addresses: Recent[str, bool] = Recent(MAX_WITH_TOKEN)
+        self._owner_addresses: BoundedDict[str, bool] = BoundedDict(MAX_WITH_TOKEN)
         self._has_warned = False
 
     async def serve(self, server: web.Server) -> None:
-        """Runs until it is cancelled."""
+        """Accepts connections until it is cancelled."""
         try:
             await asyncio.gather(self._accept(server), self._close_idle())
         finally:
@@ -85,12 +85,12 @@ class Connections:
                 each.abort()
 
     def grant(self, request: web.Request, trust: Trust) -> None:
-        """Notes a request, and what it has proved."""
+        """Records the time of a request, and the trust that it has proved."""
         connection = self._open.get(request.protocol)
         if connection is None:
             return
-        if trust > connection.trust == Trust.ANONYMOUS and (spare := self._spare(is_anonymous=False)):
-            self._close(spare)
+        if trust > connection.trust == Trust.ANONYMOUS and (evicted := self._least_needed(is_anonymous=False)):
+            self._close(evicted)
         connection.trust, connection.used_at = max(connection.trust, trust), time.monotonic()
         if trust == Trust.OWNER:
             self._owner_addresses[connection.address] = True
@@ -108,26 +108,26 @@ class Connections:
             await asyncio.sleep(0)  # a flood must leave time for the connections that are open
 
     async def _make_room(self) -> None:
-        while spare := self._spare(is_anonymous=True):
-            wait_s = spare.used_at + HANDSHAKE_S - time.monotonic()
-            if wait_s > 0 and spare.address in self._owner_addresses:
+        while evicted := self._least_needed(is_anonymous=True):
+            wait_s = evicted.used_at + HANDSHAKE_S - time.monotonic()
+            if wait_s > 0 and evicted.address in self._owner_addresses:
                 await asyncio.sleep(wait_s)
             else:
-                self._close(spare)
+                self._close(evicted)
 
-    def _spare(self, is_anonymous: bool) -> Connection | None:
-        """The connection to close, if there is no room for one more of this kind."""
+    def _least_needed(self, is_anonymous: bool) -> Connection | None:
+        """Returns the connection to close, if there is no room for one more of this kind."""
         self._open = {handler: each for handler, each in self._open.items() if each.is_open}
         pool = [each for each in self._open.values() if (each.trust == Trust.ANONYMOUS) == is_anonymous]
         if len(pool) < (MAX_ANONYMOUS if is_anonymous else MAX_WITH_TOKEN):
             return None
         counts = Counter(each.address for each in pool)
 
-        def worth(each: Connection) -> tuple[Trust, int, bool, float]:
+        def priority(each: Connection) -> tuple[Trust, int, bool, float]:
             excess = max(counts[each.address] - PER_BROWSER, 0)
             return each.trust, -excess, each.address in self._owner_addresses, each.used_at
 
-        return min(pool, key=worth)
+        return min(pool, key=priority)
 
     def _close(self, connection: Connection) -> None:
         connection.abort()
@@ -140,7 +140,7 @@ class Connections:
             )
 
     async def _close_idle(self) -> None:
-        """Once a connection has shown a token, aiohttp's own time limit applies."""
+        """Closes idle anonymous connections. Once one has shown a token, aiohttp's own time limit applies."""
         while True:
             await asyncio.sleep(1)
             for each in self._open.values():

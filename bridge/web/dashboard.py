@@ -1,50 +1,51 @@
-"""The dashboard, the clean feed, and the HTTP calls that docs/http.md describes."""
+"""The dashboard, the clean feed, and the HTTP calls that docs/reference/http.md describes."""
 
 import io
 from collections.abc import Awaitable, Callable
 from typing import Annotated
-from urllib.parse import quote
 
 import segno
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from nreal_observer.bridge.nudges import Nudge
-from nreal_observer.bridge.orders import camera_preview
+from nreal_observer.bridge.ipc import commands
+from nreal_observer.bridge.ipc.commands import RefusalError
+from nreal_observer.bridge.storage.nudges import Nudge
 from nreal_observer.bridge.web.access import remember_token
 from nreal_observer.bridge.web.camera_routes import CameraRoutes
 from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.links import Links
 from nreal_observer.bridge.web.phone_link import PhoneLink
 from nreal_observer.bridge.web.renders import Renders
-from nreal_observer.bridge.web.replies import RefusalError, json_reply, page, read_body
-from nreal_observer.bridge.web.shared_routes import preview_reply, record_reply
-from nreal_observer.bridge.web.status import Status
+from nreal_observer.bridge.web.replies import expect_no_body, json_reply, page, read_body
+from nreal_observer.bridge.web.status import StatusReply
 
 
-class LockBody(Struct, forbid_unknown_fields=True):
+class _LockBody(Struct, forbid_unknown_fields=True):
     locked: bool
 
 
-class ObjectBody(Struct, forbid_unknown_fields=True):
+class _ObjectBody(Struct, forbid_unknown_fields=True):
     hidden: bool
 
 
-class VerdictBody(Struct, forbid_unknown_fields=True):
+class _VerdictBody(Struct, forbid_unknown_fields=True):
     camera: int | None = None
 
 
-class CallBody(Struct, forbid_unknown_fields=True):
+class _CallBody(Struct, forbid_unknown_fields=True):
     name: Annotated[str, Meta(min_length=1, max_length=60)]
 
 
 class Dashboard:
+    """The routes of the operator's dashboard."""
+
     def __init__(self, control: Control, phone: PhoneLink, renders: Renders, links: Links) -> None:
         self._control = control
         self._phone = phone
         self._links = links
         self._renders = renders
-        self._state = Status(control, phone, renders, links)
+        self._status_reply = StatusReply(control, phone, renders, links)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -53,17 +54,15 @@ class Dashboard:
             web.get("/api/status", self._status),
             web.get("/api/preview", self._preview),
             web.get("/api/qr", self._qr),
-            web.post("/api/record/{action:start|stop}", self._record),
-            web.get("/api/recordings", self._recordings),
-            web.get("/api/recordings/{name}", self._recording),
+            web.post("/api/record/{action:start|stop}", self._control.record),
             web.post("/api/lock", self._lock),
             web.post(r"/api/objects/{id:[0-9]{1,16}}", self._object),
             web.post(r"/api/objects/{id:[0-9]{1,16}}/call", self._call),
             web.post("/api/headsets/{name}/call", self._call),
-            web.post("/api/headsets/{name}/{verdict:accept|remove}", self._judge_headset),
+            web.post("/api/headsets/{name}/{verdict:accept|remove}", self._accept_or_remove_headset),
             web.post("/api/headsets/{name}/nudge", self._nudge),
             web.delete("/api/headsets/{name}/nudge", self._nudge),
-            web.post(r"/api/phones/{number:[0-9]{1,10}}/{verdict:approve|refuse}", self._decide),
+            web.post(r"/api/phones/{number:[0-9]{1,10}}/{verdict:approve|refuse}", self._approve_or_refuse_phone),
             *CameraRoutes(self._control).routes(),
             *self._renders.routes(),
         ]
@@ -76,11 +75,19 @@ class Dashboard:
         return handler
 
     async def _status(self, _: web.Request) -> web.Response:
-        return json_reply(self._state.reply())
+        return json_reply(self._status_reply.reply())
 
     async def _call(self, request: web.Request) -> web.Response:
-        body, target = await read_body(request, CallBody), request.match_info
-        self._control.call(target.get("name"), int(target["id"]) if "id" in target else None, body.name)
+        body, target, objects = await read_body(request, _CallBody), request.match_info, self._control.relay.objects
+        object_id = int(target["id"]) if "id" in target else None
+        name = target.get("name") or next((one.headset for one in objects if one.id == object_id), None)
+        if (headset := self._control.headset(name)) is None:
+            raise RefusalError(404, "There is no such object or headset.")
+        if object_id is None and headset.shim is None:
+            raise RefusalError(409, "A stock app takes RPCs only on its objects.")
+        if headset.link == "not responding":
+            raise RefusalError(409, "That headset is not responding.")
+        await self._control.request(commands.SendRpc(headset.name, object_id, body.name))
         return json_reply(body)
 
     async def _preview(self, request: web.Request) -> web.Response:
@@ -88,13 +95,14 @@ class Dashboard:
         if size not in ("full", "small"):
             raise RefusalError(400, "'size' should be full or small.")
         if (camera := request.query.get("camera")) is None:
-            return await preview_reply(self._control, request, size)
+            return await self._control.preview(request, size)
         if not (camera.isascii() and camera.isdigit() and len(camera) < 4):
             raise RefusalError(400, "'camera' should be a camera's number.")
-        return await preview_reply(self._control, request, camera_preview(self._control.camera(int(camera)).number))
+        number = self._control.camera(int(camera)).number
+        return await self._control.preview(request, commands.camera_preview(number))
 
     async def _qr(self, request: web.Request) -> web.Response:
-        addresses, _ = self._state.addresses_and_vpns()
+        addresses, _ = self._status_reply.addresses_and_vpns()
         address = request.query.get("address", addresses[0])
         if address not in addresses:
             raise RefusalError(404, f"'address' should be one of: {', '.join(addresses)}.")
@@ -102,44 +110,44 @@ class Dashboard:
         segno.make_qr(self._links.phone(address), error="m").save(png, kind="png", scale=8, border=3)
         return web.Response(body=png.getvalue(), content_type="image/png")
 
-    async def _record(self, request: web.Request) -> web.Response:
-        return await record_reply(self._control, request.match_info["action"])
-
-    async def _recordings(self, _: web.Request) -> web.Response:
-        recording = self._control.studio.recording
-        return json_reply(self._control.library.listing(leaving_out=recording.path if recording else None))
-
-    async def _recording(self, request: web.Request) -> web.FileResponse:
-        path = self._control.library.paths().get(request.match_info["name"])
-        if path is None or not path.is_file():
-            raise RefusalError(404, "There is no recording of that name.")
-        how = "attachment" if "download" in request.query else "inline"
-        disposition = f"{how}; filename*=UTF-8''{quote(request.match_info['name'])}"
-        return web.FileResponse(path, headers={"Content-Type": "video/mp4", "Content-Disposition": disposition})
-
     async def _lock(self, request: web.Request) -> web.Response:
-        body = await read_body(request, LockBody)
-        await self._control.set_lock(body.locked)
+        body = await read_body(request, _LockBody)
+        await self._control.request(commands.SetLock(body.locked))
         return json_reply(body)
 
     async def _object(self, request: web.Request) -> web.Response:
-        body = await read_body(request, ObjectBody)
-        await self._control.set_hidden(int(request.match_info["id"]), body.hidden)
+        body, object_id = await read_body(request, _ObjectBody), int(request.match_info["id"])
+        if (headset := next((one.headset for one in self._control.relay.objects if one.id == object_id), None)) is None:
+            raise RefusalError(404, f"There is no object {object_id}.")
+        views = self._control.studio.app_views
+        if body.hidden and any(one.headset == headset and one.kind == "app view" and one.is_shown for one in views):
+            remedy = "Put it on a layer that the Observer hides, or start the service with --content meshes."
+            raise RefusalError(409, f"The app draws this object itself, so it cannot be hidden here. {remedy}")
+        await self._control.request(commands.SetHidden(object_id, body.hidden))
         return json_reply(body)
 
-    async def _judge_headset(self, request: web.Request) -> web.Response:
-        await self._control.set_accepted(request.match_info["name"], request.match_info["verdict"] == "accept")
+    async def _accept_or_remove_headset(self, request: web.Request) -> web.Response:
+        await expect_no_body(request)
+        name = request.match_info["name"]
+        if not self._control.headset(name) and all(one.name != name for one in self._control.relay.waiting):
+            raise RefusalError(404, "No headset of that name is connected.")
+        await self._control.request(commands.SetAccepted(name, request.match_info["verdict"] == "accept"))
         return json_reply({})
 
     async def _nudge(self, request: web.Request) -> web.Response:
         step = await read_body(request, Nudge) if request.method == "POST" else None
-        return json_reply(await self._control.nudge(request.match_info["name"], step))
+        if step is None:
+            await expect_no_body(request)
+        name = request.match_info["name"]
+        if name not in self._control.nudges and not self._control.headset(name):
+            raise RefusalError(404, "No headset of that name is connected.")
+        return json_reply(await self._control.nudge(name, step))
 
-    async def _decide(self, request: web.Request) -> web.Response:
-        camera, approve = (await read_body(request, VerdictBody)).camera, request.match_info["verdict"] == "approve"
+    async def _approve_or_refuse_phone(self, request: web.Request) -> web.Response:
+        camera, approve = (await read_body(request, _VerdictBody)).camera, request.match_info["verdict"] == "approve"
         if camera not in (None, *self._phone.cameras):
             raise RefusalError(404, f"Camera {camera} is not a phone.")
-        seat = None if camera is None else self._phone.cameras.index(camera)
-        if not self._phone.pairing.decide(int(request.match_info["number"]), approve, seat):
+        slot = None if camera is None else self._phone.cameras.index(camera)
+        if not self._phone.pairing.decide(int(request.match_info["number"]), approve, slot):
             raise RefusalError(404, "That phone is not waiting any more.")
         return json_reply({})

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from nreal_observer.devices.network import LOOPBACK, reachable_addresses
+from nreal_observer.devices.network.addresses import LOOPBACK, reachable_addresses
 
 
 @dataclass(frozen=True)
 class Links:
+    """Makes the URLs of the phone page and the dashboard."""
+
     bind: str
     web_port: int
     local_port: int

@@ -1,4 +1,4 @@
-"""What the command line says about the web pages."""
+"""The command-line options of the web server."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,6 +6,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class WebOptions:
+    """The tokens, the certificate and the files that the web server uses."""
+
     phone_token: str
     dashboard_token: str | None
     certificate: Path | None

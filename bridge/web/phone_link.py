@@ -1,4 +1,4 @@
-"""The laptop's end of the phone page: takes its packets over either transport, and passes them on to the studio."""
+"""The laptop's end of the phone page: it receives packets by WebSocket or POST, and forwards them to the studio."""
 
 import asyncio
 import re
@@ -10,17 +10,16 @@ import zmq
 from aiohttp import WSCloseCode, WSMsgType, web
 from msgspec import structs
 
-from nreal_observer.bridge.camera_names import phone_view
-from nreal_observer.bridge.orders import camera_preview
-from nreal_observer.bridge.reports import Notice
+from nreal_observer.bridge.ipc.commands import RefusalError, camera_preview
+from nreal_observer.bridge.ipc.events import Notice
+from nreal_observer.bridge.storage.camera_names import phone_view
 from nreal_observer.bridge.web.checklist import PhoneProgress
 from nreal_observer.bridge.web.connections import Connections, Trust
 from nreal_observer.bridge.web.control import Control
-from nreal_observer.bridge.web.replies import RefusalError, json_reply, page, to_json
-from nreal_observer.bridge.web.shared_routes import preview_reply, record_reply
-from nreal_observer.calibration.pose import Pose, rotate
-from nreal_observer.calibration.units import MILLISECOND
-from nreal_observer.devices.network import LOOPBACK
+from nreal_observer.bridge.web.replies import json_reply, page, to_json
+from nreal_observer.calibration.base.units import MILLISECOND
+from nreal_observer.calibration.geometry.pose import Pose, rotate
+from nreal_observer.devices.network.addresses import LOOPBACK
 from nreal_observer.devices.phone.packets import (
     MAX_MESSAGE_BYTES,
     BadPacketError,
@@ -34,18 +33,20 @@ from nreal_observer.devices.phone.packets import (
 from nreal_observer.devices.phone.pairing import Pairing, Phone
 
 DEVICES = ("iPhone", "iPad", "Android", "Macintosh", "Windows", "Linux")
-MICROPHONE_NEWS = {
+MICROPHONE_NOTICES = {
     "on": "sends sound again.",
     "refused": "sends no sound, as its microphone is not allowed. Allow it in that browser's settings.",
     "lost": "sends no sound, as its microphone does not work. The page keeps trying to open it.",
     "interrupted": "sends no sound, as a call or another app interrupted it. Tap the notice on the phone.",
 }
-SILENCE_S = 20  # after which a socket, or a POST that has not arrived whole, is given up
+RECEIVE_TIMEOUT_S = 20  # a silent socket, or a POST that has not arrived whole, is closed after this time
 
 
 class PhoneLink:
+    """The routes under `/phone`. It pairs phones with cameras, and acknowledges the packets that it forwards."""
+
     def __init__(self, control: Control, connections: Connections, notify: Callable[[Notice], None]) -> None:
-        self.cameras = control.settings.phones  # by seat
+        self.cameras = control.settings.phones  # by slot
         self.pairing = Pairing(len(self.cameras))
         self._page_was_opened = False
         self._control = control
@@ -60,10 +61,10 @@ class PhoneLink:
             self.ports[camera] = socket.bind_to_random_port(f"tcp://{LOOPBACK}")
 
     def phone_of(self, camera: int) -> Phone | None:
-        return self.pairing.seats[self.cameras.index(camera)] if camera in self.cameras else None
+        return self.pairing.slots[self.cameras.index(camera)] if camera in self.cameras else None
 
     def progress_of(self, camera: int) -> PhoneProgress:
-        is_first = not any(self.pairing.seats)
+        is_first = not any(self.pairing.slots)
         return "paired" if self.phone_of(camera) else "opened" if self._page_was_opened and is_first else "unseen"
 
     def routes(self) -> list[web.RouteDef]:
@@ -86,7 +87,7 @@ class PhoneLink:
     async def _socket(self, request: web.Request) -> web.WebSocketResponse:
         identity = self._identify(request)
         socket = web.WebSocketResponse(
-            max_msg_size=MAX_MESSAGE_BYTES, compress=False, receive_timeout=SILENCE_S, timeout=1
+            max_msg_size=MAX_MESSAGE_BYTES, compress=False, receive_timeout=RECEIVE_TIMEOUT_S, timeout=1
         )
         await socket.prepare(request)
         try:
@@ -94,7 +95,7 @@ class PhoneLink:
                 await socket.send_str(to_json(self._exchange(request, message.data, "WebSocket")).decode())
             # A page that gives a stalled socket up closes it with no code, and will come back with its backlog.
             if message.type == WSMsgType.CLOSE and message.data in (WSCloseCode.OK, WSCloseCode.GOING_AWAY):
-                self._tell_studio_of_leaving(*identity)
+                self._forward_goodbye(*identity)
         except RefusalError as error:
             await socket.close(code=1008, message=str(error).encode("ascii", "replace")[:120])
         except (ConnectionError, TimeoutError):
@@ -103,26 +104,26 @@ class PhoneLink:
 
     async def _post(self, request: web.Request) -> web.Response:
         try:
-            data = await asyncio.wait_for(request.read(), SILENCE_S)
+            data = await asyncio.wait_for(request.read(), RECEIVE_TIMEOUT_S)
         except (ConnectionError, TimeoutError):
             raise RefusalError(400, "The request was cut short.") from None
         return json_reply(self._exchange(request, data, "POST"))
 
     async def _preview(self, request: web.Request) -> web.Response:
-        camera = self.cameras[self._seat_of(request)]
+        camera = self.cameras[self._slot_of(request)]
         is_on_air = self._control.studio.programme == camera
-        return await preview_reply(self._control, request, "small" if is_on_air else camera_preview(camera))
+        return await self._control.preview(request, "small" if is_on_air else camera_preview(camera))
 
     async def _record(self, request: web.Request) -> web.Response:
-        self._seat_of(request)
-        return await record_reply(self._control, request.match_info["action"])
+        self._slot_of(request)
+        return await self._control.record(request)
 
-    def _seat_of(self, request: web.Request) -> int:
-        seat = self.pairing.seat_of(request.query.get("phone", ""))
-        if seat is None:
+    def _slot_of(self, request: web.Request) -> int:
+        slot = self.pairing.slot_of(request.query.get("phone", ""))
+        if slot is None:
             raise RefusalError(403, "This phone is not the camera.")
         self._connections.grant(request, Trust.OWNER)
-        return seat
+        return slot
 
     def _identify(self, request: web.Request) -> tuple[str, str]:
         if not self.cameras:
@@ -140,52 +141,52 @@ class PhoneLink:
         except BadPacketError as error:
             raise RefusalError(400, f"The phone's message cannot be read: {error}.") from None
         device = next((name for name in DEVICES if name in request.headers.get("User-Agent", "")), "Phone")
-        standing = self.pairing.hear(*identity, f"{device} at {request.remote}", now_ns)
-        self._announce(now_ns)
+        standing = self.pairing.on_message(*identity, f"{device} at {request.remote}", now_ns)
+        self._announce_pairing(now_ns)
         ping = next((header for header, _ in packets if isinstance(header, Ping)), None)
         reply: dict[str, object] = {"standing": standing, "now_ms": now_ns / MILLISECOND, "ping": ping and ping.sent_ms}
-        seat = self.pairing.seat_of(identity[0])
-        if standing != "paired" or seat is None or (phone := self.pairing.seats[seat]) is None:
+        slot = self.pairing.slot_of(identity[0])
+        if standing != "paired" or slot is None or (phone := self.pairing.slots[slot]) is None:
             return reply
         self._connections.grant(request, Trust.OWNER)
         phone.transport = transport
         if ping:
             phone.dropped, phone.overflowed = ping.dropped, ping.overflowed
-            self._note_microphone(phone, ping.microphone)
-        is_busy = not all(self._pass_on(seat, phone, packet, now_ns) for packet in packets)
+            self._on_microphone_state(phone, ping.microphone)
+        is_busy = not all(self._forward(slot, phone, packet, now_ns) for packet in packets)
         if is_busy and transport != "POST":
             raise RefusalError(503, "The studio is busy.")  # so that the phone starts again from our acknowledgement
-        return reply | {"ack": phone.received} | (self._news(self.cameras[seat]) if ping else {})
+        return reply | {"ack": phone.received} | (self._status_for_page(self.cameras[slot]) if ping else {})
 
-    def _pass_on(self, seat: int, phone: Phone, packet: Packet, now_ns: int) -> bool:
-        """False if the studio has no room for it."""
+    def _forward(self, slot: int, phone: Phone, packet: Packet, now_ns: int) -> bool:
+        """Returns False if the studio's queue is full. The phone then sends the packet again."""
         header = packet.header
         if isinstance(header, Ping):
-            with suppress(zmq.Again):  # the next ping says the same
-                self._to_studio[seat].send(join_packet(Packet(header, b"")), zmq.NOBLOCK)
+            with suppress(zmq.Again):  # the next ping carries the same state
+                self._to_studio[slot].send(join_packet(Packet(header, b"")), zmq.NOBLOCK)
             return True
         if header.seq <= phone.received:
             return True
         if header.t_ns < self._started_ns:  # left over from an earlier run with the same token
             phone.received = header.seq
             return True
-        if header.t_ns > now_ns:  # its clock is out
+        if header.t_ns > now_ns:  # the phone's clock is ahead
             header = structs.replace(header, t_ms=now_ns / MILLISECOND)
         if isinstance(header, Video):
             header = structs.replace(header, lens=phone_view(header.lens, phone.id))
         try:
-            self._to_studio[seat].send(join_packet(Packet(header, packet.payload)), zmq.NOBLOCK)
+            self._to_studio[slot].send(join_packet(Packet(header, packet.payload)), zmq.NOBLOCK)
         except zmq.Again:
             return False
         phone.received = header.seq
         return True
 
-    def _tell_studio_of_leaving(self, secret: str, session: str) -> None:
-        seat = self.pairing.seat_of(secret)
-        if seat is not None and (phone := self.pairing.seats[seat]) and phone.session == session:
-            self._pass_on(seat, phone, Packet(Ping(0, has_left=True), b""), time.perf_counter_ns())
+    def _forward_goodbye(self, secret: str, session: str) -> None:
+        slot = self.pairing.slot_of(secret)
+        if slot is not None and (phone := self.pairing.slots[slot]) and phone.session == session:
+            self._forward(slot, phone, Packet(Ping(0, has_left=True), b""), time.perf_counter_ns())
 
-    def _news(self, number: int) -> dict[str, object]:
+    def _status_for_page(self, number: int) -> dict[str, object]:
         control = self._control
         camera, recording = control.camera(number), control.studio.recording
         hint = None
@@ -209,25 +210,25 @@ class PhoneLink:
             "ready": control.setup is not None,
         }
 
-    def _note_microphone(self, phone: Phone, state: Microphone) -> None:
+    def _on_microphone_state(self, phone: Phone, state: Microphone) -> None:
         if state != phone.microphone:
             phone.microphone = state
-            self._notify(Notice(f"{phone.description} {MICROPHONE_NEWS[state]}", is_warning=state != "on"))
+            self._notify(Notice(f"{phone.description} {MICROPHONE_NOTICES[state]}", is_warning=state != "on"))
 
-    def _announce(self, now_ns: int) -> None:
+    def _announce_pairing(self, now_ns: int) -> None:
         waiting, is_alone = self.pairing.waiting(now_ns), len(self._control.settings.cameras) == 1
-        news = {
+        notices = {
             f"{phone.description} is {'the camera' if is_alone else f'camera {camera}'}."
-            for camera, phone in zip(self.cameras, self.pairing.seats, strict=True)
+            for camera, phone in zip(self.cameras, self.pairing.slots, strict=True)
             if phone
         }
-        news |= {f"{phone.description} wants to be the camera. Approve it on the dashboard." for phone in waiting}
-        for text in news - self._announced:
+        notices |= {f"{phone.description} wants to be the camera. Approve it on the dashboard." for phone in waiting}
+        for text in notices - self._announced:
             self._notify(Notice(text, is_warning=False))
-        self._announced = news
+        self._announced = notices
 
 
 def _is_sideways(anchor_from_camera: Pose) -> bool:
-    """Whether the anchor's up points to a side of the picture. It says nothing when the camera points straight down."""
+    """Returns whether the anchor's up axis points to a side of the picture. It is False for a view straight down."""
     right, up, _ = rotate(anchor_from_camera.inverse().rotation, (0, 1, 0))
     return abs(right) > max(2 * abs(up), 0.5)

@@ -1,4 +1,4 @@
-"""Reading JSON requests, and writing JSON replies and refusals."""
+"""Reads JSON requests, and makes JSON and HTML replies."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -6,23 +6,20 @@ from typing import TypeVar
 import msgspec
 from aiohttp import web
 
-from nreal_observer.calibration.errors import readable
+from nreal_observer.bridge.ipc.commands import RefusalError
+from nreal_observer.calibration.base.errors import readable
 
 STATIC = Path(__file__).with_name("static")
 
 Body = TypeVar("Body")
 
 
-class RefusalError(Exception):
-    """Becomes a reply with this status, and the text as its `error`."""
-
-    def __init__(self, status: int, text: str) -> None:
-        super().__init__(text)
-        self.status = status
+class _NoKeys(msgspec.Struct, forbid_unknown_fields=True):
+    pass
 
 
 def to_json(value: object) -> bytes:
-    """NaN becomes null, which a browser can parse. Any text may hold a file's name, and so bytes that are no UTF-8."""
+    """Encodes JSON that a browser can parse. NaN becomes null, and a file name that is not UTF-8 is made readable."""
     return msgspec.json.encode(_readable(msgspec.to_builtins(value, enc_hook=str)))
 
 
@@ -50,3 +47,8 @@ async def read_body(request: web.Request, schema: type[Body]) -> Body:
         return msgspec.json.decode(await request.read() or b"{}", type=schema)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise RefusalError(400, f"The request's JSON is wrong: {error}.") from None
+
+
+async def expect_no_body(request: web.Request) -> None:
+    """Refuses any key, as the caller must have expected it to have an effect."""
+    await read_body(request, _NoKeys)

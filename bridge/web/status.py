@@ -1,25 +1,34 @@
-"""The reply to `/api/status`, which docs/http.md describes."""
+"""The reply to `/api/status`, which docs/reference/http.md describes."""
 
 import time
 from dataclasses import asdict, replace
 
-from nreal_observer.bridge.reports import CameraStatus, HeadsetStatus, ShimStatus
+from nreal_observer.bridge.ipc.events import AppViewStatus, CameraStatus, HeadsetStatus, ShimStatus
+from nreal_observer.bridge.ipc.settings import Settings
+from nreal_observer.bridge.take.folder import USUAL_BYTES_PER_S
 from nreal_observer.bridge.web.camera_routes import programme_of
-from nreal_observer.bridge.web.checklist import Facts, checklist
+from nreal_observer.bridge.web.checklist import ChecklistInputs, checklist
 from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.links import Links
 from nreal_observer.bridge.web.phone_link import PhoneLink
 from nreal_observer.bridge.web.renders import Renders
-from nreal_observer.devices.network import vpn_names
+from nreal_observer.devices.network.addresses import vpn_names
 
 NETWORK_CHECK_EVERY_S = 5.0
 PHONE_FIELDS = ("id", "description", "transport", "dropped", "overflowed")
 PRIVATE_FIELDS = ("position_ns", "alignment", "undecodable")
 PRIVATE_HEADSET_FIELDS = ("world", "measured")
+TRANSPORTS = {"encoder": " by the encoder", "jpeg": " as JPEG"}
+NO_VIEW_CONNECTION = (
+    "Meshes are shown, because the app has not opened app view. Update its shim and switch App View on, "
+    "and let Python through the laptop's firewall."
+)
 ALIGNMENT_FIELDS = ("headset", "error_cm", "error_degrees", "error_px")
 
 
-class Status:
+class StatusReply:
+    """Builds the reply from the latest status of the relay, the studio, the phones and the render."""
+
     def __init__(self, control: Control, phones: PhoneLink, renders: Renders, links: Links) -> None:
         self._control = control
         self._phones = phones
@@ -28,7 +37,7 @@ class Status:
         self._network: tuple[float, list[str], list[str]] | None = None
 
     def addresses_and_vpns(self) -> tuple[list[str], list[str]]:
-        """Looked up again and again, as a laptop changes networks."""
+        """Returns the laptop's addresses and VPNs. They are looked up regularly, as a laptop changes networks."""
         if self._network is None or time.monotonic() - self._network[0] > NETWORK_CHECK_EVERY_S:
             self._network = (time.monotonic(), self._links.hosts(), vpn_names())
         return self._network[1:]
@@ -37,18 +46,21 @@ class Status:
         control, phones = self._control, self._phones
         relay, studio, recording = control.relay, control.studio, control.studio.recording
         addresses, vpns = self.addresses_and_vpns()
+        free = control.library.free_bytes()
         ports = replace(control.settings.addresses, web_port=self._links.web_port)
         if control.ports:
             ports = replace(ports, sharing_port=control.ports.sharing_port, discovery_port=control.ports.discovery_port)
         cameras = [control.camera(number) for number, _ in enumerate(control.settings.cameras, 1)]
         progress = {camera: phones.progress_of(camera) for camera in phones.cameras}
-        facts = Facts(ports, addresses, vpns, relay, cameras if control.settings.has_real_camera else [], progress)
+        real_cameras = cameras if control.settings.has_real_camera else []
+        inputs = ChecklistInputs(ports, addresses, vpns, relay, real_cameras, progress, studio.app_views)
         return {
-            "checklist": checklist(facts),
+            "checklist": checklist(inputs),
             "camera": self._camera(studio.on_air),
             "cameras": list(map(self._camera, cameras)),
             "programme": programme_of(studio),
             "matte": studio.matte,
+            "hide_anchor": studio.hides_anchor,
             "quality": {"level": studio.quality, "is_lowered": studio.is_quality_lowered},
             "outputs": studio.outputs,
             "recording": recording
@@ -59,6 +71,8 @@ class Status:
                 "minutes_left": recording.minutes_left,
             },
             "render": self._renders.status,
+            "waiting_renders": self._renders.waiting,
+            "disk": None if free is None else {"free_bytes": free, "minutes_left": free / USUAL_BYTES_PER_S / 60},
             "phone_urls": [self._links.phone(host) for host in addresses if phones.cameras],
             "phone": self._phone(phones.cameras[0]) if phones.cameras else None,
             "waiting_phones": [
@@ -72,6 +86,7 @@ class Status:
                 for one in relay.key_mismatches
             ],
             "objects": relay.objects,
+            "models": studio.models,
             "locked": relay.locked,
             "markers": control.setup.markers if control.setup else [],
             "warnings": list(control.warnings),
@@ -90,6 +105,28 @@ class Status:
         return {name: getattr(phone, name) for name in PHONE_FIELDS} if phone else None
 
     def _headset(self, headset: HeadsetStatus) -> dict[str, object]:
-        added = {"shim": headset.shim is not None}
+        views = [view for view in self._control.studio.app_views if view.headset == headset.name]
+        texts = [_describe_view(view, self._control.settings) for view in views]
+        if headset.shim and self._control.settings.cameras and all(view.kind != "app view" for view in views):
+            texts.append(NO_VIEW_CONNECTION)
+        added = {"shim": headset.shim is not None, "views": views, "view_text": " ".join(texts)}
         public = {name: value for name, value in vars(headset).items() if name not in PRIVATE_HEADSET_FIELDS}
         return public | asdict(headset.shim or ShimStatus()) | added
+
+
+def _describe_view(view: AppViewStatus, settings: Settings) -> str:
+    name = view.kind.capitalize()
+    if view.is_shown and view.size:
+        cost = "" if view.cost_ms is None else f", costs the app {view.cost_ms:.1f} ms a frame"
+        return (
+            f"{name}: {view.size[0]}x{view.size[1]} at {view.fps} fps{TRANSPORTS.get(view.transport or '', '')}{cost}."
+        )
+    if view.kind != "app view":
+        return f"{name}: no picture has come in the last second."
+    if not settings.uses_app_view:
+        return "Meshes are shown, as --content asks."
+    if view.transport == "paused":
+        return "Meshes are shown, because app view would slow the app too much."
+    if view.fps:
+        return "Meshes are shown, because the app's pictures come too late."
+    return "App view has no picture. The app draws only while the camera on air is located."

@@ -5,23 +5,25 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from nreal_observer.calibration.axes import OPENCV_FROM_CAMERA
-from nreal_observer.calibration.board import DEFAULT_DICTIONARY, WEARER_MARKER, WEARER_MARKER_SIZE
-from nreal_observer.calibration.lens import Floats, Lens
-from nreal_observer.calibration.pose import Pose
-from nreal_observer.calibration.tracking.detection import Image
-from nreal_observer.calibration.tracking.edges import refine_corners
-from nreal_observer.calibration.units import MILLISECOND
+from nreal_observer.calibration.base.arrays import Floats, Image
+from nreal_observer.calibration.base.units import MILLISECOND
+from nreal_observer.calibration.geometry.axes import OPENCV_FROM_CAMERA
+from nreal_observer.calibration.geometry.lens import Lens
+from nreal_observer.calibration.geometry.pose import Pose
+from nreal_observer.calibration.markers.board import DEFAULT_DICTIONARY, WEARER_MARKER, WEARER_MARKER_SIZE
+from nreal_observer.calibration.markers.edges import refine_corners
 
 CORNERS = np.array([(-1, 1, 0), (1, 1, 0), (1, -1, 0), (-1, -1, 0)]) * (WEARER_MARKER_SIZE / 2)
 MEMORY_NS = 300 * MILLISECOND
 SEARCH_NS = 100 * MILLISECOND  # between searches of the whole picture
 SEARCH_PX, WINDOW_PX = 1280, 224  # longer sides; anything larger is shrunk for the search
-WINDOW_SIDES = 2.5  # from the marker's last centre
+WINDOW_SIDES = 2.5  # the window's reach from the marker's last centre, in marker sides
 
 
 @dataclass(frozen=True)
 class MarkerSighting:
+    """The wearer's marker in one frame, with the camera's pose."""
+
     t_ns: int
     rays: Floats  # to its corners, in OpenCV's camera frame
     anchor_from_opencv: Pose
@@ -29,7 +31,9 @@ class MarkerSighting:
     side_px: float
 
 
-class MarkerFinder:
+class WearerMarkerFinder:
+    """Searches round the marker's last place, and now and then in the whole picture."""
+
     def __init__(self) -> None:
         dictionary = cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, DEFAULT_DICTIONARY))
         self._cells = dictionary.markerSize + 2
@@ -63,7 +67,7 @@ class MarkerFinder:
         found = [quad for quad, marker in zip(quads, np.ravel(ids), strict=False) if marker == WEARER_MARKER]
         if not found:
             return None
-        # Spares may lie about, but the one that is worn is the nearest.
+        # Spare copies may lie about. The one that is worn is the nearest, so it is the largest.
         rough = max(((np.reshape(quad, (4, 2)).astype(float) + 0.5) / scale - 0.5 for quad in found), key=_side)
         cropped = replace(lens, cx=lens.cx - left, cy=lens.cy - top)
         return np.asarray(refine_corners(gray, rough[None], self._cells, cropped)[0] + (left, top))
@@ -74,7 +78,7 @@ def _side(corners: Floats) -> float:
 
 
 def marker_poses(sighting: MarkerSighting) -> Floats:
-    """Both `anchor_from_marker` that a flat square allows, the likelier first, as 3 by 4 matrices."""
+    """Returns both PnP solutions for `anchor_from_marker` as 3 by 4 matrices, the likelier first."""
     _, rvecs, tvecs, _ = cv2.solvePnPGeneric(CORNERS, sighting.rays, np.eye(3), np.zeros(4), flags=cv2.SOLVEPNP_IPPE)
     poses = np.full((2, 4, 4), np.nan)
     for pose, rvec, tvec in zip(poses, rvecs, tvecs, strict=False):

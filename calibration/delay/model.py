@@ -1,98 +1,106 @@
-"""Where the marker's corners should be seen, given the delay, the alignment and the marker's place on the glasses."""
+"""Predicts the pixels of the wearer's marker from the delay, the alignment and the marker's place on the glasses."""
 
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from nreal_observer.calibration.board import WEARER_MARKER_SIZE
+from nreal_observer.calibration.base.arrays import Floats
 from nreal_observer.calibration.delay.marker import CORNERS
-from nreal_observer.calibration.delay.recording import HeadPath, Pictures
-from nreal_observer.calibration.lens import Floats
+from nreal_observer.calibration.delay.samples import HeadPath, MarkerSamples
+from nreal_observer.calibration.markers.board import WEARER_MARKER_SIZE
 
-DELAY, YAW, ORIGIN, OFFSET, TURN, GROWTH = 0, 1, slice(2, 5), slice(5, 8), slice(8, 11), 11
-EXPECTED_SPREADS = np.array([np.inf, 10, *[np.inf] * 3, *[0.3] * 3, *[10] * 3])  # the marker is near the head
-# Printing and blur change the marker's size, and so its distance. Only a head that leans, by much more than the
-# noise, shows by how much. Each pair is for one that does not, then for one that does.
-GROWTH_FREEDOM, GROWTH_DOUBT = (1e-4, 0.02), (0.015, 0.005)
+DELAY, YAW, ORIGIN, OFFSET, ROTATION, SCALE = 0, 1, slice(2, 5), slice(5, 8), slice(8, 11), 11
+PRIOR_SIGMAS = np.array([np.inf, 10, *[np.inf] * 3, *[0.3] * 3, *[10] * 3])  # the marker is near the head
+# Printing and blur change the marker's apparent size, and so its distance. The scale can be measured only if the head
+# leans by much more than the noise. Each pair is for a head that does not lean, then for one that does.
+SCALE_PRIOR, SCALE_SIGMA = (1e-4, 0.02), (0.015, 0.005)
 MIN_LEAN_METRES, MIN_LEAN_NOISES = 0.008, 15.0
 FINEST_PX = 0.02
-# The corners' mean, stretch across, stretch down and twist. A trembling camera pose disturbs only the first.
+# The residuals' basis: the corners' mean, width, height and shear. Jitter in the camera's pose disturbs only the mean.
 _PATTERNS = np.array([(1, 1, 1, 1), (-1, 1, 1, -1), (1, 1, -1, -1), (1, -1, 1, -1)]) / 2
 
 
-def about_vertical(yaw: float) -> Floats:
+def yaw_matrix(yaw: float) -> Floats:
     return np.array([[np.cos(yaw), 0, np.sin(yaw)], [0, 1, 0], [-np.sin(yaw), 0, np.cos(yaw)]])
 
 
 @dataclass(frozen=True)
-class Guess:
-    """The anchor lies flat and the glasses know which way is down, so the alignment is a yaw and an origin."""
+class DelayParameters:
+    """The unknowns of the fit.
 
-    values: Floats  # seconds, radians and metres
-    tilt: Floats  # of the marker on the head, before its TURN
+    The anchor lies flat and the glasses know gravity, so the alignment is a yaw and an origin.
+    """
+
+    values: Floats  # indexed by DELAY to SCALE; in seconds, radians and metres
+    tilt: Floats  # the marker's first rotation on the head, which ROTATION corrects
 
     @staticmethod
-    def of(delay: float, yaw: float, origin: Floats, offset: Floats, tilt: Floats) -> "Guess":
-        return Guess(np.array([delay, yaw, *origin, *offset, 0, 0, 0, 0]), tilt)
+    def of(delay: float, yaw: float, origin: Floats, offset: Floats, tilt: Floats) -> "DelayParameters":
+        return DelayParameters(np.array([delay, yaw, *origin, *offset, 0, 0, 0, 0]), tilt)
 
 
 @dataclass(frozen=True)
-class Model:
-    pictures: Pictures
+class DelayModel:
+    """The least-squares problem that relates the marker's samples to the head's path."""
+
+    pictures: MarkerSamples
     head: HeadPath
 
-    def misses(self, guess: Guess) -> Floats:
-        """In pixels: for each picture, the x and y of four patterns."""
-        values, pictures = guess.values, self.pictures
-        corners = (1 + values[GROWTH]) * CORNERS @ (guess.tilt @ cv2.Rodrigues(values[TURN])[0]).T + values[OFFSET]
+    def residuals(self, parameters: DelayParameters) -> Floats:
+        """Returns the reprojection residuals in pixels: for each frame, the x and y of the four _PATTERNS."""
+        values, pictures = parameters.values, self.pictures
+        corners = (1 + values[SCALE]) * CORNERS @ (parameters.tilt @ cv2.Rodrigues(values[ROTATION])[0]).T + values[
+            OFFSET
+        ]
         in_world = self.head.at(pictures.times - values[DELAY]) @ np.vstack([corners.T, np.ones(4)])
-        in_anchor = about_vertical(values[YAW]) @ in_world + values[ORIGIN, None]
+        in_anchor = yaw_matrix(values[YAW]) @ in_world + values[ORIGIN, None]
         seen = pictures.opencv_from_anchor[..., :3] @ in_anchor + pictures.opencv_from_anchor[..., 3:]
         rays = (seen[:, :2] / np.maximum(seen[:, 2:], 0.01)).transpose(0, 2, 1)
-        misses = (_PATTERNS @ (rays - pictures.rays)).reshape(-1, 8) * pictures.focals[:, None]
-        misses[:, :2] *= 1 + values[GROWTH]  # or a larger marker, farther off, would win by making jitter look smaller
-        return np.asarray(misses)
+        residuals = (_PATTERNS @ (rays - pictures.rays)).reshape(-1, 8) * pictures.focals[:, None]
+        # Otherwise a larger, farther marker would win, by making the jitter look smaller.
+        residuals[:, :2] *= 1 + values[SCALE]
+        return np.asarray(residuals)
 
-    def noise(self, guess: Guess) -> Floats:
-        """Of each pattern. The worst tenth of the pictures has no say, but a head at rest must not have all of it."""
-        sizes = np.abs(self.misses(guess))
+    def noise(self, parameters: DelayParameters) -> Floats:
+        """Returns each residual column's RMS, with the worst tenth capped. A median would see only the head at rest."""
+        sizes = np.abs(self.residuals(parameters))
         capped = np.minimum(sizes, np.quantile(sizes, 0.9, axis=0))
         return np.asarray(np.maximum(1.1 * np.sqrt(np.mean(capped**2, axis=0)), FINEST_PX))
 
-    def refined(self, guess: Guess, rounds: int) -> tuple[Guess, list[Floats]]:
-        """The best fit near the guess, with two estimates of its covariance, of which the larger is to be trusted."""
+    def refined(self, parameters: DelayParameters, rounds: int) -> tuple[DelayParameters, list[Floats]]:
+        """Returns the best fit near `parameters`, and two estimates of its covariance. Trust the larger."""
         from scipy.optimize import least_squares
 
-        leans = self._leans(guess)
-        spreads = np.append(EXPECTED_SPREADS, GROWTH_FREEDOM[leans])
+        leans = self._leans(parameters)
+        sigmas = np.append(PRIOR_SIGMAS, SCALE_PRIOR[leans])
 
         def weighted(values: Floats, noise: Floats) -> Floats:
-            misses = (self.misses(replace(guess, values=values)) / noise).ravel()
-            softened = misses / (1 + (misses / 2) ** 2) ** 0.3  # a blurred or misread picture counts for less
-            return np.concatenate([softened, values / spreads])
+            residuals = (self.residuals(replace(parameters, values=values)) / noise).ravel()
+            robust = residuals / (1 + (residuals / 2) ** 2) ** 0.3  # a blurred or misread picture counts for less
+            return np.concatenate([robust, values / sigmas])
 
         for _ in range(rounds):
             fit = least_squares(
-                weighted, guess.values, args=(self.noise(guess),), x_scale="jac", ftol=1e-5, max_nfev=25
+                weighted, parameters.values, args=(self.noise(parameters),), x_scale="jac", ftol=1e-5, max_nfev=25
             )
-            guess = replace(guess, values=fit.x)
+            parameters = replace(parameters, values=fit.x)
         plain = np.linalg.pinv(fit.jac.T @ fit.jac, rcond=1e-15, hermitian=True)
-        # Errors last for many pictures, so each second of them is also counted as one.
-        pulls = (fit.jac * fit.fun[:, None])[: -len(fit.x)].reshape(len(self.pictures), 8, -1).sum(axis=1)
+        # Errors are correlated over many frames, so the second estimate treats each second as one cluster.
+        gradients = (fit.jac * fit.fun[:, None])[: -len(fit.x)].reshape(len(self.pictures), 8, -1).sum(axis=1)
         seconds = np.floor(self.pictures.times)
-        by_second = np.array([pulls[seconds == second].sum(axis=0) for second in np.unique(seconds)]) @ plain
-        lasting = by_second.T @ by_second * len(by_second) / max(len(by_second) - 2, 1)
-        if_grown = plain[GROWTH] / plain[GROWTH, GROWTH] * GROWTH_DOUBT[leans]
-        return guess, [covariance + np.outer(if_grown, if_grown) for covariance in (plain, lasting)]
+        by_second = np.array([gradients[seconds == second].sum(axis=0) for second in np.unique(seconds)]) @ plain
+        clustered = by_second.T @ by_second * len(by_second) / max(len(by_second) - 2, 1)
+        scale_effect = plain[SCALE] / plain[SCALE, SCALE] * SCALE_SIGMA[leans]
+        return parameters, [covariance + np.outer(scale_effect, scale_effect) for covariance in (plain, clustered)]
 
-    def _leans(self, guess: Guess) -> bool:
-        """Whether the head does more than turn about one point."""
-        poses = self.head.at(self.pictures.times - guess.values[DELAY])
+    def _leans(self, parameters: DelayParameters) -> bool:
+        """Whether the head does more than rotate about one point."""
+        poses = self.head.at(self.pictures.times - parameters.values[DELAY])
         poses -= poses.mean(axis=0)
-        turns, places = poses[..., :3].reshape(-1, 3), poses[..., 3].ravel()
-        lean = np.linalg.norm(places - turns @ np.linalg.lstsq(turns, places)[0]) / np.sqrt(len(poses))
+        rotations, positions = poses[..., :3].reshape(-1, 3), poses[..., 3].ravel()
+        lean = np.linalg.norm(positions - rotations @ np.linalg.lstsq(rotations, positions)[0]) / np.sqrt(len(poses))
         metres_per_px = WEARER_MARKER_SIZE / np.median(
             np.ptp(self.pictures.rays[..., 1], axis=1) * self.pictures.focals
         )
-        return bool(lean > max(MIN_LEAN_METRES, MIN_LEAN_NOISES * self.noise(guess)[:2].max() / 2 * metres_per_px))
+        return bool(lean > max(MIN_LEAN_METRES, MIN_LEAN_NOISES * self.noise(parameters)[:2].max() / 2 * metres_per_px))

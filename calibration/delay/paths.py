@@ -1,24 +1,23 @@
-"""Finds the time between two cameras on one rig, from their paths around the anchor."""
+"""Finds the time offset between two cameras on one rig, from their paths round the anchor."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nreal_observer.calibration.delay.series import Series, local_minima
-from nreal_observer.calibration.errors import UserError
-from nreal_observer.calibration.lens import Floats
-from nreal_observer.calibration.pose import Pose
-from nreal_observer.calibration.units import SECOND
+from nreal_observer.calibration.base.arrays import Flags, Floats
+from nreal_observer.calibration.base.errors import UserError
+from nreal_observer.calibration.base.units import SECOND
+from nreal_observer.calibration.delay.series import PoseSeries, local_minima
+from nreal_observer.calibration.geometry.pose import Pose
 
-# Seconds. Moves are compared rather than places, as a rough lens bends a path but hardly its changes.
+# In seconds. Movements are compared, not positions, because a rough lens bends a path but hardly changes its movements.
 TICK, SMOOTHING, MOVE, LONGEST_GAP = 0.02, 0.06, 0.3, 0.35
 MIN_OVERLAP, MAX_LENGTH = 2.0, 6 * 3600.0
 MIN_OVERLAP_SHARE = 0.2  # of the shorter path
 MIN_MOVE = 0.004  # metres, or radians
-WILD_STEPS = 3.0  # a pose this many usual steps from its neighbours is a misreading
+OUTLIER_STEPS = 3.0  # a pose this many usual steps from its neighbours is a misreading
 CANDIDATES, DISTINCT = 6, 0.4
 MAX_UNEXPLAINED, MIN_CONFIDENCE = 0.25, 0.5
 MAX_COMPARED = 3000
@@ -32,8 +31,8 @@ NO_MATCH = (
 class _Path:
     origin_ns: int
     poses: Floats  # 3 by 4, at each tick
-    moves: Floats  # from each of those to the pose a MOVE later
-    is_known: NDArray[np.bool_]
+    moves: Floats  # from each pose to the pose MOVE seconds later
+    is_known: Flags
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,9 @@ class _Match:
 
 
 def offset_between_paths(a: Iterable[tuple[int, Pose]], b: Iterable[tuple[int, Pose]]) -> tuple[int, float]:
-    """What to add to `b`'s times to get `a`'s, and a confidence up to 1. Both hold `(t_ns, anchor_from_camera)`."""
+    """Returns what to add to `b`'s times to get `a`'s, and a confidence up to 1. Both hold `(t_ns,
+    anchor_from_camera)`.
+    """
     from scipy.optimize import minimize_scalar
 
     first, second = _resampled(a), _resampled(b)
@@ -68,9 +69,10 @@ def offset_between_paths(a: Iterable[tuple[int, Pose]], b: Iterable[tuple[int, P
 
 
 def _resampled(samples: Iterable[tuple[int, Pose]]) -> _Path:
+    """Returns the path without outliers, smoothed and sampled at every TICK."""
     from scipy.ndimage import gaussian_filter1d, median_filter, minimum_filter1d
 
-    series, span = Series(samples), round(MOVE / TICK)
+    series, span = PoseSeries(samples), round(MOVE / TICK)
     length = series.times[-1] if len(series.times) else 0.0
     if length > MAX_LENGTH:
         raise UserError(f"A clip is over {MAX_LENGTH / 3600:.0f} hours long, which is too long to sync by motion.")
@@ -81,10 +83,12 @@ def _resampled(samples: Iterable[tuple[int, Pose]]) -> _Path:
     if is_known.sum() * TICK < MIN_OVERLAP:
         raise UserError("One clip shows the anchor too briefly to be synced by its motion. It needs 3 s or more.")
     entries = series.matrices.reshape(-1, 12)
-    strays = np.linalg.norm(entries - median_filter(entries, (7, 1), mode="nearest"), axis=1)
-    is_tame = strays <= WILD_STEPS * np.quantile(np.linalg.norm(np.diff(entries, axis=0), axis=1), 0.75) + MIN_MOVE
-    poses = np.column_stack([np.interp(times, series.times[is_tame], entry) for entry in entries[is_tame].T])
-    # Smoothing the matrices themselves keeps one camera's a fixed multiple of the other's.
+    deviations = np.linalg.norm(entries - median_filter(entries, (7, 1), mode="nearest"), axis=1)
+    is_inlier = (
+        deviations <= OUTLIER_STEPS * np.quantile(np.linalg.norm(np.diff(entries, axis=0), axis=1), 0.75) + MIN_MOVE
+    )
+    poses = np.column_stack([np.interp(times, series.times[is_inlier], entry) for entry in entries[is_inlier].T])
+    # Smoothing the matrices' entries keeps the rigid transform between the two cameras exact.
     poses = gaussian_filter1d(poses, SMOOTHING / TICK, axis=0).reshape(-1, 3, 4)
     moves = poses[span:] - poses[:-span]
     if np.sum(np.linalg.norm(moves[is_known], axis=(1, 2)) > MIN_MOVE) * TICK < 0.5:
@@ -93,7 +97,7 @@ def _resampled(samples: Iterable[tuple[int, Pose]]) -> _Path:
 
 
 def _likely_lags(first: _Path, second: _Path) -> list[int]:
-    """By correlating turns, which are the same all over a rig, and steps, which nearly are."""
+    """Returns lags in ticks, by correlating rotations (equal all over a rig) and translations (nearly equal)."""
     from scipy.signal import fftconvolve
 
     def correlated(one: Floats, other: Floats) -> Floats:
@@ -101,10 +105,10 @@ def _likely_lags(first: _Path, second: _Path) -> list[int]:
 
     signals, knowns = [], []
     for path in (first, second):
-        turns = np.cross(path.poses[..., :3], path.moves[..., :3], axis=1).sum(axis=2) / 2
-        signal = np.column_stack([turns, path.moves[..., 3] / 2])
+        rotations = np.cross(path.poses[..., :3], path.moves[..., :3], axis=1).sum(axis=2) / 2
+        signal = np.column_stack([rotations, path.moves[..., 3] / 2])
         sizes = np.linalg.norm(signal, axis=1, keepdims=True)
-        most = max(np.quantile(sizes[path.is_known], 0.9), MIN_MOVE)  # so that a few wild poses do not decide
+        most = max(np.quantile(sizes[path.is_known], 0.9), MIN_MOVE)  # a cap, so that a few outliers do not decide
         knowns.append(path.is_known[:, None].astype(float))
         signals.append(signal * most / np.maximum(sizes, most) * knowns[-1])
     powers = [np.sum(signal**2, axis=1, keepdims=True) for signal in signals]
@@ -113,11 +117,12 @@ def _likely_lags(first: _Path, second: _Path) -> list[int]:
     unexplained = 1 - 2 * correlated(*signals) / (np.abs(power) + 1e-9)
     least = max(MIN_OVERLAP / TICK, MIN_OVERLAP_SHARE * min(known.sum() for known in knowns))
     scores = np.log(np.abs(unexplained) + 0.02) * np.sqrt(np.abs(overlaps))
-    places = local_minima(np.where(overlaps > least - 0.5, scores, np.inf))[:CANDIDATES]
-    return [int(place) - (len(second.poses) - 1) for place in places]
+    positions = local_minima(np.where(overlaps > least - 0.5, scores, np.inf))[:CANDIDATES]
+    return [int(position) - (len(second.poses) - 1) for position in positions]
 
 
 def _match(first: _Path, second: _Path, ticks: float) -> _Match:
+    """Measures how well one rigid mount explains both cameras' movements at this lag."""
     whole, part = math.floor(ticks), ticks % 1
     own = np.arange(max(-whole, 0), min(len(second.poses), len(first.poses) - whole - 1))
     own = own[second.is_known[own] & first.is_known[own + whole] & first.is_known[own + whole + 1]]

@@ -2,13 +2,13 @@
 
 import math
 
+from nreal_observer.calibration.base.arrays import Image
+from nreal_observer.calibration.base.units import MILLISECOND, SECOND
 from nreal_observer.calibration.delay.fit import fit_delay
-from nreal_observer.calibration.delay.marker import MarkerFinder, MarkerSighting
+from nreal_observer.calibration.delay.marker import MarkerSighting, WearerMarkerFinder
 from nreal_observer.calibration.delay.results import DelayFit, DelayProgress
-from nreal_observer.calibration.pose import Pose, conjugate, multiply
-from nreal_observer.calibration.tracking.detection import Image
-from nreal_observer.calibration.tracking.solve import Located
-from nreal_observer.calibration.units import MILLISECOND, SECOND
+from nreal_observer.calibration.geometry.pose import Pose, conjugate, multiply
+from nreal_observer.calibration.markers.pnp import Located
 
 MAX_SIGHTINGS, MAX_HEADS = 1800, 15_000  # the newest are kept
 ENOUGH_SIGHTINGS, ENOUGH_SHAKE_DEGREES, ENOUGH_NOD_DEGREES = 120, 300.0, 200.0
@@ -18,8 +18,10 @@ MIN_SIDE_PX = 28
 
 
 class DelaySession:
+    """One measurement of a camera's delay: it collects frames and head poses, gives hints, and solves."""
+
     def __init__(self) -> None:
-        self._finder = MarkerFinder()
+        self._finder = WearerMarkerFinder()
         self._sightings: list[MarkerSighting] = []
         self._heads: list[tuple[int, Pose]] = []
         self._picture_ns = 0
@@ -29,7 +31,7 @@ class DelaySession:
         self._shaken = self._nodded = 0.0
 
     def add_picture(self, rgb: Image, t_ns: int, located: Located | None) -> None:
-        """`t_ns` is the camera's own stamp, with no delay taken off, and nothing has been drawn on `rgb`."""
+        """Adds a frame with nothing drawn on it. `t_ns` is the camera's own stamp, with no delay taken off."""
         (shake, nod), self._uncounted = self._uncounted, (0.0, 0.0)
         self._picture_ns, self._is_located = t_ns, located is not None and located.opacity == 1
         if not (located and self._is_located):
@@ -62,7 +64,10 @@ class DelaySession:
         return DelayProgress(seen * (shaken + nodded) / 2, self._hint(shaken, nodded), is_enough=False)
 
     def solve(self, anchor_from_world: Pose | None) -> DelayFit:
-        """Works on copies, so more may be added meanwhile. The alignment is only compared with what is found."""
+        """Fits copies of the samples, so more may be added meanwhile.
+
+        `anchor_from_world` is only compared with the result.
+        """
         return fit_delay(self._sightings[:], self._heads[:], anchor_from_world)
 
     def _hint(self, shaken: float, nodded: float) -> str:

@@ -1,4 +1,4 @@
-"""Starts a fit from nothing, and finds the simplest model of distortion that the views call for."""
+"""Initialises a lens fit, and selects the simplest distortion model that the views need."""
 
 import math
 from collections.abc import Sequence
@@ -7,15 +7,16 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from nreal_observer.calibration.lens import Floats, Lens, LensModel
+from nreal_observer.calibration.base.arrays import Floats
+from nreal_observer.calibration.geometry.lens import Lens, LensModel
 from nreal_observer.calibration.lens_fit.bundle import (
     ASPECT,
     CX,
     CY,
     FOCAL,
     LENS_TERMS,
-    Bundle,
-    Sight,
+    LensBundle,
+    ViewPoints,
     adjusted,
     deviations,
 )
@@ -24,45 +25,47 @@ from nreal_observer.calibration.lens_fit.views import solve_pose
 FIRST_FOCALS = (0.35, 0.5, 0.75, 1.1, 1.8, 3.0, 6.0)  # in picture widths
 RADIAL: dict[LensModel, tuple[int, ...]] = {"pinhole": (4, 5, 8), "fisheye": (4, 5, 6, 7)}
 TANGENTIAL: dict[LensModel, tuple[int, ...]] = {"pinhole": (6, 7), "fisheye": ()}
-FACTS_PER_VIEW = 20  # its corners err together, so a hundred of them are not two hundred separate measurements
-MUCH_WORSE = 1.5  # in RMS
+MEASUREMENTS_PER_VIEW = 20  # a view's errors are correlated, so its corners count as at most this many measurements
+MUCH_WORSE = 1.5  # as a ratio of RMS errors
 WIDEST_RAY = math.radians(88)  # a `Lens` sees only what is in front of it
 
 
-def richest(sights: Sequence[Sight], size: tuple[int, int], model: LensModel) -> Bundle | None:
-    """The fit with every term free. None if there is no lens under which every sight has a pose."""
-    starts, flaws = [], range(LENS_TERMS, LENS_TERMS + sights[0].flaws.shape[2])
+def fit_full_model(observations: Sequence[ViewPoints], size: tuple[int, int], model: LensModel) -> LensBundle | None:
+    """Returns the fit with every term free, or None if no starting lens gives every view a pose."""
+    starts, deformations = [], range(LENS_TERMS, LENS_TERMS + observations[0].deformations.shape[2])
     for focal in FIRST_FOCALS:
-        shared = np.zeros(flaws.stop)
+        shared = np.zeros(deformations.stop)
         shared[[FOCAL, CX, CY]] = focal * max(size), (size[0] - 1) / 2, (size[1] - 1) / 2
-        if start := _posed(Bundle(size, model, (FOCAL, RADIAL[model][0], *flaws), sights, shared, np.empty(0))):
+        if start := _with_initial_poses(
+            LensBundle(size, model, (FOCAL, RADIAL[model][0], *deformations), observations, shared, np.empty(0))
+        ):
             starts.append(start)
     if not starts:
         return None
-    rough = adjusted(min(starts, key=Bundle.noise), steps=12)
+    rough = adjusted(min(starts, key=LensBundle.noise), steps=12)
     # A flat board has two poses that look alike, and the first lens may have chosen the wrong one.
-    if again := _posed(rough):
+    if again := _with_initial_poses(rough):
         again = adjusted(again, steps=2)
         is_better = [new.sum() < old.sum() for new, old in zip(again.errors(), rough.errors(), strict=True)]
         rough = replace(again, poses=np.where(np.array(is_better)[:, None], again.poses, rough.poses))
-    return adjusted(replace(rough, free=(FOCAL, ASPECT, CX, CY, *RADIAL[model], *TANGENTIAL[model], *flaws)))
+    return adjusted(replace(rough, free=(FOCAL, ASPECT, CX, CY, *RADIAL[model], *TANGENTIAL[model], *deformations)))
 
 
-def simplest(rich: Bundle) -> Bundle | None:
-    """Drops each part of the model that does not earn its place. None if no fit that is any good is invertible."""
-    for terms in filter(None, (rich.flaw_terms, TANGENTIAL[rich.model], (ASPECT,))):
-        rich = min(_without(rich, terms), rich, key=score)
-    fits = [rich]
-    for term in RADIAL[rich.model][:0:-1]:
+def simplest_model(full: LensBundle) -> LensBundle | None:
+    """Drops the terms that do not improve the BIC. Returns None if no good fit is invertible."""
+    for terms in filter(None, (full.deformation_terms, TANGENTIAL[full.model], (ASPECT,))):
+        full = min(_without(full, terms), full, key=bic)
+    fits = [full]
+    for term in RADIAL[full.model][:0:-1]:
         fits.append(_without(fits[-1], (term,)))
-    return min((fit for fit in fits if _is_sound(fit, rich)), key=score, default=None)
+    return min((fit for fit in fits if _is_usable(fit, full)), key=bic, default=None)
 
 
-def conventional(rival: Bundle, sights: Sequence[Sight]) -> Bundle | None:
-    """OpenCV's usual calibration: five terms, an exact board and every corner. None if the rival is much better."""
+def fit_by_opencv(rival: LensBundle, observations: Sequence[ViewPoints]) -> LensBundle | None:
+    """Returns OpenCV's usual five-term calibration on an exact board, or None if `rival` is much better."""
     start = Lens.centred(*rival.size, rival.lens.fx).matrix
-    points = [sight.points.astype(np.float32) for sight in sights]
-    pixels = [sight.pixels.astype(np.float32) for sight in sights]
+    points = [observed.points.astype(np.float32) for observed in observations]
+    pixels = [observed.pixels.astype(np.float32) for observed in observations]
     stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 300, 1e-12)
     try:
         _, matrix, distortion, rvecs, tvecs = cv2.calibrateCamera(
@@ -74,24 +77,24 @@ def conventional(rival: Bundle, sights: Sequence[Sight]) -> Bundle | None:
     shared = np.zeros_like(rival.shared)
     shared[:LENS_TERMS] = [fx, fy - fx, cx, cy, *np.ravel(distortion)]
     poses = np.hstack([np.reshape(rvecs, (-1, 3)), np.reshape(tvecs, (-1, 3))]).astype(np.float64)
-    fit = Bundle(rival.size, "pinhole", tuple(range(LENS_TERMS)), sights, shared, poses)
-    return fit if _is_sound(fit, rival) else None
+    fit = LensBundle(rival.size, "pinhole", tuple(range(LENS_TERMS)), observations, shared, poses)
+    return fit if _is_usable(fit, rival) else None
 
 
-def doubts(fit: Bundle) -> Floats:
-    """The deviations of fx, fy, cx and cy. A dropped term is not known to be zero, so the usual ones count as free."""
+def intrinsic_sigmas(fit: LensBundle) -> Floats:
+    """Returns the deviations of fx, fy, cx and cy. The usual terms count as free, as a dropped one may not be zero."""
     usual = {*RADIAL[fit.model][:2], *TANGENTIAL[fit.model]}
     return deviations(replace(fit, free=tuple(sorted(usual.union(fit.free)))))
 
 
-def rms(bundle: Bundle) -> float:
+def rms(bundle: LensBundle) -> float:
     return float(np.sqrt(np.mean(np.concatenate(bundle.errors()) ** 2)))
 
 
-def score(bundle: Bundle) -> float:
-    """The Bayesian information criterion: lower is better."""
-    facts = sum(min(sight.pixels.size - 6, FACTS_PER_VIEW) for sight in bundle.sights)
-    return 2 * facts * math.log(max(rms(bundle), 1e-3)) + len(bundle.free) * math.log(facts)
+def bic(bundle: LensBundle) -> float:
+    """Returns the Bayesian information criterion. Lower is better."""
+    measurements = sum(min(observed.pixels.size - 6, MEASUREMENTS_PER_VIEW) for observed in bundle.observations)
+    return 2 * measurements * math.log(max(rms(bundle), 1e-3)) + len(bundle.free) * math.log(measurements)
 
 
 def is_invertible(lens: Lens) -> bool:
@@ -107,20 +110,20 @@ def is_invertible(lens: Lens) -> bool:
     return bool(bent.max() < farthest or np.isfinite(lens.unproject(corners)).all())
 
 
-def _is_sound(fit: Bundle, rival: Bundle) -> bool:
+def _is_usable(fit: LensBundle, rival: LensBundle) -> bool:
     return rms(fit) < MUCH_WORSE * rms(rival) and is_invertible(fit.lens)
 
 
-def _without(bundle: Bundle, terms: tuple[int, ...]) -> Bundle:
+def _without(bundle: LensBundle, terms: tuple[int, ...]) -> LensBundle:
     shared = bundle.shared.copy()
     shared[list(terms)] = 0
     return adjusted(replace(bundle, free=tuple(term for term in bundle.free if term not in terms), shared=shared))
 
 
-def _posed(bundle: Bundle) -> Bundle | None:
+def _with_initial_poses(bundle: LensBundle) -> LensBundle | None:
     poses: list[Floats] = []
-    for sight in bundle.sights:
-        pose = solve_pose(bundle.points_of(sight), bundle.lens.unproject(sight.pixels))
+    for observed in bundle.observations:
+        pose = solve_pose(bundle.points_of(observed), bundle.lens.unproject(observed.pixels))
         if pose is None:
             return None
         poses.append(pose)

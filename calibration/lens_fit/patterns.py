@@ -1,4 +1,4 @@
-"""Finds each kind of board in a picture, exactly as its description says it looks."""
+"""Finds the corners of a chessboard, a ChArUco board or a marker board, for calibrating a lens."""
 
 from dataclasses import dataclass, replace
 
@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from nreal_observer.calibration.axes import from_opencv_board
-from nreal_observer.calibration.board import Board, CharucoBoard, Chessboard, MarkerBoard, possible_prints
-from nreal_observer.calibration.lens import Floats, Lens
-from nreal_observer.calibration.tracking.edges import refine_corners
-
-Image = NDArray[np.uint8]
+from nreal_observer.calibration.base.arrays import Floats, Image
+from nreal_observer.calibration.geometry.axes import from_opencv_board
+from nreal_observer.calibration.geometry.lens import Lens
+from nreal_observer.calibration.markers.board import Board, CharucoBoard, Chessboard, MarkerBoard, possible_prints
+from nreal_observer.calibration.markers.detection import aruco_detector
+from nreal_observer.calibration.markers.edges import refine_corners
 
 MIN_CHARUCO_CORNERS = 8
 MIN_MARKER_PX = 12.0  # the corners of a smaller one say more about blur than about the lens
@@ -21,12 +21,16 @@ LAYOUT_SHARE = 0.25  # of a square. In the wrong layout, markers are a whole squ
 
 @dataclass(frozen=True)
 class Corners:
+    """The corners of a board that one picture shows."""
+
     ids: NDArray[np.intp]  # rows of the pattern's `points`
     pixels: Floats
     edges: Floats  # both ends of some edges between ink and paper, which show how sharp the picture is
 
 
 class ChessboardPattern:
+    """Finds a chessboard's inner corners. All of them must be in view."""
+
     def __init__(self, board: Chessboard) -> None:
         self._shape = (board.columns, board.rows)
         size = ((board.columns - 1) * board.square, (board.rows - 1) * board.square)
@@ -48,13 +52,15 @@ class ChessboardPattern:
             grid = grid[:, ::-1]
         pairs = ((grid[:, :-1], grid[:, 1:]), (grid[:-1], grid[1:]))
         edges = np.concatenate([np.stack(pair, axis=2).reshape(-1, 2, 2) for pair in pairs])
-        pixels = _sharpened(gray, grid.reshape(-1, 2), 0.3 * _lengths(edges).min())
+        pixels = _subpixel(gray, grid.reshape(-1, 2), 0.3 * _lengths(edges).min())
         return Corners(np.arange(len(pixels)), pixels, edges)
 
 
 class CharucoPattern:
+    """Finds a ChArUco board's chess corners, in whichever layout fits its markers."""
+
     def __init__(self, board: CharucoBoard) -> None:
-        self._markers = _marker_detector(board.dictionary)
+        self._markers = aruco_detector(board.dictionary)
         self._square, self._gap = board.square, (board.square - board.marker) / 2 / board.marker
         self._layouts = []
         for layout in possible_prints(board):
@@ -71,23 +77,25 @@ class CharucoPattern:
         ids, quads = _find_markers(self._markers, gray, np.arange(len(self._layouts[0][0])))
         if len(ids) < 4:
             return None
-        misses = [_layout_miss(places[ids], quads) for places, _ in self._layouts]
-        if min(misses) > LAYOUT_SHARE * self._square:
+        errors = [_layout_error(places[ids], quads) for places, _ in self._layouts]
+        if min(errors) > LAYOUT_SHARE * self._square:
             return None
-        pixels, found, _, _ = self._layouts[int(np.argmin(misses))][1].detectBoard(
+        pixels, found, _, _ = self._layouts[int(np.argmin(errors))][1].detectBoard(
             gray, markerCorners=list(quads[:, None].astype(np.float32)), markerIds=ids[:, None].astype(np.int32)
         )
         if found is None or len(found) < MIN_CHARUCO_CORNERS:
             return None
         edges = _sides(quads)
-        # They are refined again, in a window that stays clear of the markers.
-        sharp = _sharpened(gray, np.reshape(pixels, (-1, 2)), self._gap * float(np.percentile(_lengths(edges), 25)))
+        # Refine the corners again, in a window that stays clear of the markers.
+        sharp = _subpixel(gray, np.reshape(pixels, (-1, 2)), self._gap * float(np.percentile(_lengths(edges), 25)))
         return Corners(np.ravel(found).astype(np.intp), sharp, edges)
 
 
 class MarkerPattern:
+    """Finds the corners of a marker board's markers."""
+
     def __init__(self, board: MarkerBoard) -> None:
-        self._markers = _marker_detector(board.dictionary)
+        self._markers = aruco_detector(board.dictionary)
         self._cells = board.dictionary.markerSize + 2
         self._ids = np.array(sorted(board.corners))
         self.points = np.concatenate([board.corners[marker] for marker in sorted(board.corners)])
@@ -102,7 +110,7 @@ class MarkerPattern:
         return self.refined(Corners(rows, quads.reshape(-1, 2), _sides(quads)), gray, Lens.typical(*gray.shape[::-1]))
 
     def refined(self, corners: Corners, gray: Image, lens: Lens) -> Corners:
-        """A marker's corners are where its edges meet, and only the lens says how those bend."""
+        """Fits the markers' edges again with this lens, which says how the edges curve."""
         quads = refine_corners(gray, corners.pixels.reshape(-1, 4, 2), self._cells, lens)
         return replace(corners, pixels=quads.reshape(-1, 2))
 
@@ -116,24 +124,18 @@ def pattern_of(board: Board) -> Pattern:
     return CharucoPattern(board) if isinstance(board, CharucoBoard) else MarkerPattern(board)
 
 
-def _marker_detector(dictionary: cv2.aruco.Dictionary) -> cv2.aruco.ArucoDetector:
-    parameters = cv2.aruco.DetectorParameters()
-    parameters.perspectiveRemovePixelPerCell = 6
-    return cv2.aruco.ArucoDetector(dictionary, parameters)
-
-
 def _find_markers(
     detector: cv2.aruco.ArucoDetector, gray: Image, wanted: NDArray[np.intp]
 ) -> tuple[NDArray[np.intp], Floats]:
-    """One seen twice is left out, as either may be the stray copy."""
+    """Returns the wanted markers' ids and corners. An id that is seen twice is left out, as either may be a copy."""
     quads, found, _ = detector.detectMarkers(gray)
     ids, first, counts = np.unique(np.ravel([] if found is None else found), return_index=True, return_counts=True)
     used = (counts == 1) & np.isin(ids, wanted)
     return ids[used].astype(np.intp), np.array(quads, np.float64).reshape(-1, 4, 2)[first[used]]
 
 
-def _layout_miss(places: Floats, quads: Floats) -> float:
-    """How far the markers typically are from their places on the board, in metres."""
+def _layout_error(places: Floats, quads: Floats) -> float:
+    """Returns the median distance of the markers' corners from their places on the board, in metres."""
     board_from_picture, _ = cv2.findHomography(quads.reshape(-1, 2), places.reshape(-1, 2))
     if board_from_picture is None:
         return np.inf
@@ -141,7 +143,7 @@ def _layout_miss(places: Floats, quads: Floats) -> float:
     return float(np.median(np.linalg.norm(seen - places, axis=-1)))
 
 
-def _sharpened(gray: Image, pixels: NDArray[np.floating], reach: float) -> Floats:
+def _subpixel(gray: Image, pixels: NDArray[np.floating], reach: float) -> Floats:
     half = int(np.clip(reach, 2, 15))
     inside = np.clip(pixels, 0, np.array(gray.shape[::-1]) - 1).astype(np.float32).reshape(-1, 1, 2)
     stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 40, 0.005)

@@ -1,1 +1,1 @@
-"""A phone's browser as the camera. docs/http.md describes what it sends."""
+"""Parses, checks and decodes what a phone's browser sends when it is the camera, and pairs the phones."""

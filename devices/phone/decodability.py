@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from nreal_observer.calibration.units import MILLISECOND
+from nreal_observer.calibration.base.units import MILLISECOND
 from nreal_observer.devices.phone.packets import Video
 
 # One damaged frame costs the frames up to the next key frame, and the page sends one of those each second.
@@ -18,7 +18,7 @@ class Undecodable(NamedTuple):
 
 
 class DecodeMonitor:
-    """Is told whether each frame could be decoded. `undecodable` is set for as long as the stream is of no use."""
+    """Follows whether each frame was decoded. `undecodable` is set for as long as the stream is of no use."""
 
     def __init__(self) -> None:
         self.undecodable: Undecodable | None = None
@@ -42,7 +42,7 @@ class DecodeMonitor:
             self.undecodable = Undecodable(header.codec, header.t_ns)
 
     def add_rejected_key_frame(self, header: Video) -> None:
-        """If a codec has never worked, there is no reason to wait for its second key frame."""
+        """Counts a key frame that failed. A codec that has never worked is undecodable at once."""
         self.add(header, is_decoded=False)
         if not self._has_worked:
             self.undecodable = Undecodable(header.codec, header.t_ns)

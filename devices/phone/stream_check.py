@@ -5,8 +5,8 @@ from typing import NamedTuple
 import av
 from msgspec import structs
 
-from nreal_observer.calibration.encoder_crop import EncoderCrop, encoder_crop
-from nreal_observer.calibration.units import MILLISECOND
+from nreal_observer.calibration.base.units import MILLISECOND
+from nreal_observer.calibration.geometry.encoder_crop import EncoderCrop, encoder_crop
 from nreal_observer.devices.phone.decodability import DecodeMonitor
 from nreal_observer.devices.phone.decoder import open_codec
 from nreal_observer.devices.phone.packets import Video
@@ -22,7 +22,7 @@ class CheckedFrame(NamedTuple):
 
 
 class StreamCheck:
-    """Decodes key frames only, so that it can run before a frame is stored, and never waits for the drawing."""
+    """Checks a stream by decoding only its key frames, which is quick enough to do before each frame is stored."""
 
     def __init__(self) -> None:
         self.monitor = DecodeMonitor()
@@ -31,7 +31,7 @@ class StreamCheck:
         self._size: tuple[int, int] | None = None
 
     def check(self, header: Video, payload: bytes) -> CheckedFrame | None:
-        """None if the frame, or the key frame that it builds on, cannot be decoded."""
+        """Returns the frame's true size and crop, or None if it or its key frame cannot be decoded."""
         if header.key and payload and self._is_due(header):
             self._size, self._checked = self._decoded_size(header, payload), header
             if self._size is None:

@@ -1,86 +1,96 @@
-"""What the Sharing server tells the application. Clients are named by their GUID."""
+"""The events that the Sharing server passes to the application. A client is named by its GUID."""
 
-from dataclasses import dataclass
+import msgspec
 
 from nreal_observer.devices.shim.frames import Hello
 
 
-@dataclass(frozen=True, slots=True)
-class Joined:
-    """A login. It comes again, with no `Left` between, when a new connection takes a GUID over."""
+class SharingEvent(msgspec.Struct, frozen=True):
+    """The base of the Sharing server's events."""
+
+
+class Joined(SharingEvent, frozen=True):
+    """A client has logged in. It comes again, with no `Left` between, when a new connection takes a GUID over."""
 
     guid: str
     address: str
-    hello: Hello | None = None  # from a shim
-    is_paired: bool = False  # it has proved that it has one of our pairing keys
+    hello: Hello | None = None  # only a shim sends one
+    is_paired: bool = False  # the shim has proved that it has one of our pairing keys
+    is_cast: bool = False  # it does not speak Sharing at all, but is one of Nreal's casts
 
 
-@dataclass(frozen=True, slots=True)
-class ShimFrame:
+class ShimFrame(SharingEvent, frozen=True):
+    """A shim has sent a frame of the extension, which the application decodes."""
+
     guid: str
     kind: int
     body: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class Left:
+class Left(SharingEvent, frozen=True):
+    """A client has been logged out. The events that destroy its objects come first."""
+
     guid: str
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
-class Heard:
-    """A heartbeat."""
+class HeartbeatReceived(SharingEvent, frozen=True):
+    """A client has asked for the object list, which a stock app does once a second."""
 
     guid: str
 
 
-@dataclass(frozen=True, slots=True)
-class Created:
+class CastDescribed(SharingEvent, frozen=True):
+    """A cast has joined, or has turned out to be of the other kind."""
+
+    guid: str
+    is_first_person: bool
+
+
+class NetObjectCreated(SharingEvent, frozen=True):
+    """A client has created a net object, and owns it."""
+
     guid: str
     id: int
     key: str
 
 
-@dataclass(frozen=True, slots=True)
-class Destroyed:
+class NetObjectDestroyed(SharingEvent, frozen=True):
+    """A net object has been removed from the list."""
+
     id: int
 
 
-@dataclass(frozen=True, slots=True)
-class ValuesSent:
-    """An object's fields, from its owner."""
+class NetObjectValues(SharingEvent, frozen=True):
+    """An object's owner has sent its fields."""
 
     id: int
     data: bytes
 
 
-@dataclass(frozen=True, slots=True)
-class RpcSent:
+class RpcSent(SharingEvent, frozen=True):
+    """A client has called an RPC on an object, which it need not own."""
+
     guid: str
     id: int
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Knocked:
-    """Someone asked for the server's address, or was turned away."""
+class ConnectionAttempted(SharingEvent, frozen=True):
+    """A device has asked for the server's address, or has been refused."""
 
     address: str
     refusal: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class KeyMismatch:
+class KeyMismatch(SharingEvent, frozen=True):
     """A shim has a pairing key that we do not have."""
 
     address: str
     device: str
 
 
-@dataclass(frozen=True, slots=True)
-class Trouble:
+class ServerWarning(SharingEvent, frozen=True):
+    """The server has a warning for the user, usually about one client."""
+
     text: str
-
-
-Event = Joined | ShimFrame | Left | Heard | Created | Destroyed | ValuesSent | RpcSent | Knocked | KeyMismatch | Trouble

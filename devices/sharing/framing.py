@@ -1,4 +1,4 @@
-"""Sharing frames: an int32 message id, an int32 body length, a 36-byte target, then the body."""
+"""Encodes and splits Sharing frames: an int32 message id, an int32 body length, a 36-byte target, then the body."""
 
 import struct
 from collections.abc import Iterator
@@ -13,7 +13,9 @@ MAX_INCOMING_BODY = 1 << 20
 EVERYONE, OTHERS, SERVER = "Everyone", "Others", "Server"
 
 
-class Kind(IntEnum):
+class MessageId(IntEnum):
+    """The kinds of frame in Nreal's protocol."""
+
     LOGIN = 1
     CONTEXT = 111
     CONTEXT_REPLY = 112
@@ -37,10 +39,12 @@ class Kind(IntEnum):
 
 
 class FramingError(Exception):
-    """The byte stream is not Sharing, or has lost step."""
+    """The byte stream is not Sharing, or is out of sync."""
 
 
-class Frame(NamedTuple):
+class SharingFrame(NamedTuple):
+    """One message. Its target is a client's GUID, or one of `EVERYONE`, `OTHERS` and `SERVER`."""
+
     kind: int
     target: str
     body: bytes = b""
@@ -59,7 +63,7 @@ class FrameReader:
     def __init__(self) -> None:
         self._buffer = bytearray()
 
-    def feed(self, data: bytes) -> Iterator[Frame]:
+    def feed(self, data: bytes) -> Iterator[SharingFrame]:
         self._buffer += data
         while len(self._buffer) >= HEADER.size:
             kind, length, target = HEADER.unpack_from(self._buffer)
@@ -70,4 +74,4 @@ class FrameReader:
                 return
             body = bytes(self._buffer[HEADER.size : end])
             del self._buffer[:end]
-            yield Frame(kind, target.rstrip(b"_").decode(errors="replace"), body)
+            yield SharingFrame(kind, target.rstrip(b"_").decode(errors="replace"), body)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 
 from google.protobuf.message import DecodeError
 
-from nreal_observer.calibration.errors import printable
+from nreal_observer.calibration.base.errors import printable
 from nreal_observer.devices.sharing import events
 from nreal_observer.devices.sharing import sharing_pb2 as bodies
 from nreal_observer.devices.sharing.framing import (
@@ -15,9 +15,9 @@ from nreal_observer.devices.sharing.framing import (
     OTHERS,
     SERVER,
     TARGET_BYTES,
-    Frame,
     FramingError,
-    Kind,
+    MessageId,
+    SharingFrame,
 )
 from nreal_observer.devices.sharing.object_list import OBJECT_IDS, ObjectList
 from nreal_observer.devices.sharing.outbox import MAX_SHARE, MAX_WAITING
@@ -30,13 +30,15 @@ from nreal_observer.devices.shim.pairing import answer_challenge
 TCP_SEGMENT = 1448  # of Ethernet and Wi-Fi, with timestamps
 REFUSED_ID = -1
 MAX_KEY_BYTES = 256
-MAX_BODY = 64 << 10  # of anything but a batch
-MAX_WARNINGS = 32  # about one connection
-BEFORE_LOGIN = (Kind.LOGIN, ShimKind.HELLO, ShimKind.KEY_CHALLENGE, ShimKind.KEY_PROOF)
-PASSED_ON = (Kind.CREATE, Kind.DESTROY, Kind.DATA)
+MAX_BODY = 64 << 10  # of every frame except a batch
+MAX_WARNINGS = 32  # for each connection
+BEFORE_LOGIN = (MessageId.LOGIN, ShimKind.HELLO, ShimKind.KEY_CHALLENGE, ShimKind.KEY_PROOF)
+RELAYED = (MessageId.CREATE, MessageId.DESTROY, MessageId.DATA)
 
 
 class Hub:
+    """Handles the clients' frames: logins, rooms, the object list, and the data that they send to each other."""
+
     def __init__(
         self,
         first_id: int = OBJECT_IDS.start,
@@ -49,33 +51,33 @@ class Hub:
         self._peers: dict[str, Peer] = {}
         self._objects = ObjectList(first_id)
         self._rooms = Rooms()
-        self._events: list[events.Event] = []
-        self._speaker: Hashable = None  # the share of the peer whose frame is being handled
+        self._events: list[events.SharingEvent] = []
+        self._sender_share: Hashable = None  # the share of the peer whose frame is being handled
         self._has_overflowed = False
-        self._handlers: dict[int, Callable[[Peer, Frame], None]] = {
-            Kind.LOGIN: self._login,
-            Kind.CONTEXT: self._context,
-            Kind.CREATE_ROOM: self._room,
-            Kind.JOIN_ROOM: self._room,
-            Kind.LEAVE_ROOM: self._room,
-            Kind.ROOM_STATE: self._room,
-            Kind.CREATE: self._create,
-            Kind.DESTROY: self._destroy,
-            Kind.DOWNLOAD: self._download,
-            Kind.UPLOAD: self._upload,
-            Kind.DATA: self._data,
-            ShimKind.HELLO: self._hello,
-            ShimKind.KEY_CHALLENGE: self._key_challenge,
-            ShimKind.KEY_PROOF: self._key_proof,
-            **dict.fromkeys(FROM_SHIM, self._shim_frame),
+        self._handlers: dict[int, Callable[[Peer, SharingFrame], None]] = {
+            MessageId.LOGIN: self._on_login,
+            MessageId.CONTEXT: self._on_context,
+            MessageId.CREATE_ROOM: self._on_room,
+            MessageId.JOIN_ROOM: self._on_room,
+            MessageId.LEAVE_ROOM: self._on_room,
+            MessageId.ROOM_STATE: self._on_room,
+            MessageId.CREATE: self._on_create,
+            MessageId.DESTROY: self._on_destroy,
+            MessageId.DOWNLOAD: self._on_download,
+            MessageId.UPLOAD: self._on_upload,
+            MessageId.DATA: self._on_data,
+            ShimKind.HELLO: self._on_hello,
+            ShimKind.KEY_CHALLENGE: self._on_key_challenge,
+            ShimKind.KEY_PROOF: self._on_key_proof,
+            **dict.fromkeys(FROM_SHIM, self._on_shim_frame),
         }
 
-    def take_events(self) -> list[events.Event]:
+    def take_events(self) -> list[events.SharingEvent]:
         taken, self._events = self._events, []
         return taken
 
     def receive(self, peer: Peer, data: bytes) -> int:
-        """Returns what the frames in it count for against the peer's rate."""
+        """Handles bytes from a client. Returns the weight of their frames, which counts against its rate limit."""
         weight = 0
         try:
             for frame in peer.reader.feed(data):
@@ -88,7 +90,7 @@ class Hub:
         return weight
 
     def set_waiting(self, guid: str, is_waiting: bool) -> None:
-        """A waiting client takes part in Sharing, but cannot destroy, move or call the objects of those on air."""
+        """Sets whether a client waits. It then shares, but cannot destroy, move or call the objects of those on air."""
         if peer := self._peers.get(guid):
             peer.is_waiting, frames, peer.deferred = is_waiting, peer.deferred, None
             for frame in frames or ():
@@ -96,11 +98,12 @@ class Hub:
                     self._handle_or_defer(peer, frame)
 
     def throw_out(self, guid: str) -> None:
+        """Disconnects a client that the user has removed."""
         if peer := self._peers.get(guid):
             self.disconnect(peer, "it was removed")
 
     def is_flooding(self, sender: Peer) -> bool:
-        """Whether it is filling the queue of a client that reads as fast as it may, and must not suffer for that."""
+        """Tells whether a sender is filling the queue of a client that reads at full speed, and so is not at fault."""
         return any(
             peer.outbox.shares.get(_share_of(sender), 0) > MAX_SHARE and not peer.outbox.is_blocked
             for peer in self._peers.values()
@@ -109,16 +112,16 @@ class Hub:
     def warn(self, peer: Peer, text: str) -> None:
         if text not in peer.warnings and len(peer.warnings) < MAX_WARNINGS:
             peer.warnings.add(text)
-            self._events.append(events.Trouble(f"The client at {peer.address} {text}"))
+            self._events.append(events.ServerWarning(f"The client at {peer.address} {text}"))
 
     def send_to_shim(self, guid: str, kind: int, body: bytes) -> None:
         if (peer := self._peers.get(guid)) and peer.hello:
-            self._send([peer], Frame(kind, SERVER, body))
+            self._send([peer], SharingFrame(kind, SERVER, body))
             self._drop_overflowed()
 
     def call(self, object_id: int, method: str) -> None:
-        """An RPC from us, as if another client had sent it."""
-        self._broadcast(Kind.DATA_RELAYED, PREFIX.pack(RPC, object_id) + method.encode())
+        """Sends an RPC to all clients, as if another client had called it."""
+        self._broadcast(MessageId.DATA_RELAYED, PREFIX.pack(RPC, object_id) + method.encode())
         self._drop_overflowed()
 
     def disconnect(self, peer: Peer, reason: str) -> None:
@@ -144,16 +147,16 @@ class Hub:
             self._remove(object_id)
         self._events.append(events.Left(peer.guid, reason))
 
-    def _handle_or_defer(self, peer: Peer, frame: Frame) -> None:
+    def _handle_or_defer(self, peer: Peer, frame: SharingFrame) -> None:
         if peer.deferred is not None:
             peer.deferred.append(frame)
             return
-        self._speaker = _share_of(peer)
+        self._sender_share = _share_of(peer)
         self._handle(peer, frame)
         self._drop_overflowed()
-        self._speaker = None
+        self._sender_share = None
 
-    def _handle(self, peer: Peer, frame: Frame) -> None:
+    def _handle(self, peer: Peer, frame: SharingFrame) -> None:
         handler = self._handlers.get(frame.kind)
         if handler is None:
             self.warn(peer, f"sent the unknown message {frame.kind}, which was skipped.")
@@ -161,7 +164,7 @@ class Hub:
             self.warn(peer, "sent a request before logging in, which was skipped.")
         elif len(frame.body) > MAX_BODY and frame.kind != ShimKind.BATCH:
             self.warn(peer, f"sent a message {frame.kind} of over {MAX_BODY >> 10} KB, too long, which was skipped.")
-        elif peer.is_waiting and frame.kind in PASSED_ON and self._is_crowding_out(peer):
+        elif peer.is_waiting and frame.kind in RELAYED and self._is_crowding_out(peer):
             self.warn(peer, "is not accepted, and sends faster than a headset on air can read. Some was skipped.")
         else:
             try:
@@ -169,7 +172,7 @@ class Hub:
             except (DecodeError, UnicodeDecodeError):
                 self.warn(peer, f"sent a message {frame.kind} that cannot be decoded, which was skipped.")
 
-    def _hello(self, peer: Peer, frame: Frame) -> None:
+    def _on_hello(self, peer: Peer, frame: SharingFrame) -> None:
         try:
             if peer.guid:
                 raise MalformedError("it should come before the login")
@@ -177,30 +180,33 @@ class Hub:
         except MalformedError as error:
             self.warn(peer, f"sent a Hello that was skipped: {error}.")
         else:
-            peer.outbox.gap_ns = 0  # the shim reads properly, and its pings must not wait
+            peer.outbox.gap_ns = 0  # the shim can read joined frames, and its pings must not wait
 
     def _is_crowding_out(self, waiting: Peer) -> bool:
-        """Slowing each connection down is not enough, as many together could overflow the queue of one on air."""
+        """Tells whether the waiting clients together fill too much of the queue of a client on air.
+
+        Slowing each connection down is not enough, because many together could still overflow that queue.
+        """
         queues = (peer.outbox for peer in self._peers.values() if not peer.is_waiting)
         return any(outbox.shares.get(_share_of(waiting), 0) > 2 * MAX_SHARE for outbox in queues)
 
-    def _key_challenge(self, peer: Peer, frame: Frame) -> None:
+    def _on_key_challenge(self, peer: Peer, frame: SharingFrame) -> None:
         if peer.hello and not peer.guid:
             exchange = answer_challenge(self._pairing_keys(), frame.body)
             peer.expected_proof = exchange.expected_proof if exchange else None
-            self._send([peer], Frame(ShimKind.KEY_ANSWER, SERVER, exchange.answer if exchange else b""))
+            self._send([peer], SharingFrame(ShimKind.KEY_ANSWER, SERVER, exchange.answer if exchange else b""))
             if exchange is None:
                 self._events.append(events.KeyMismatch(peer.address, peer.hello.device))
 
-    def _key_proof(self, peer: Peer, frame: Frame) -> None:
+    def _on_key_proof(self, peer: Peer, frame: SharingFrame) -> None:
         expected, peer.expected_proof = peer.expected_proof, None
         peer.is_paired = expected is not None and hmac.compare_digest(expected, frame.body)
 
-    def _shim_frame(self, peer: Peer, frame: Frame) -> None:
+    def _on_shim_frame(self, peer: Peer, frame: SharingFrame) -> None:
         if peer.hello:
             self._events.append(events.ShimFrame(peer.guid, frame.kind, frame.body))
 
-    def _login(self, peer: Peer, frame: Frame) -> None:
+    def _on_login(self, peer: Peer, frame: SharingFrame) -> None:
         guid = _text(bodies.Login.FromString(frame.body).guid)
         # A GUID is also a target, so it has to survive the header's padding and be none of the fixed words.
         if not 0 < len(guid.encode()) <= TARGET_BYTES or guid.endswith("_") or guid in (EVERYONE, OTHERS, SERVER):
@@ -224,25 +230,25 @@ class Hub:
         self._peers[guid] = peer
         self._events.append(events.Joined(guid, peer.address, peer.hello, peer.is_paired))
 
-    def _context(self, peer: Peer, _: Frame) -> None:
-        self._events.append(events.Heard(peer.guid))
-        self._reply(peer, Kind.CONTEXT_REPLY, bodies.Context(objects=self._objects.values()).SerializeToString())
+    def _on_context(self, peer: Peer, _: SharingFrame) -> None:
+        self._events.append(events.HeartbeatReceived(peer.guid))
+        self._reply(peer, MessageId.CONTEXT_REPLY, bodies.Context(objects=self._objects.values()).SerializeToString())
 
-    def _room(self, peer: Peer, frame: Frame) -> None:
+    def _on_room(self, peer: Peer, frame: SharingFrame) -> None:
         room = _text(bodies.RoomRequest.FromString(frame.body).name)
         if not self._fits(peer, "a room's name", len(frame.body) + 2):  # the reply adds the state
             return
-        enters = frame.kind == Kind.CREATE_ROOM or (frame.kind == Kind.JOIN_ROOM and self._rooms.exists(room))
+        enters = frame.kind == MessageId.CREATE_ROOM or (frame.kind == MessageId.JOIN_ROOM and self._rooms.exists(room))
         if enters and not self._rooms.enter(room, peer.guid):
             self.warn(peer, f"was refused a room: it is in {MAX_ROOMS} already.")
-        elif frame.kind == Kind.LEAVE_ROOM:
+        elif frame.kind == MessageId.LEAVE_ROOM:
             self._rooms.leave(room, peer.guid)
         state = bodies.RoomState.CREATED if self._rooms.exists(room) else bodies.RoomState.UNINITIALIZED
         self._reply(peer, frame.kind + 1, bodies.RoomState(name=room, state=state).SerializeToString())
 
-    def _create(self, peer: Peer, frame: Frame) -> None:
+    def _on_create(self, peer: Peer, frame: SharingFrame) -> None:
         key = _text(bodies.CreateRequest.FromString(frame.body).key)
-        created = self._objects.draft(key, peer.guid)
+        created = self._objects.next_object(key, peer.guid)
         if len(key.encode()) > MAX_KEY_BYTES:
             self._refuse(peer, key, f"its name is over {MAX_KEY_BYTES} bytes long.")
             return
@@ -261,44 +267,44 @@ class Hub:
         self._objects.add(created)
         if self._objects.frame_size() > TCP_SEGMENT:
             self._events.append(
-                events.Trouble(
+                events.ServerWarning(
                     "The object list has outgrown one TCP segment. Over Wi-Fi it may arrive in two parts, "
                     "which Nreal's client garbles. Share fewer objects, or shorten their names."
                 )
             )
-        self._events.append(events.Created(peer.guid, created.id, key))
-        self._broadcast(Kind.CREATED, bodies.Created(created=created).SerializeToString())
+        self._events.append(events.NetObjectCreated(peer.guid, created.id, key))
+        self._broadcast(MessageId.CREATED, bodies.Created(created=created).SerializeToString())
 
     def _refuse(self, peer: Peer, key: str, reason: str) -> None:
         self.warn(peer, f"was refused a '{printable(key)}': {reason}")
         refusal = bodies.NetObject(key=key[:512], id=REFUSED_ID, owner=peer.guid)
-        self._reply(peer, Kind.CREATED, bodies.Created(created=refusal).SerializeToString())
+        self._reply(peer, MessageId.CREATED, bodies.Created(created=refusal).SerializeToString())
 
     def _is_waiting(self, guid: str) -> bool:
         return self._peers[guid].is_waiting
 
-    def _may_touch(self, peer: Peer, object_id: int) -> bool:
+    def _may_change(self, peer: Peer, object_id: int) -> bool:
         listed = self._objects.get(object_id) if peer.is_waiting else None
         if listed is None or self._is_waiting(listed.owner):
             return True
         self.warn(peer, "is not accepted, so it cannot destroy, move or call the objects of a headset on air.")
         return False
 
-    def _destroy(self, peer: Peer, frame: Frame) -> None:
+    def _on_destroy(self, peer: Peer, frame: SharingFrame) -> None:
         object_id = bodies.Destroy.FromString(frame.body).id
-        if self._may_touch(peer, object_id):
+        if self._may_change(peer, object_id):
             self._remove(object_id)
 
     def _remove(self, object_id: int) -> None:
         if self._objects.pop(object_id, None) is not None:
-            self._events.append(events.Destroyed(object_id))
-        self._broadcast(Kind.DESTROYED, bodies.Destroy(id=object_id).SerializeToString())
+            self._events.append(events.NetObjectDestroyed(object_id))
+        self._broadcast(MessageId.DESTROYED, bodies.Destroy(id=object_id).SerializeToString())
 
-    def _download(self, peer: Peer, frame: Frame) -> None:
+    def _on_download(self, peer: Peer, frame: SharingFrame) -> None:
         request = bodies.CommandListRequest.FromString(frame.body)
-        self._reply(peer, Kind.DOWNLOAD_REPLY, self._rooms.stored(_text(request.room), _text(request.key)))
+        self._reply(peer, MessageId.DOWNLOAD_REPLY, self._rooms.stored(_text(request.room), _text(request.key)))
 
-    def _upload(self, peer: Peer, frame: Frame) -> None:
+    def _on_upload(self, peer: Peer, frame: SharingFrame) -> None:
         request = bodies.CommandListRequest.FromString(frame.body)
         room, key = _text(request.room), _text(request.key)
         commands = bodies.CommandList(commands=request.commands).SerializeToString()
@@ -306,17 +312,17 @@ class Hub:
         if fits and not self._rooms.store(room, key, commands, peer.address):
             self.warn(peer, f"was refused a command list: too many are stored ({MAX_COMMAND_LISTS:,} for one address).")
 
-    def _data(self, sender: Peer, frame: Frame) -> None:
+    def _on_data(self, sender: Peer, frame: SharingFrame) -> None:
         data_type, object_id = PREFIX.unpack_from(frame.body) if len(frame.body) >= PREFIX.size else (0, 0)
         # One SDK helper leaves the type word out, so that the id comes first.
         if not (
-            self._may_touch(sender, object_id) and self._may_touch(sender, int.from_bytes(frame.body[:4], "little"))
+            self._may_change(sender, object_id) and self._may_change(sender, int.from_bytes(frame.body[:4], "little"))
         ):
             return
         listed = self._objects.get(object_id)
         is_own_values = listed is not None and data_type == VALUES and listed.owner == sender.guid
         if is_own_values:
-            self._events.append(events.ValuesSent(object_id, frame.body[PREFIX.size :]))
+            self._events.append(events.NetObjectValues(object_id, frame.body[PREFIX.size :]))
         elif listed is not None and data_type == RPC:
             name = frame.body[PREFIX.size :].decode(errors="replace")
             self._events.append(events.RpcSent(sender.guid, object_id, name))
@@ -326,7 +332,7 @@ class Hub:
             # Anything else that starts with a 1 may be an app's own bytes, which must all arrive.
             is_replaceable = is_own_values or (listed is not None and data_type == VALUES and not sender.is_waiting)
             replaces = (sender.guid, object_id, frame.target) if is_replaceable else None
-            self._send(recipients, Frame(Kind.DATA_RELAYED, frame.target, frame.body), replaces)
+            self._send(recipients, SharingFrame(MessageId.DATA_RELAYED, frame.target, frame.body), replaces)
 
     def _recipients(self, sender: Peer, target: str) -> list[Peer]:
         if target in (EVERYONE, OTHERS):
@@ -340,23 +346,23 @@ class Hub:
         return fits
 
     def _reply(self, peer: Peer, kind: int, body: bytes) -> None:
-        self._send([peer], Frame(kind, peer.guid, body))
+        self._send([peer], SharingFrame(kind, peer.guid, body))
 
     def _broadcast(self, kind: int, body: bytes) -> None:
-        self._send(list(self._peers.values()), Frame(kind, EVERYONE, body))
+        self._send(list(self._peers.values()), SharingFrame(kind, EVERYONE, body))
 
-    def _send(self, peers: list[Peer], frame: Frame, replaces: Hashable | None = None) -> None:
+    def _send(self, peers: list[Peer], frame: SharingFrame, replaces: Hashable | None = None) -> None:
         encoded = frame.encode()
         for peer in peers:
-            peer.outbox.put(encoded, replaces, self._speaker)
+            peer.outbox.put(encoded, replaces, self._sender_share)
             self._has_overflowed |= peer.outbox.overflowed
 
 
 def _share_of(peer: Peer) -> Hashable:
-    """Whose part of another client's queue its frames count for. All who wait have one part together."""
+    """Returns the key under which its frames count in another client's queue. All waiting clients share one key."""
     return "waiting" if peer.is_waiting else id(peer)
 
 
 def _text(value: str | bytes) -> str:
-    """Protobuf hands back bytes where a proto2 string is not UTF-8; decoding them raises."""
+    """Raises `UnicodeDecodeError` for a proto2 string that is not UTF-8, which protobuf returns as bytes."""
     return value.decode() if isinstance(value, bytes) else value

@@ -16,8 +16,8 @@ class ObjectList(dict[int, bodies.NetObject]):
         super().__init__()
         self._next_id = first_id
 
-    def draft(self, key: str, owner: str) -> bodies.NetObject:
-        """An object with the next id. It is not in the list until it is added."""
+    def next_object(self, key: str, owner: str) -> bodies.NetObject:
+        """Returns an object with the next id. It is not in the list until it is added."""
         return bodies.NetObject(key=key, id=self._next_id, owner=owner)
 
     def add(self, created: bodies.NetObject) -> None:
@@ -28,7 +28,7 @@ class ObjectList(dict[int, bodies.NetObject]):
         return _frame_size(list(self.values()))
 
     def evictions_for(self, created: bodies.NetObject, may_evict: Callable[[str], bool]) -> list[int] | None:
-        """The ids that must go so that it fits, newest first. None if too few may be evicted."""
+        """Returns the ids to evict so that a new object fits, newest first, or None if too few may be evicted."""
         staying, evicted = {**self, created.id: created}, []
         candidates = [listed.id for listed in self.values() if may_evict(listed.owner)]
         while _frame_size(list(staying.values())) > MAX_STOCK_FRAME:

@@ -1,36 +1,36 @@
-"""What waits to be sent to one client, and when the next frame may go."""
+"""Queues the frames for one client, and paces them."""
 
 from collections import Counter, OrderedDict
 from collections.abc import Hashable
 from itertools import count
 
-from nreal_observer.calibration.units import MILLISECOND
+from nreal_observer.calibration.base.units import MILLISECOND
 
-# Nreal's client reads every frame in one socket read as a copy of the first, so frames need air between them.
+# Nreal's client reads every frame in one socket read as a copy of the first, so frames need a pause between them.
 FRAME_GAP_NS = 5 * MILLISECOND
 MAX_WAITING = 2000  # ten seconds of frames
-MAX_SHARE = 600  # of them, before their sender is held back
+MAX_SHARE = 600  # one sender is slowed down when it has caused this many of them
 
 
 class Outbox:
     """One queue in order of arrival, in which a newer value takes the place of the one still waiting.
 
-    An object so has one place at most and goes to the back after its turn: none can starve another, or an RPC.
+    So an object has one place at most, and goes to the back after its turn. It cannot starve another, or an RPC.
     """
 
     def __init__(self) -> None:
         self.gap_ns = FRAME_GAP_NS
         self.replaced = 0
         self.overflowed = False
-        self.is_blocked = False  # the client is not taking what it is sent
-        self.shares: Counter[Hashable] = Counter()  # of the frames that are never dropped, by who caused them
+        self.is_blocked = False  # the client is not reading what it is sent
+        self.shares: Counter[Hashable] = Counter()  # counts the frames that are never dropped, by their cause
         self._waiting: OrderedDict[Hashable, tuple[bytes, Hashable]] = OrderedDict()
-        self._tickets = count()
-        self._clear_at_ns = 0
+        self._unique_keys = count()
+        self._gap_ends_ns = 0
 
     def put(self, frame: bytes, replaces: Hashable | None = None, cause: Hashable = None) -> None:
-        """Frames with no `replaces` key are never dropped: if there is no room, the client must be disconnected."""
-        key = next(self._tickets) if replaces is None else (replaces,)
+        """Queues a frame. If there is no room, it sets `overflowed`, and the client must then be disconnected."""
+        key = next(self._unique_keys) if replaces is None else (replaces,)
         if key in self._waiting:
             self.replaced += 1
         elif len(self._waiting) >= MAX_WAITING:
@@ -44,10 +44,10 @@ class Outbox:
 
     @property
     def due_ns(self) -> int | None:
-        return self._clear_at_ns if self._waiting else None
+        return self._gap_ends_ns if self._waiting else None
 
     def take(self, now_ns: int) -> bytes | None:
-        if not self._waiting or now_ns < self._clear_at_ns:
+        if not self._waiting or now_ns < self._gap_ends_ns:
             return None
         frame, cause = self._waiting.popitem(last=False)[1]
         if cause is not None:
@@ -56,6 +56,6 @@ class Outbox:
                 del self.shares[cause]
         return frame
 
-    def written(self, now_ns: int) -> None:
-        """The gap runs from the end of the write, so a late write never brings the next one closer."""
-        self._clear_at_ns = now_ns + self.gap_ns
+    def on_written(self, now_ns: int) -> None:
+        """Starts the gap at the end of a write, so that a late write never brings the next one closer."""
+        self._gap_ends_ns = now_ns + self.gap_ns

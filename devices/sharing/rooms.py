@@ -1,4 +1,4 @@
-"""Rooms and their command lists. Rooms do not limit who gets what."""
+"""Stores the Sharing rooms and their command lists."""
 
 from collections import Counter
 
@@ -7,6 +7,8 @@ MAX_COMMAND_LISTS, MAX_COMMAND_LISTS_IN_ALL = 1000, 4000  # from one address, an
 
 
 class Rooms:
+    """Tracks which clients are in which rooms. A room does not limit who receives a message."""
+
     def __init__(self) -> None:
         self._entered: dict[str, set[str]] = {}  # by GUID
         self._command_lists: dict[tuple[str, str], bytes] = {}
@@ -16,7 +18,7 @@ class Rooms:
         return any(room in rooms for rooms in self._entered.values())
 
     def enter(self, room: str, guid: str) -> bool:
-        """Creates the room if need be. False if the client is in too many."""
+        """Enters a room, which is created if needed. Returns False if the client is in too many rooms."""
         rooms = self._entered.setdefault(guid, set())
         if len(rooms) < MAX_ROOMS:
             rooms.add(room)
@@ -29,7 +31,7 @@ class Rooms:
         self._entered.pop(guid, None)
 
     def store(self, room: str, key: str, commands: bytes, address: str) -> bool:
-        """Lists are kept whether or not their room exists, so that an app finds them after a restart."""
+        """Returns False if there are too many lists. A list outlasts its room, so that a restarted app finds it."""
         if (room, key) not in self._command_lists:
             if self._lists_from[address] >= MAX_COMMAND_LISTS or len(self._command_lists) >= MAX_COMMAND_LISTS_IN_ALL:
                 return False

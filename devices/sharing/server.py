@@ -1,39 +1,73 @@
-"""The Sharing server's sockets, on one thread."""
+"""Runs the Sharing server's sockets on one thread, and passes their bytes to and from the hub."""
 
 import random
 import selectors
+import socket
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 
-from nreal_observer.calibration.errors import os_reason
-from nreal_observer.calibration.units import MILLISECOND, SECOND
-from nreal_observer.devices.network import listen_tcp
-from nreal_observer.devices.round_trip import round_trip_ms
+from nreal_observer.calibration.base.errors import os_reason
+from nreal_observer.calibration.base.token_bucket import TokenBucket
+from nreal_observer.calibration.base.units import MILLISECOND, SECOND
+from nreal_observer.devices.network.addresses import listen_tcp
+from nreal_observer.devices.network.round_trip import round_trip_ms
 from nreal_observer.devices.sharing.admission import Admission
 from nreal_observer.devices.sharing.discovery import Discovery
-from nreal_observer.devices.sharing.events import Event, Knocked
+from nreal_observer.devices.sharing.events import ConnectionAttempted, SharingEvent
 from nreal_observer.devices.sharing.hub import Hub
-from nreal_observer.devices.sharing.link import Link
 from nreal_observer.devices.sharing.object_list import OBJECT_IDS
-from nreal_observer.devices.sharing.peer import FRAMES_PER_SECOND, MAX_CLIENTS, Peer, giving_way
+from nreal_observer.devices.sharing.peer import FRAME_BURST, FRAMES_PER_SECOND, MAX_CLIENTS, Peer, peer_to_evict
 
 LOGIN_TIMEOUT_NS = 30 * SECOND
 SHIM_SILENCE_NS = 15 * SECOND  # a shim answers ten pings a second, and comes back by itself
 IDS_PER_GENERATION = 1 << 24
+SEND_BUFFER_BYTES = 16384  # small, so that values wait in the outbox, where newer ones can replace them
 # How far a socket wait may overrun. `time.sleep` has a fine timer on Windows too.
 WAIT_TICK_NS = 16 * MILLISECOND if sys.platform == "win32" else MILLISECOND
 
-TimedEvent = tuple[int, Event]
+TimedEvent = tuple[int, SharingEvent]
 
 
 def first_object_id(generation: int) -> int:
-    """Apart from those of this service's earlier relays, and most likely from those of an earlier service."""
+    """Returns an id far from those of this service's earlier relays, and probably from those of an earlier service."""
     starts = OBJECT_IDS[::IDS_PER_GENERATION]
     return starts[generation % len(starts)] + random.randrange(IDS_PER_GENERATION // 2)
 
 
+@dataclass(eq=False)
+class ClientSocket:
+    """One client's TCP connection, with its rate limit."""
+
+    socket: socket.socket
+    peer: Peer
+    opened_ns: int
+    checked_ns: int = 0
+    unsent: bytes = b""  # the rest of a frame that the system had no room for
+    is_paused: bool = False  # it is not being read, so TCP holds it back
+    rate_limit: TokenBucket = field(default_factory=lambda: TokenBucket(FRAMES_PER_SECOND, FRAME_BURST))
+
+    def __post_init__(self) -> None:
+        self.socket.setblocking(False)
+        # A paused stock app never reconnects, so silence is no reason to drop it. Keep-alives find a dead one.
+        options = [
+            (socket.IPPROTO_TCP, "TCP_NODELAY", 1),
+            (socket.SOL_SOCKET, "SO_SNDBUF", SEND_BUFFER_BYTES),
+            (socket.SOL_SOCKET, "SO_KEEPALIVE", 1),
+            (socket.IPPROTO_TCP, "TCP_KEEPIDLE", 30),
+            (socket.IPPROTO_TCP, "TCP_KEEPALIVE", 30),  # macOS's name for it
+            (socket.IPPROTO_TCP, "TCP_KEEPINTVL", 10),
+            (socket.IPPROTO_TCP, "TCP_KEEPCNT", 9),
+        ]
+        for level, name, value in options:
+            with suppress(AttributeError, OSError):
+                self.socket.setsockopt(level, getattr(socket, name), value)
+
+
 class SharingServer:
+    """Accepts clients, reads and writes their sockets, and answers discovery requests."""
+
     def __init__(
         self,
         bind: str,
@@ -46,9 +80,9 @@ class SharingServer:
         self.admission = admission
         self._wait_tick_ns = wait_tick_ns
         self.hub = hub or Hub()
-        self._links: list[Link] = []
+        self._links: list[ClientSocket] = []
         self._events: list[TimedEvent] = []
-        self._replaced_for_gone = 0
+        self._replaced_for_closed = 0
         with ExitStack() as stack:
             self._listener = stack.enter_context(listen_tcp(bind, sharing_port, "--sharing-port"))
             self.port: int = self._listener.getsockname()[1]
@@ -62,7 +96,7 @@ class SharingServer:
 
     @property
     def values_replaced(self) -> int:
-        return self._replaced_for_gone + sum(link.peer.outbox.replaced for link in self._links)
+        return self._replaced_for_closed + sum(link.peer.outbox.replaced for link in self._links)
 
     def round_trips_ms(self) -> dict[str, float | None]:
         return {link.peer.guid: round_trip_ms(link.socket) for link in self._links if link.peer.guid}
@@ -76,15 +110,15 @@ class SharingServer:
             link.peer.closed |= not link.peer.guid  # or it could log in later
 
     def poll(self, timeout_ns: int) -> list[TimedEvent]:
-        """Serves for at most about this long, and returns what happened, each with its time of arrival."""
-        self._collect(time.perf_counter_ns())  # what the hub did on the application's word since the last call
+        """Serves the sockets for about this long at most. Returns the events, each with its time of arrival."""
+        self._collect(time.perf_counter_ns())  # the events that the application's calls to the hub have caused
         for key, _ in self._wait(0 if self._events else timeout_ns):
             key.data()
         for link in self._links:
             self._write(link)
         now_ns = time.perf_counter_ns()
         for link in list(self._links):
-            self._tend(link, now_ns)
+            self._check(link, now_ns)
         self._collect(now_ns)
         taken, self._events = self._events, []
         return taken
@@ -107,37 +141,37 @@ class SharingServer:
         return ready
 
     def _answer_discovery(self) -> None:
-        if knock := self.discovery.answer(self.admission):
-            self._events.append((time.perf_counter_ns(), knock))
+        if attempt := self.discovery.answer(self.admission):
+            self._events.append((time.perf_counter_ns(), attempt))
 
     def _accept(self) -> None:
         try:
             connection, (address, _) = self._listener.accept()
         except OSError:
-            return  # it gave up while waiting
+            return  # the client gave up while it waited
         now_ns = time.perf_counter_ns()
         if refusal := self.admission.refusal(address) or self._make_room(address):
             connection.close()
-            self._events.append((now_ns, Knocked(address, refusal)))
+            self._events.append((now_ns, ConnectionAttempted(address, refusal)))
             return
-        self._links.append(Link(connection, Peer(address, heard_ns=now_ns), now_ns))
-        self._listen_to(self._links[-1])
+        self._links.append(ClientSocket(connection, Peer(address, last_received_ns=now_ns), now_ns))
+        self._start_reading(self._links[-1])
 
     def _make_room(self, address: str) -> str | None:
-        """Returns the refusal if there is none to be made."""
+        """Evicts a client if the server is full. Returns the reason for a refusal if none can be evicted."""
         peers = [link.peer for link in self._links if not link.peer.closed]
         if len(peers) < MAX_CLIENTS:
             return None
-        if (peer := giving_way(peers, address)) is None:
+        if (peer := peer_to_evict(peers, address)) is None:
             return f"{MAX_CLIENTS} clients are connected already"
         self.hub.warn(peer, f"lost a connection, to make room for another client: the limit is {MAX_CLIENTS}.")
         self.hub.disconnect(peer, "it had too many connections")
         return None
 
-    def _listen_to(self, link: Link) -> None:
+    def _start_reading(self, link: ClientSocket) -> None:
         self._selector.register(link.socket, selectors.EVENT_READ, lambda: self._read(link))
 
-    def _read(self, link: Link) -> None:
+    def _read(self, link: ClientSocket) -> None:
         try:
             data = link.socket.recv(16384)
         except BlockingIOError:
@@ -145,9 +179,9 @@ class SharingServer:
         except OSError as error:
             self.hub.disconnect(link.peer, os_reason(error).lower())
             return
-        arrived_ns = link.peer.heard_ns = time.perf_counter_ns()
+        arrived_ns = link.peer.last_received_ns = time.perf_counter_ns()
         if data:
-            link.allowance.spend(arrived_ns, self.hub.receive(link.peer, data))
+            link.rate_limit.spend(arrived_ns, self.hub.receive(link.peer, data))
         else:
             self.hub.disconnect(link.peer, "it closed the connection")
         if excess := self._excess_of(link, arrived_ns):
@@ -156,14 +190,14 @@ class SharingServer:
             self._selector.unregister(link.socket)
         self._collect(arrived_ns)
 
-    def _excess_of(self, link: Link, now_ns: int) -> str | None:
-        if link.allowance.is_spent(now_ns):
+    def _excess_of(self, link: ClientSocket, now_ns: int) -> str | None:
+        if link.rate_limit.is_spent(now_ns):
             return f"more than {FRAMES_PER_SECOND:,} messages a second, or their worth in bytes"
         return (
             "RPCs or requests faster than Nreal's client can be sent them" if self.hub.is_flooding(link.peer) else None
         )
 
-    def _write(self, link: Link) -> None:
+    def _write(self, link: ClientSocket) -> None:
         outbox = link.peer.outbox
         while not link.peer.closed and (data := link.unsent or outbox.take(time.perf_counter_ns())):
             try:
@@ -172,24 +206,25 @@ class SharingServer:
                 link.unsent = data
             except OSError as error:
                 self.hub.disconnect(link.peer, os_reason(error).lower())
-            outbox.written(time.perf_counter_ns())
+            outbox.on_written(time.perf_counter_ns())
             outbox.is_blocked = bool(link.unsent)
             if outbox.is_blocked or outbox.gap_ns:
                 return
 
-    def _tend(self, link: Link, now_ns: int) -> None:
+    def _check(self, link: ClientSocket, now_ns: int) -> None:
+        """Resumes a paused client that is within its limits again, and closes one that has ended or timed out."""
         peer = link.peer
         if link.is_paused:
-            peer.heard_ns = now_ns
+            peer.last_received_ns = now_ns
             if not self._excess_of(link, now_ns):
                 link.is_paused = False
-                self._listen_to(link)
-        # What a shim has sent may be lying unread, if it is this process that stood still. So it takes two turns.
-        if peer.hello and link.tended_ns - peer.heard_ns > SHIM_SILENCE_NS:
+                self._start_reading(link)
+        # If this process was suspended, the shim's bytes may be unread. So the time of the previous check counts.
+        if peer.hello and link.checked_ns - peer.last_received_ns > SHIM_SILENCE_NS:
             self.hub.disconnect(peer, "it fell silent")
-        link.tended_ns = now_ns
+        link.checked_ns = now_ns
         if peer.closed or (not peer.guid and now_ns - link.opened_ns > LOGIN_TIMEOUT_NS):
-            self._replaced_for_gone += peer.outbox.replaced
+            self._replaced_for_closed += peer.outbox.replaced
             self._links.remove(link)
             if not link.is_paused:
                 self._selector.unregister(link.socket)

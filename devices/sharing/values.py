@@ -1,12 +1,12 @@
-"""SynData bodies: an int32 type, an int32 object id, then an RPC's name or an object's fields with no tags."""
+"""Decodes SynData bodies: an int32 type, an int32 object id, then an RPC's name or an object's fields with no tags."""
 
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nreal_observer.calibration.errors import UserError
-from nreal_observer.calibration.pose import Pose
-from nreal_observer.calibration.user_files import suggestion
+from nreal_observer.calibration.base.errors import UserError
+from nreal_observer.calibration.base.user_files import suggestion
+from nreal_observer.calibration.geometry.pose import Pose
 
 PREFIX = struct.Struct("<ii")
 VALUES, RPC = 1, 2
@@ -35,14 +35,16 @@ Value = bool | int | float | str | tuple[float, ...] | None
 
 
 @dataclass(frozen=True)
-class Decoded:
+class DecodedFields:
+    """The values that were read from one object's bytes."""
+
     values: list[Value]  # one for each field that was there; None for skipped bytes and null strings
-    transform: tuple[float, ...] | None  # the first one
+    transform: tuple[float, ...] | None  # the first transform among them
     complete: bool  # false if the body ended before the fields did
 
 
 def field_type(written: str) -> str:
-    """The type that a scene file means by this word. Unity's own names, such as SynTransform, work too."""
+    """Returns the type that a scene file means by this word. Unity's own names, such as SynTransform, work too."""
     name = written.replace(" ", "").lower().removeprefix("syn")
     if name in FIXED_FIELDS or name == "string":
         return name
@@ -54,8 +56,8 @@ def field_type(written: str) -> str:
     raise UserError(f"field type '{written}' is unknown. {suggestion(name, [*FIXED_FIELDS, 'string', 'skip:N'])}")
 
 
-def decode_fields(fields: Sequence[str], data: bytes) -> Decoded:
-    """Bytes after the last field are ignored, so a layout may stop at the last field of interest."""
+def decode_fields(fields: Sequence[str], data: bytes) -> DecodedFields:
+    """Decodes the fields in order. It ignores any further bytes, so a layout may stop at the last field of interest."""
     values: list[Value] = []
     transform = None
     at = 0
@@ -63,11 +65,11 @@ def decode_fields(fields: Sequence[str], data: bytes) -> Decoded:
         try:
             value, at = _read_field(field, data, at)
         except (struct.error, IndexError):
-            return Decoded(values, transform, complete=False)
+            return DecodedFields(values, transform, complete=False)
         values.append(value)
         if field == "transform" and transform is None and isinstance(value, tuple):
             transform = value
-    return Decoded(values, transform, complete=True)
+    return DecodedFields(values, transform, complete=True)
 
 
 def encode_transform(pose: Pose) -> bytes:
@@ -94,7 +96,7 @@ def _end_of(length: int, data: bytes, at: int) -> int:
 
 
 def _read_length(data: bytes, at: int) -> tuple[int, int]:
-    """.NET's 7-bit encoding: at most five bytes, lowest first."""
+    """Reads a length in .NET's 7-bit encoding, which has at most five bytes, lowest first."""
     length = 0
     for index in range(5):
         length |= (data[at + index] & 0x7F) << (7 * index)

@@ -1,1 +1,1 @@
-"""The shim's extension to Sharing, which docs/extension.md specifies."""
+"""The shim's extension to Sharing, which docs/reference/protocols.md specifies."""

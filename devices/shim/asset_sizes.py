@@ -1,4 +1,4 @@
-"""How much work an asset is to draw, from its header alone: a small file can hold a huge picture."""
+"""Checks an asset's size from its header alone, because a small file can hold a huge picture."""
 
 import struct
 from collections.abc import Iterator
@@ -15,15 +15,15 @@ MAX_SEGMENTS = 1000  # before the pixels
 
 
 def triangles_in(asset: bytes) -> int:
-    """0 for what is not a mesh."""
+    """Returns the number of triangles, or 0 if the asset is not a mesh."""
     if len(asset) < MESH_HEAD.size:
         return 0
     vertices, indices, _ = MESH_HEAD.unpack_from(asset)
     return indices // 3 if 12 * (vertices + indices // 3) <= len(asset) else 0
 
 
-def objection_to(asset: bytes) -> str | None:
-    """Why it is refused. One that is merely damaged is left for the studio to explain."""
+def refusal_of(asset: bytes) -> str | None:
+    """Returns why an asset is too large to draw, or None. The studio reports an asset that is only damaged."""
     if (triangles := triangles_in(asset)) > MAX_TRIANGLES:
         return f"has {triangles:,} triangles, and the limit is {MAX_TRIANGLES:,}"
     if not asset.startswith((PNG, JPEG, WEBP)):
@@ -33,11 +33,9 @@ def objection_to(asset: bytes) -> str | None:
         sides = list(_png_sides(asset) if asset.startswith(PNG) else _jpeg_sides(asset))
     if not sides:
         return "is not a PNG or JPEG that can be read"
-    return (
-        f"is {max(sides):,} pixels across, and the limit is {MAX_TEXTURE_SIDE:,}"
-        if max(sides) > MAX_TEXTURE_SIDE
-        else None
-    )
+    if max(sides) > MAX_TEXTURE_SIDE:
+        return f"is {max(sides):,} pixels across, and the limit is {MAX_TEXTURE_SIDE:,}"
+    return None
 
 
 def _png_sides(data: bytes) -> Iterator[int]:

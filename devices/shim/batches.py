@@ -1,4 +1,4 @@
-"""A batch: everything that changed in one of the app's frames. Poses here are in Unity's axes."""
+"""Encodes and decodes batches. A batch holds what changed in one of the app's frames, with poses in Unity's axes."""
 
 import math
 import struct
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from nreal_observer.calibration.pose import Pose, Vector, normalised
+from nreal_observer.calibration.geometry.pose import Pose, Vector, normalised
 from nreal_observer.devices.shim.frames import MalformedError, read_str8, str8, u24
 
 HEAD = struct.Struct("<IQIH?")
@@ -16,7 +16,7 @@ LOOK = struct.Struct("<B16s16s")
 POSE = struct.Struct("<HbHbHbIH")  # three i24 and a u48, each in two pieces
 PLAIN_SAMPLE = struct.Struct("<I15sI")  # id and contents, pose, flags
 MAX_OBJECTS = 4096
-MAX_SAMPLES = 2 * MAX_OBJECTS  # in a batch, as all may go and as many come
+MAX_SAMPLES = 2 * MAX_OBJECTS  # one batch may remove every object and add as many
 STEPS_PER_METRE, MAX_STEPS = 10_000, (1 << 23) - 1
 HALF_TURN_STEPS = 16383
 ROTATION_STEP = 1 / (HALF_TURN_STEPS * math.sqrt(2))
@@ -30,14 +30,20 @@ Color = tuple[int, int, int, int]  # sRGB and alpha
 
 
 class Surface(IntFlag):
+    """The flags that say how a part's material is drawn."""
+
     UNLIT = 1
     BLENDED = 2
     CUT_OUT = 4
     DOUBLE_SIDED = 8
+    ADDITIVE = 16  # it adds light and hides nothing. With BLENDED, its alpha scales that light
+    BLACK_IS_CLEAR = 32  # as on the glasses, the real world shows through where its colour is dark
+    CLAMP_U = 64
+    CLAMP_V = 128
 
 
-class Look(NamedTuple):
-    """What a part is made of."""
+class PartLook(NamedTuple):
+    """A part's surface flags, and the hashes of its mesh and texture."""
 
     surface: int
     mesh: bytes
@@ -49,9 +55,11 @@ class Look(NamedTuple):
 
 
 class Declaration(NamedTuple):
+    """Introduces an object. A part also has its object's number as `parent`, and a look."""
+
     key: str
     parent: int = 0
-    look: Look | None = None
+    look: PartLook | None = None
 
 
 class Change(msgspec.Struct, frozen=True, gc=False):
@@ -68,6 +76,8 @@ class Change(msgspec.Struct, frozen=True, gc=False):
 
 
 class Batch(NamedTuple):
+    """The changes of one frame. A key batch lists every object, and the epoch changes when the origin jumps."""
+
     seq: int
     time_us: int
     since_previous_us: int
@@ -77,10 +87,12 @@ class Batch(NamedTuple):
 
 
 def is_input(key: str) -> bool:
+    """Tells whether a key names a controller or a joint of a hand."""
     return key.startswith(("controller.", "hand."))
 
 
 def encode_pose(pose: Pose) -> bytes:
+    """Packs a pose in 15 bytes: the position in steps of 0.1 mm, and the quaternion's three smallest components."""
     steps = (min(max(math.floor(side * STEPS_PER_METRE + 0.5), -MAX_STEPS), MAX_STEPS) for side in pose.position)
     rotation = normalised(pose.rotation)
     bits = largest = max(range(4), key=lambda index: abs(rotation[index]))
@@ -101,7 +113,7 @@ def decode_pose(data: bytes) -> Pose:
     b = ((low >> 17) - HALF_TURN_STEPS) * ROTATION_STEP
     c = ((high & 0x7FFF) - HALF_TURN_STEPS) * ROTATION_STEP
     rest = 1 - a * a - b * b - c * c
-    if rest < 0:  # no unit quaternion is written so
+    if rest < 0:  # no unit quaternion is encoded like this
         a, b, c, rest = normalised((a, b, c, 0))
     largest, place = math.sqrt(rest), low & 3
     if place & 2:
@@ -169,7 +181,7 @@ def _with_extras(change: Change, contents: int, body: bytes, at: int) -> tuple[C
     if contents & DECLARED:
         parent = int.from_bytes(body[at : at + 3], "little")
         key, at = read_str8(body, at + 3)
-        declaration = Declaration(key, parent, Look(*LOOK.unpack_from(body, at)) if parent else None)
+        declaration = Declaration(key, parent, PartLook(*LOOK.unpack_from(body, at)) if parent else None)
         at += LOOK.size if parent else 0
     if contents & HAS_EVENT:
         event, at = read_str8(body, at)

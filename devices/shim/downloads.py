@@ -1,9 +1,8 @@
-"""Fetches one shim's assets, a chunk at a time. No I/O."""
+"""Downloads a shim's assets one chunk at a time, with no I/O of its own."""
 
 import hashlib
-from collections.abc import Iterable
 
-from nreal_observer.devices.recent import Recent
+from nreal_observer.calibration.base.bounded_dict import BoundedDict
 from nreal_observer.devices.shim.frames import CHUNK, WANT, MalformedError
 
 MAX_ASSET_BYTES = 32 << 20
@@ -15,32 +14,34 @@ def hash_of(asset: bytes) -> bytes:
 
 
 class Downloads:
+    """Requests and assembles one asset at a time, and checks it against its hash."""
+
     def __init__(self) -> None:
-        self.failed: Recent[bytes, str] = Recent(REMEMBERED_FAILURES)  # with why
+        self.failed: BoundedDict[bytes, str] = BoundedDict(REMEMBERED_FAILURES)  # the reason, by hash
         self._wanted: bytes | None = None
         self._data = bytearray()
-        self._is_asking = False
+        self._awaits_chunk = False
 
-    def request(self, missing: Iterable[bytes]) -> bytes | None:
-        """The body of the next Want, unless one is still unanswered."""
-        if self._is_asking:
+    def request(self, missing: bytes | None) -> bytes | None:
+        """Returns the body of the next Want, unless one is unanswered. A running download comes before `missing`."""
+        if self._awaits_chunk:
             return None
-        self._wanted = self._wanted or next((asset for asset in missing if asset not in self.failed), None)
-        self._is_asking = self._wanted is not None
+        self._wanted = self._wanted or (None if missing in self.failed else missing)
+        self._awaits_chunk = self._wanted is not None
         return WANT.pack(self._wanted, len(self._data)) if self._wanted else None
 
-    def reconnected(self) -> None:
-        """The last Want may have been lost. What has come is kept."""
-        self._is_asking = False
+    def on_reconnect(self) -> None:
+        """Allows a new Want, as the last may have been lost. The bytes that have arrived are kept."""
+        self._awaits_chunk = False
 
     def receive(self, body: bytes) -> tuple[bytes, bytes] | None:
-        """Takes a Chunk, and returns the hash and the asset if that completes one."""
+        """Adds a Chunk, and returns the hash and the asset if that completes one."""
         if len(body) < CHUNK.size:
             raise MalformedError("a chunk is cut short")
         asset, total, offset = CHUNK.unpack_from(body)
         if (asset, offset) != (self._wanted, len(self._data)):
             return None
-        self._is_asking = False
+        self._awaits_chunk = False
         self._data += body[CHUNK.size :]
         if len(body) > CHUNK.size and len(self._data) < total <= MAX_ASSET_BYTES:
             return None

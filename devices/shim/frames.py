@@ -1,4 +1,4 @@
-"""The extension's frame ids, and every body but the batch."""
+"""Defines the extension's frame ids, and the layout of every body except the batch."""
 
 import re
 import struct
@@ -14,11 +14,14 @@ PING = struct.Struct("<Q")
 PONG = struct.Struct("<QQ")  # the ping, the device's time
 ACK = struct.Struct("<I?")  # highest batch, whether a sighting is wanted
 SIGHTING = struct.Struct("<QH7f")  # time, epoch, pose
+SIGHTING_UP = struct.Struct("<3f")  # follows it: the direction against gravity. An older shim leaves it out
 WANT = struct.Struct("<16sI")  # hash, offset
 CHUNK = struct.Struct("<16sII")  # hash, total, offset
 
 
 class ShimKind(IntEnum):
+    """The kinds of frame that the extension adds to Sharing."""
+
     HELLO = 20000
     WELCOME = 20001
     PING = 20002
@@ -34,9 +37,19 @@ class ShimKind(IntEnum):
     KEY_CHALLENGE = 20012
     KEY_ANSWER = 20013
     KEY_PROOF = 20014
+    VIEW_OFFER = 20015
+    SIGHTING_PROBLEM = 20016
 
 
-FROM_SHIM = (ShimKind.PONG, ShimKind.BATCH, ShimKind.SIGHTING, ShimKind.CHUNK, ShimKind.NOTES, ShimKind.GOODBYE)
+FROM_SHIM = (
+    ShimKind.PONG,
+    ShimKind.BATCH,
+    ShimKind.SIGHTING,
+    ShimKind.CHUNK,
+    ShimKind.NOTES,
+    ShimKind.GOODBYE,
+    ShimKind.SIGHTING_PROBLEM,
+)
 
 
 class MalformedError(Exception):
@@ -44,6 +57,8 @@ class MalformedError(Exception):
 
 
 class Hello(NamedTuple):
+    """A shim's first frame. `run` is a random number that is new at each start of the app."""
+
     version: int
     run: int
     device: str
@@ -53,7 +68,7 @@ class Hello(NamedTuple):
 
     @staticmethod
     def decode(body: bytes) -> "Hello":
-        """A later version may add to it."""
+        """Ignores any further bytes, which a later version may add."""
         try:
             device, _ = read_str8(body, HELLO.size)
         except IndexError:
@@ -73,7 +88,8 @@ def u24(number: int) -> bytes:
 
 
 def str8(text: str) -> bytes:
-    data = text.encode()[:255].decode(errors="ignore").encode()  # cut between letters
+    """Encodes text as a length byte and up to 255 bytes of UTF-8."""
+    data = text.encode()[:255].decode(errors="ignore").encode()  # cut between characters
     return bytes([len(data)]) + data
 
 

@@ -9,12 +9,14 @@ KEY_BYTES = NONCE_BYTES = 16
 
 
 class KeyExchange(NamedTuple):
+    """Our answer to a challenge, and the proof that the shim must send next."""
+
     answer: bytes  # the body of our KeyAnswer
     expected_proof: bytes  # the body of the shim's KeyProof
 
 
 def answer_challenge(keys: Iterable[bytes], challenge: bytes) -> KeyExchange | None:
-    """None if the challenge was made with none of these keys."""
+    """Answers a shim's challenge. Returns None if it was made with none of these keys."""
     theirs, signature = challenge[:NONCE_BYTES], challenge[NONCE_BYTES:]
     for key in keys:
         if hmac.compare_digest(signature, _sign(key, b"challenge", theirs)):
@@ -24,5 +26,5 @@ def answer_challenge(keys: Iterable[bytes], challenge: bytes) -> KeyExchange | N
 
 
 def _sign(key: bytes, purpose: bytes, nonces: bytes) -> bytes:
-    """The purpose keeps one side's signature from being sent back as the other's."""
+    """Signs the nonces. The purpose keeps one side's signature from being sent back as the other's."""
     return hmac.digest(key, purpose + nonces, "sha256")

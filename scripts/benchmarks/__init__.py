@@ -1,1 +1,1 @@
-"""The parts of `scripts/bench.py`."""
+"""The benchmarks that `scripts/bench.py` runs, and what they share. They may import tests/support."""

@@ -4,12 +4,12 @@ from typing import Any
 
 import moderngl
 import numpy as np
-from numpy.typing import NDArray
 
-from nreal_observer.bridge.render.context import create_context
-from nreal_observer.bridge.render.model import Mesh, matrix_of
-from nreal_observer.calibration.lens import Lens
-from nreal_observer.calibration.pose import Pose
+from nreal_observer.bridge.graphics.context import create_context
+from nreal_observer.bridge.models.model import Mesh, matrix_of
+from nreal_observer.calibration.base.arrays import Image
+from nreal_observer.calibration.geometry.lens import Lens
+from nreal_observer.calibration.geometry.pose import Pose
 
 VERTEX = """#version 330
 uniform mat4 clip_from_model, anchor_from_model;
@@ -34,6 +34,8 @@ NEAR, FAR = 0.05, 50.0
 
 
 class PlainRenderer:
+    """Draws one mesh in the simplest way, as a baseline for our renderer."""
+
     def __init__(self, mesh: Mesh, lens: Lens) -> None:
         assert mesh.uvs is not None
         assert mesh.material.texture
@@ -41,7 +43,7 @@ class PlainRenderer:
         self._context = context = create_context()
         self._program: Any = context.program(vertex_shader=VERTEX, fragment_shader=FRAGMENT)
         vertices = context.buffer(np.hstack([mesh.positions, mesh.normals, mesh.uvs]).astype("f4").tobytes())
-        indices = context.buffer(mesh.triangles.astype("u4").tobytes())
+        indices = context.buffer(mesh.indices.astype("u4").tobytes())
         self._array = context.vertex_array(self._program, [(vertices, "3f 3f 2f", "position", "normal", "uv")], indices)
         rgba = mesh.material.texture.rgba
         self._texture = context.texture(rgba.shape[1::-1], 4, rgba.tobytes())
@@ -53,7 +55,7 @@ class PlainRenderer:
         )
         self._projection[2, 3], self._projection[3, 2] = 2 * NEAR * FAR / (NEAR - FAR), -1
 
-    def draw(self, pose: Pose, scale: float, anchor_from_camera: Pose) -> NDArray[np.uint8]:
+    def draw(self, pose: Pose, scale: float, anchor_from_camera: Pose) -> Image:
         model = matrix_of(pose, scale)
         clip_from_model = self._projection @ matrix_of(anchor_from_camera.inverse()) @ model
         self._program["clip_from_model"].write(clip_from_model.T.astype("f4").tobytes())

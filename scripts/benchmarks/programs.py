@@ -14,42 +14,46 @@ import psutil  # type: ignore[import-untyped, unused-ignore]
 
 COMMAND = [sys.executable, "-m", "nreal_observer.bridge.cli"]
 LOOPBACK = "127.0.0.1"
-PATIENCE_S = 120
+TIMEOUT_S = 120
 
 
 class Program:
+    """A command that runs in the background, with `folder` as its working folder and its own folder."""
+
     def __init__(self, command: list[str], folder: Path) -> None:
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as log:
             self._log = Path(log.name)
             environment = os.environ | {"NREAL_OBSERVER_HOME": str(folder), "PYTHONIOENCODING": "utf-8"}
             self.process = psutil.Popen(command, cwd=folder, env=environment, stdout=log, stderr=subprocess.STDOUT)
 
-    def printed(self, pattern: str) -> str:
-        deadline = time.monotonic() + PATIENCE_S
+    def expect(self, pattern: str) -> str:
+        """Waits until the output matches `pattern`. Returns the last group, or the whole match if it has none."""
+        deadline = time.monotonic() + TIMEOUT_S
         while not (found := re.search(pattern, output := self._log.read_text("utf-8", "replace"))):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{pattern!r} was never printed:\n{output}")
             time.sleep(0.05)
         return found[found.lastindex or 0]
 
-    def family(self) -> list[psutil.Process]:
+    def processes(self) -> list[psutil.Process]:
+        """Returns the command's process and everything that it started."""
         return [self.process, *self.process.children(recursive=True)]
 
     def close(self) -> None:
-        family = self.family() if self.process.poll() is None else []
-        for process in family:
+        processes = self.processes() if self.process.poll() is None else []
+        for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        psutil.wait_procs(family, timeout=2)
+        psutil.wait_procs(processes, timeout=2)
 
 
 @contextmanager
 def serving(folder: Path, *arguments: str) -> Iterator[tuple[Program, int]]:
-    """The service and its Sharing port."""
+    """Runs the service on loopback. Gives it, and its Sharing port, once it is ready."""
     ports = [word for name in ("sharing", "discovery", "bus", "web", "local") for word in (f"--{name}-port", "0")]
     with closing(Program([*COMMAND, "serve", "--bind", LOOPBACK, *ports, *arguments], folder)) as service:
-        service.printed("Ready")
-        yield service, int(service.printed(r"Sharing is on [\d.]+:(\d+)"))
+        service.expect("Ready")
+        yield service, int(service.expect(r"Sharing is on [\d.]+:(\d+)"))
 
 
 def cpu_seconds(processes: list[psutil.Process]) -> float:

@@ -1,9 +1,8 @@
-"""The relay's speed, with the real service on loopback.
+"""Measures the relay's speed, with the real service on loopback.
 
 The delay of one frame is wall time, and needs a quiet machine. The rest is CPU time.
 """
 
-import math
 import random
 import socket
 import statistics
@@ -16,20 +15,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import av
-import msgspec
-import zmq
 
-from benchmarks.programs import COMMAND, LOOPBACK, PATIENCE_S, Program, cpu_seconds, serving
+from benchmarks.programs import COMMAND, LOOPBACK, TIMEOUT_S, Program, cpu_seconds, serving
+from benchmarks.workspace import Row
 from nreal_observer.bridge.demo import footage
-from nreal_observer.calibration.pose import Pose, from_degrees
-from nreal_observer.devices.sharing.client import SharingClient
-from nreal_observer.devices.sharing.framing import SERVER, Frame, Kind
+from nreal_observer.calibration.geometry.pose import Pose
+from nreal_observer.devices.sharing.framing import MessageId, SharingFrame
 from nreal_observer.devices.sharing.values import encode_transform
-from nreal_observer.devices.shim import batches, frames
-from nreal_observer.devices.shim.client import encode_sighting
-from nreal_observer.devices.shim.frames import Hello, ShimKind
+from nreal_observer.devices.simulator.sharing_client import SharingClient
+from support.busy_headsets import HEADSETS, RATE_HZ, BusyHeadsets
 
-HEADSETS, OBJECTS, RATE_HZ, SECONDS = 4, 50, 60, 5
+OBJECTS, SECONDS = 50, 5
 PROBES = 300
 
 ECHO = """
@@ -49,7 +45,7 @@ asyncio.run(main())
 
 
 def looped_footage(folder: Path, seconds: int) -> Path:
-    """One second of the demo's room at 720p, over and over."""
+    """Writes a clip that repeats one second of the demo's room at 720p."""
     once, looped = folder / "once.mp4", folder / "looped.mp4"
     list(footage.film(once, 30))
     with av.open(str(looped), "w") as out, av.open(str(once)) as source:
@@ -65,19 +61,19 @@ def looped_footage(folder: Path, seconds: int) -> Path:
 
 
 def delays_us(folder: Path) -> tuple[float, float]:
-    """The median time for a pose to reach another client, and for the same bytes to be echoed, taken by turns."""
+    """Returns the median times for a pose to reach another client, and for the same bytes to be echoed."""
     footage.write_lens(folder / "lens.json")
-    inputs = ["--camera", str(looped_footage(folder, PATIENCE_S)), "--lens", "lens.json", "--record", "out.mp4"]
+    inputs = ["--camera", str(looped_footage(folder, TIMEOUT_S)), "--lens", "lens.json", "--record", "out.mp4"]
     with ExitStack() as stack:
         service, port = stack.enter_context(serving(folder, *inputs))
         stack.enter_context(closing(Program([*COMMAND, "simulate", "--connect", f"{LOOPBACK}:{port}"], folder)))
-        echo_port = int(stack.enter_context(closing(Program([sys.executable, "-c", ECHO], folder))).printed(r"(\d+)\n"))
-        service.printed("has seen the anchor")
+        echo_port = int(stack.enter_context(closing(Program([sys.executable, "-c", ECHO], folder))).expect(r"(\d+)\n"))
+        service.expect("has seen the anchor")
         echo = stack.enter_context(socket.create_connection((LOOPBACK, echo_port)))
         echo.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         sender, receiver = (stack.enter_context(closing(SharingClient(LOOPBACK, port))) for _ in range(2))
         body = (1).to_bytes(4, "little") + sender.create("Ball").to_bytes(4, "little") + encode_transform(Pose())
-        message, pauses = Frame(Kind.DATA, "Everyone", body).encode(), random.Random(1)
+        message, pauses = SharingFrame(MessageId.DATA, "Everyone", body).encode(), random.Random(1)
         time.sleep(1)
         receiver.receive(0)
 
@@ -90,7 +86,7 @@ def delays_us(folder: Path) -> tuple[float, float]:
             return (time.perf_counter_ns() - start_ns) / 1000
 
         for end in (sender.socket, receiver.socket):
-            end.settimeout(None)  # as the echo's is, since a timeout costs a system call
+            end.settimeout(None)  # like the echo's socket, since a timeout costs a system call
         trips = [(trip_us(sender.socket, receiver.socket), trip_us(echo, echo)) for _ in range(PROBES)]
         if service.process.poll() is not None or not (folder / "out.mp4").exists():
             raise RuntimeError("the studio was not recording throughout")
@@ -98,100 +94,34 @@ def delays_us(folder: Path) -> tuple[float, float]:
     return ours, echoed
 
 
-class Headset:
-    """An aligned app with the shim, all of whose objects move in every frame. Its samples are encoded beforehand."""
-
-    def __init__(self, port: int, name: str, objects: int) -> None:
-        def samples(step: int) -> bytes:
-            changes = [
-                batches.Change(
-                    number,
-                    Pose((math.sin(number + step / 9), 1, number / 100), from_degrees(number, 6 * step, 20)),
-                    batches.VISIBLE,
-                    declaration=None if step else batches.Declaration(f"Thing{number}"),
-                )
-                for number in range(1, objects + 1)
-            ]
-            return batches.encode_batch(batches.Batch(0, 0, 0, 0, False, changes))[batches.HEAD.size :]
-
-        self._samples, self._sent, self._is_synced = [samples(step) for step in range(11)], 0, False
-        self._client = SharingClient(LOOPBACK, port, Frame(ShimKind.HELLO, SERVER, Hello(1, 1, name).encode()))
-        self._client.socket.settimeout(PATIENCE_S)
-        while not self._is_synced:
-            self.answer(PATIENCE_S)
-        sighting = encode_sighting(time.perf_counter_ns() // 1000, 0, Pose((1, 0, 2), from_degrees(y=30)))
-        self._client.send(ShimKind.SIGHTING, SERVER, sighting)
-
-    def answer(self, patience_s: float = 0) -> None:
-        for frame in self._client.receive(patience_s):
-            if frame.kind == ShimKind.PING:
-                pong = frames.PONG.pack(*frames.PING.unpack(frame.body), time.perf_counter_ns() // 1000)
-                self._client.send(ShimKind.PONG, SERVER, pong)
-                self._is_synced = True
-
-    def send(self) -> None:
-        head = batches.HEAD.pack(self._sent + 1, time.perf_counter_ns() // 1000, 10**6 // RATE_HZ, 0, not self._sent)
-        self._client.send(ShimKind.BATCH, SERVER, head + self._samples[self._sent and self._sent % 10 + 1])
-        self._sent += 1
-
-    def close(self) -> None:
-        self._client.close()
-
-
-class Listed(msgspec.Struct):
-    objects: list[msgspec.Raw]
-
-
 @dataclass(frozen=True)
 class Load:
+    """How many poses were sent and published, and what that cost."""
+
     sent: int
     published: int
     relay_cores: float  # CPU seconds for each second's worth of samples
     service_cores: float
 
 
-def load_of(folder: Path, objects: int, seconds: float = SECONDS) -> Load:
-    with ExitStack() as stack:
-        service, port = stack.enter_context(serving(folder, "--camera", "none"))
-        family = service.family()
-        relay = [one for one in family if any(link.laddr.port == port for link in one.net_connections("tcp"))]
-        bus: zmq.Socket[bytes] = stack.enter_context(zmq.Context.instance().socket(zmq.SUB))
-        bus.subscribe(b"poses")
-        bus.connect(service.printed(r"bus is on (tcp://[\d.]+:\d+)"))
-        headsets = [stack.enter_context(closing(Headset(port, f"bench-{n}", objects))) for n in range(HEADSETS)]
-        decode = msgspec.msgpack.Decoder(Listed).decode
-
-        def read_bus(until: float) -> int:
-            count = 0
-            while bus.poll(max(math.ceil(1000 * (until - time.perf_counter())), 0)):
-                count += len(decode(bus.recv_multipart()[1]).objects)
-            for headset in headsets:
-                headset.answer()
-            return count
-
-        for headset in headsets:
-            headset.send()
-        published, deadline = 0, time.perf_counter() + PATIENCE_S
-        while published < HEADSETS * objects and time.perf_counter() < deadline:  # their first poses
-            published += read_bus(time.perf_counter() + 0.05)
-        read_bus(time.perf_counter() + 0.2)  # and any repeat of those for a newcomer
-
-        before, start, published = (cpu_seconds(relay), cpu_seconds(family)), time.perf_counter(), 0
-        for step in range(round(seconds * RATE_HZ)):
-            for place, headset in enumerate(headsets):
-                published += read_bus(start + (step + place / HEADSETS) / RATE_HZ)
-                headset.send()
-        sent, heard = round(seconds * RATE_HZ) * HEADSETS * objects, time.perf_counter()
-        while published < sent and time.perf_counter() < heard + 10:
-            if count := read_bus(time.perf_counter() + 0.01):
-                published, heard = published + count, time.perf_counter()
-        return Load(
-            sent, published, (cpu_seconds(relay) - before[0]) / seconds, (cpu_seconds(family) - before[1]) / seconds
-        )
+def load_of(folder: Path, objects: int) -> Load:
+    """Measures the service while each of the busy headsets moves this many objects."""
+    with serving(folder, "--camera", "none") as (service, port):
+        processes = service.processes()
+        relay = [one for one in processes if any(link.laddr.port == port for link in one.net_connections("tcp"))]
+        bus_port = int(service.expect(r"bus is on tcp://[\d.]+:(\d+)"))
+        with closing(BusyHeadsets(port, bus_port, objects)) as headsets:
+            relay_before, service_before = cpu_seconds(relay), cpu_seconds(processes)
+            sent, published = headsets.send_for(SECONDS)
+            return Load(
+                sent=sent,
+                published=published,
+                relay_cores=(cpu_seconds(relay) - relay_before) / SECONDS,
+                service_cores=(cpu_seconds(processes) - service_before) / SECONDS,
+            )
 
 
-def rows() -> Iterator[tuple[str, str, str, bool]]:
-    """The work, its figure, its baseline, and whether it meets its target."""
+def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory(prefix="nreal-observer-") as temporary:
         ours, echoed = delays_us(Path(temporary))
         yield (

@@ -1,3 +1,5 @@
+"""Fixtures that open pages in real Chromium."""
+
 import os
 import shutil
 from contextlib import ExitStack, closing
@@ -49,12 +51,12 @@ def launch(playwright):
 
 @pytest.fixture
 def wifi():
-    """Gives a cable to a service's phone page, and the page's address through it."""
+    """Puts a proxy in front of a service's phone page. Returns the proxy, and the page's address through it."""
     with ExitStack() as stack:
 
         def wifi(service):
             port = urlsplit(service.phone_url).port
-            cable = stack.enter_context(closing(Cable(port)))
-            return cable, service.phone_url.replace(f":{port}/", f":{cable.port}/")
+            proxy = stack.enter_context(closing(Cable(port)))
+            return proxy, service.phone_url.replace(f":{port}/", f":{proxy.port}/")
 
         yield wifi

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from support.browser import write_y4m
 from support.footage import floor_picture, small_camera, view_from
+from support.gltf import Gltf
 from support.service import wait_until
 from support.video import centre_of, frames_of
 from support.wire import Glasses, rpc
@@ -22,20 +23,30 @@ def clip(tmp_path):
     return write_y4m(tmp_path / "still.y4m", [small_camera().shoot(VIEW, floor_picture())] * 30)
 
 
-def look_at(element):
+def screenshot_of(element):
     return cv2.imdecode(np.frombuffer(element.screenshot(), np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
 
 
-def test_from_pairing_to_a_downloaded_recording(start, write, launch, clip, tmp_path):
+@pytest.mark.realtime
+def test_clicks_lead_from_pairing_to_a_downloaded_recording(start, write, launch, clip, tmp_path):
     lens = small_camera().write_lens(tmp_path / "lens.yml")
-    service = start("serve", "--scene", write("scene.toml", SCENE), "--lens", lens)
+    gltf = Gltf()
+    gltf.clip(MARKUP, gltf.square(), "translation", [0, 1], [(0, 0, 0), (0, 1, 0)])
+    gltf.write(tmp_path / "sign.gltf")
+    scene = write("scene.toml", f'{SCENE}\n[object.Sign]\nmodel = "sign.gltf"\nheight = 0.3')
+    service = start("serve", "--scene", scene, "--lens", lens)
     open_page = launch(clip)
     dashboard = open_page(service.dashboard_url, **LAPTOP)
+    expect(dashboard.locator("#models")).to_be_hidden()
+    dashboard.get_by_text("Models (1)").click()
+    expect(dashboard.locator("#models")).to_have_text(f"Sign sign.gltf 30 cm high, 30 wide, 0 deep · clips: {MARKUP}")
     checklist = dashboard.locator("#checklist")
     expect(checklist).to_contain_text("No phone yet")
     expect(dashboard.get_by_role("button", name="Record")).to_be_disabled()
 
-    scanned = wait_until(lambda: cv2.QRCodeDetectorAruco().detectAndDecode(look_at(dashboard.locator("#qr")).copy())[0])
+    scanned = wait_until(
+        lambda: cv2.QRCodeDetectorAruco().detectAndDecode(screenshot_of(dashboard.locator("#qr")).copy())[0]
+    )
     assert scanned == service.phone_url
     first = open_page(scanned)
     expect(checklist).to_contain_text("has not started")
@@ -56,11 +67,13 @@ def test_from_pairing_to_a_downloaded_recording(start, write, launch, clip, tmp_
     expect(dashboard.locator("#headsets")).to_contain_text("Saved: x 10, y 0, z 0 cm")
     expect(checklist).to_contain_text("Aligned with the anchor")
     for screen in (dashboard.locator("#screen"), second.locator("#screen")):
-        wait_until(lambda screen=screen: centre_of(look_at(screen), MAGENTA) is not None)
+        wait_until(lambda screen=screen: centre_of(screenshot_of(screen), MAGENTA) is not None)
 
     dashboard.get_by_role("button", name="Record").click()
     expect(dashboard.locator("#timer")).not_to_have_text("● 0:00")
-    dashboard.get_by_role("button", name="Hide").click()
+    dashboard.get_by_role("button", name="Hide", exact=True).click()
+    dashboard.get_by_role("button", name="Hide anchor").click()
+    expect(dashboard.get_by_role("button", name="Hide anchor")).to_have_attribute("aria-pressed", "true")
     expect(dashboard.get_by_role("button", name="Show")).to_be_visible()
     dashboard.wait_for_timeout(500)
     dashboard.get_by_role("button", name="Stop").click()
@@ -75,6 +88,7 @@ def test_from_pairing_to_a_downloaded_recording(start, write, launch, clip, tmp_
     wait_until(lambda: dashboard.evaluate("document.querySelector('#player video').currentTime") > 0.2)
 
 
+@pytest.mark.realtime
 def test_names_from_the_network_stay_text_and_fit_a_phones_screen(start, launch):
     service = start("serve", "--camera", "none")
     glasses = Glasses(service.sharing_port)
@@ -98,6 +112,7 @@ def test_names_from_the_network_stay_text_and_fit_a_phones_screen(start, launch)
     expect(dashboard.get_by_role("alert")).to_contain_text("not running")
 
 
+@pytest.mark.realtime
 def test_the_clean_feed_shows_the_picture_alone_or_a_holding_card(start, launch, clip):
     service = start("serve")
     open_page = launch(clip)
@@ -107,7 +122,7 @@ def test_the_clean_feed_shows_the_picture_alone_or_a_holding_card(start, launch,
     phone = open_page(service.phone_url)
     phone.get_by_role("button", name="Start camera").click()
     expect(card).to_be_hidden()
-    assert cv2.absdiff(look_at(feed).copy(), small_camera().shoot(VIEW, floor_picture())).mean() < 3
+    assert cv2.absdiff(screenshot_of(feed).copy(), small_camera().shoot(VIEW, floor_picture())).mean() < 3
     phone.close()
     expect(card).to_be_visible()
     feed.add_init_script("window.locks = []; navigator.wakeLock.request = async (type) => locks.push(type)")

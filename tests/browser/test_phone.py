@@ -40,7 +40,8 @@ BROKEN_H264 = """
             super.configure(config);
         }
     };"""
-KEEP_STREAM = """
+# The camera takes 300 ms to open. `streams` lists each stream, and `stream` is the newest.
+LIST_STREAMS = """
     const getUserMedia = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
     window.streams = [];
     navigator.mediaDevices.getUserMedia = async (wanted) => {
@@ -73,16 +74,14 @@ def start_camera(page):
     return page
 
 
-def wait_for_recording(service, seconds):
-    service.status_when(lambda status: status["recording"] and status["recording"]["seconds"] >= seconds)
-
-
 def stored_numbers(take):
+    """Returns the number that is drawn on each of the take's clean frames."""
     return [number_of(frame) for path in sorted(take.glob("*.mkv")) for frame in frames_of(path)]
 
 
 @pytest.fixture(scope="module")
 def walk_in_720p(tmp_path_factory):
+    """A camera, its views, their numbered clip with an orange corner, and the lens file."""
     folder, camera, views, floor = tmp_path_factory.mktemp("walk"), Camera(), walk(20), floor_picture()
     pictures = [numbered(camera.shoot(view, floor), index) for index, view in enumerate(views)]
     for picture in pictures:
@@ -94,27 +93,20 @@ def walk_in_720p(tmp_path_factory):
     ("script", "codec", "transport"),
     [
         ("", "h264", "WebSocket"),
-        (LIKE_SAFARI, "h264", "WebSocket"),
-        (NO_H264, "vp8", "WebSocket"),
-        (NO_WEBCODECS, "mjpeg", "WebSocket"),
-        (NO_SOCKET, "h264", "POST"),
+        pytest.param(LIKE_SAFARI, "h264", "WebSocket", marks=pytest.mark.slow),
+        pytest.param(NO_H264, "vp8", "WebSocket", marks=pytest.mark.slow),
+        pytest.param(NO_WEBCODECS, "mjpeg", "WebSocket", marks=pytest.mark.slow),
+        pytest.param(NO_SOCKET, "h264", "POST", marks=pytest.mark.slow),
     ],
     ids=["h264", "like-safari", "vp8", "jpeg", "posts"],
 )
+@pytest.mark.realtime
 def test_the_phones_picture_is_recorded_with_the_overlay_in_place(
     start, write, launch, tmp_path, walk_in_720p, script, codec, transport
 ):
     camera, views, clip, lens = walk_in_720p
-    options = [
-        "--scene",
-        write("scene.toml", PLACED_BALL_SCENE),
-        "--lens",
-        lens,
-        "--record",
-        "out.mp4",
-        "--wait-for-headset",
-    ]
-    service = start("serve", *options, "--duration", 2.5)
+    inputs = ["--scene", write("scene.toml", PLACED_BALL_SCENE), "--lens", lens]
+    service = start("serve", *inputs, "--record", "out.mp4", "--wait-for-headset", "--duration", 2.5)
     page = start_camera(launch(clip)(service.phone_url, script))
     assert service.api("status")["phone"]["transport"] == transport
     Glasses(service.sharing_port).keep_sending({"Ball": [BALL_IN_UNITY]})
@@ -134,28 +126,31 @@ def test_the_phones_picture_is_recorded_with_the_overlay_in_place(
     assert frames[-1, -40, 40].tolist() == pytest.approx((220, 140, 40), abs=14)
 
 
-@pytest.mark.parametrize("how", ["cut", "stall"])
+@pytest.mark.parametrize("how", ["cut", pytest.param("stall", marks=pytest.mark.slow)])
+@pytest.mark.realtime
 def test_no_frame_is_missing_after_three_seconds_without_wifi(start, launch, wifi, tmp_path, how):
     clip = write_y4m(
         tmp_path / "count.y4m", (numbered(np.zeros((180, 320, 3), np.uint8), index) for index in range(1024))
     )
     service = start("serve")
-    cable, url = wifi(service)
+    proxy, url = wifi(service)
     page = start_camera(launch(clip)(url))
     if how == "cut":
         page.get_by_role("button", name="Record").click()
-        wait_for_recording(service, 1)
-        cable.cut()
+        service.wait_for_recording(1)
+        proxy.cut()
         gap_began_ns = time.perf_counter_ns()
         expect(page.get_by_role("status")).to_contain_text("Keep filming")
-    else:  # and the phone does not even hear that the recording has begun
+    else:  # the link stalls first, so the phone is not even told that the recording has begun
         service.status_when(lambda status: status["camera"]["has_picture"])
-        cable.stall()
+        proxy.stall()
         service.api("record/start", "POST")
         gap_began_ns = time.perf_counter_ns()
     time.sleep(max(3 - (time.perf_counter_ns() - gap_began_ns) / 1e9, 0))
-    cable.mend()
-    recorded = tmp_path / "recordings" / service.api("record/stop", "POST")["name"]  # at once, before they have come
+    proxy.mend()
+    recorded = (
+        tmp_path / "recordings" / service.api("record/stop", "POST")["name"]
+    )  # before the missing frames have come
     phone = service.api("status")["phone"]
 
     rows = [{"t_ns": t_ns, "frame": number} for t_ns, _, _, number in log_of(recorded.with_suffix(".take"), "Frame")]
@@ -175,69 +170,62 @@ def test_no_frame_is_missing_after_three_seconds_without_wifi(start, launch, wif
     assert len(shown & set(since_gap)) > 0.7 * min(len(since_gap), 90)
 
 
-@pytest.mark.parametrize("script", ["", LIKE_SAFARI], ids=["chrome", "like-safari"])
+@pytest.mark.parametrize(
+    "script", ["", pytest.param(LIKE_SAFARI, marks=pytest.mark.slow)], ids=["chrome", "like-safari"]
+)
+@pytest.mark.realtime
 def test_flashes_and_beeps_stay_together_through_a_slow_camera_and_stalls(start, launch, wifi, tmp_path, script):
     second = [numbered(np.full((90, 160, 3), 255 * (index < 9), np.uint8), index) for index in range(30)]
     ticks = np.arange(48_000 * 90)
     sound = write_wav(tmp_path / "beep.wav", 0.5 * np.sin(ticks * 2 * np.pi / 48) * (ticks % 48_000 < 4800))
     service = start("serve")
-    cable, url = wifi(service)
+    proxy, url = wifi(service)
     page = start_camera(launch(write_y4m(tmp_path / "flash.y4m", second * 90), sound)(url, script + CAN_SLOW))
 
-    def spread_ms():
-        service.api("record/start", "POST")
-        wait_for_recording(service, 2)
-        page.evaluate("window.slow = true")
-        wait_for_recording(service, 4)
-        page.evaluate("window.slow = false")
-        cable.stall()
-        time.sleep(2)
-        cable.mend()
-        wait_for_recording(service, 7)
-        page.evaluate("for (const end = performance.now() + 2000; performance.now() < end; );")
-        wait_for_recording(service, 12)
-        recorded = tmp_path / "recordings" / service.api("record/stop", "POST")["name"]
-        frames, beeps = frames_of(recorded), onsets(np.abs(sound_of(recorded)) > 0.1, 48_000)
-        # A slow camera misses a flash's first frames. The number on the first that it caught says how many.
-        flashes = [t - number_of(frames[round(t * 30)]) / 30 for t in onsets(frames[:, 45, 80, 0] > 128, 30)]
-        offsets = [
-            (beeps[np.argmin(np.abs(beeps - flash))] - flash) * 1000
-            for flash in flashes
-            if beeps[0] < flash < beeps[-1]
-        ]
-        print("beep after flash, in ms:", np.round(offsets))
-        assert len(offsets) >= 7
-        assert abs(np.median(offsets)) < 250
-        return np.ptp(offsets)
-
-    # On a starved machine Chromium's fake camera itself falls behind its fake microphone, so there are more tries.
-    assert any(spread_ms() < 33 for _ in range(3))
+    service.api("record/start", "POST")
+    service.wait_for_recording(2)
+    page.evaluate("window.slow = true")
+    service.wait_for_recording(4)
+    page.evaluate("window.slow = false")
+    proxy.stall()
+    time.sleep(2)
+    proxy.mend()
+    service.wait_for_recording(7)
+    page.evaluate("for (const end = performance.now() + 2000; performance.now() < end; );")
+    service.wait_for_recording(12)
+    recorded = tmp_path / "recordings" / service.api("record/stop", "POST")["name"]
+    frames, beeps = frames_of(recorded), onsets(np.abs(sound_of(recorded)) > 0.1, 48_000)
+    # A slow camera misses a flash's first frames. The number on the first that it caught says how many.
+    flashes = [t - number_of(frames[round(t * 30)]) / 30 for t in onsets(frames[:, 45, 80, 0] > 128, 30)]
+    offsets = [
+        (beeps[np.argmin(np.abs(beeps - flash))] - flash) * 1000 for flash in flashes if beeps[0] < flash < beeps[-1]
+    ]
+    print("beep after flash, in ms:", np.round(offsets))
+    assert len(offsets) >= 7
+    assert abs(np.median(offsets)) < 250
+    # On a starved machine, Chromium's fake camera itself falls behind its fake microphone, and this fails.
+    assert np.ptp(offsets) < 33
 
 
+@pytest.mark.realtime
+@pytest.mark.slow
 def test_turning_locking_and_reloading_leave_one_upright_registered_file(start, write, launch, tmp_path):
     # The phone stands on its side, so the sensor's picture is upright once it is turned clockwise.
-    camera, view = (
-        Camera((360, 640), np.array([[500.0, 0, 179.5], [0, 500, 319.5], [0, 0, 1]])),
-        view_from((0.2, 1, 1.3)),
-    )
+    camera = Camera((360, 640), np.array([[500.0, 0, 179.5], [0, 500, 319.5], [0, 0, 1]]))
+    view = view_from((0.2, 1, 1.3))
     clip = write_y4m(
         tmp_path / "side.y4m", [cv2.rotate(camera.shoot(view, floor_picture()), cv2.ROTATE_90_COUNTERCLOCKWISE)] * 30
     )
-    options = [
-        "--scene",
-        write("scene.toml", PLACED_BALL_SCENE),
-        "--lens",
-        small_camera().write_lens(tmp_path / "lens.yml"),
-    ]
-    service = start("serve", *options)
+    lens = small_camera().write_lens(tmp_path / "lens.yml")
+    service = start("serve", "--scene", write("scene.toml", PLACED_BALL_SCENE), "--lens", lens)
     Glasses(service.sharing_port).keep_sending({"Ball": [BALL_IN_UNITY]})
-    page = start_camera(launch(clip)(service.phone_url, KEEP_STREAM + CAN_TURN))
+    page = start_camera(launch(clip)(service.phone_url, LIST_STREAMS + CAN_TURN))
     page.get_by_role("button", name="Record").click()
-    wait_for_recording(service, 0.5)
+    service.wait_for_recording(0.5)
 
     def film_a_little():
         seconds = service.status_when(lambda status: status["camera"]["size"] == [360, 640])["recording"]["seconds"]
-        wait_for_recording(service, seconds + 0.5)
+        service.wait_for_recording(seconds + 0.5)
 
     page.evaluate("window.turned = true")
     film_a_little()
@@ -264,10 +252,12 @@ def test_turning_locking_and_reloading_leave_one_upright_registered_file(start, 
     assert len(list(recorded.with_suffix(".take").glob("*.mkv"))) >= 3
 
 
-def test_the_codec_falls_back_and_the_lens_picker_and_the_locks_work_the_camera(start, launch):
+@pytest.mark.realtime
+@pytest.mark.slow
+def test_the_codec_falls_back_and_the_lens_picker_and_the_locks_control_the_camera(start, launch):
     service = start("serve")
     open_page = launch(devices=2)
-    page = start_camera(open_page(service.phone_url, KEEP_STREAM + BROKEN_H264))
+    page = start_camera(open_page(service.phone_url, LIST_STREAMS + BROKEN_H264))
     service.expect("H264 video cannot be decoded")
     expect(page.get_by_role("status")).to_have_text("Point at the anchor")
     page.get_by_label("Lens").select_option(index=1)
@@ -276,7 +266,7 @@ def test_the_codec_falls_back_and_the_lens_picker_and_the_locks_work_the_camera(
         page.get_by_label("Lens").select_option(index=index)
     service.expect("changed its lens or zoom to 'fake_device_0")
     wait_until(lambda: page.evaluate("streams.map((each) => each.active)") == [False] * 4 + [True])
-    # The fake camera accepts these modes and then ignores them, so this looks at what it is asked.
+    # The fake camera accepts these modes and then ignores them, so this checks what the page asks for.
     page.evaluate("""() => {
         const [track] = stream.getVideoTracks(), apply = track.applyConstraints.bind(track);
         const note = ({ advanced }) => (window.asked = Object.assign({}, ...advanced));
@@ -292,6 +282,7 @@ def test_the_codec_falls_back_and_the_lens_picker_and_the_locks_work_the_camera(
         wait_until(lambda modes=modes: page.evaluate("[window.asked?.focusMode, window.asked?.exposureMode]") == modes)
 
 
+@pytest.mark.realtime
 def test_a_phone_that_was_filming_before_a_restart_can_be_approved_again(start, launch):
     first = start("serve", "--token", "t")
     page = start_camera(launch()(first.phone_url))
@@ -314,13 +305,3 @@ def test_a_refused_camera_and_an_old_link_are_explained(start, launch):
     page.get_by_role("button", name="Start camera").click()
     expect(page.get_by_role("alert")).to_contain_text("Allow the camera")
     expect(open_page(service.phone_url + "x").locator("body")).to_contain_text("Scan the QR code again")
-
-
-def test_the_pages_clock_follows_the_quickest_ping_and_a_jump(start, launch):
-    offsets = launch()(start("serve").phone_url).evaluate("""async () => {
-        const clock = new (await import("/static/phone/clock.js")).LaptopClock();
-        const after = (pings) => (pings.forEach((ping) => clock.hear(...ping)), clock.toLaptop(0));
-        // The laptop is 5000 ms ahead, and then the phone sleeps for 3000 more.
-        return [after([[0, 5090, 100], [200, 5202, 204], [400, 5405, 470]]), after([[600, 8610, 620]])];
-    }""")
-    assert offsets == [5000, 8000]

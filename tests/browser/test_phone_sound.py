@@ -8,7 +8,9 @@ from support.browser import LIKE_SAFARI, write_wav, write_y4m
 from support.service import wait_until
 from support.video import sound_of
 
-# Notes each stream, and fails a request for sound while `failure` names an error.
+pytestmark = pytest.mark.realtime
+
+# This lists each stream in `streams`, and fails a request for sound while `failure` names an error.
 MICROPHONE = """
     const getUserMedia = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
     window.streams = [];
@@ -25,10 +27,10 @@ CAN_BE_BUSY = """
         if (window.busy) channel.port2.postMessage(0);
     };
     window.beBusy = () => ((window.busy = true), channel.port2.postMessage(0));"""
-KEEP_CONTEXTS = """
+LIST_CONTEXTS = """
     window.contexts = [];
     AudioContext = class extends AudioContext { constructor() { super(); contexts.push(this); } };"""
-# As an iPhone does for a call. Only a new context, made in a tap, works afterwards.
+# This interrupts the sound as an iPhone does for a call. Only a new context, made in a tap, works afterwards.
 INTERRUPT_FOR_GOOD = """async () => {
     const context = contexts.at(-1);
     context.resume = () => new Promise(() => {});
@@ -39,6 +41,8 @@ INTERRUPT_FOR_GOOD = """async () => {
 
 @pytest.fixture
 def open_phone(launch, tmp_path):
+    """Opens the phone page with a steady tone for its microphone, and starts the camera."""
+
     def open_phone(service, script):
         tone = write_wav(tmp_path / "tone.wav", 0.5 * np.sin(np.arange(48_000) * 2 * np.pi / 48))
         clip = write_y4m(tmp_path / "grey.y4m", [np.full((180, 320, 3), 90, np.uint8)] * 30)
@@ -52,14 +56,16 @@ def open_phone(launch, tmp_path):
 
 def record(service, seconds):
     service.api("record/start", "POST")
-    service.status_when(lambda status: status["recording"] and status["recording"]["seconds"] >= seconds)
+    service.wait_for_recording(seconds)
     return service.api("record/stop", "POST")
 
 
-@pytest.mark.parametrize("script", ["", LIKE_SAFARI], ids=["chrome", "like-safari"])
+@pytest.mark.parametrize(
+    "script", ["", pytest.param(LIKE_SAFARI, marks=pytest.mark.slow)], ids=["chrome", "like-safari"]
+)
 def test_a_refused_or_lost_microphone_is_announced_until_it_is_back(start, open_phone, tmp_path, script):
     service = start("serve")
-    page = open_phone(service, f"{script}{MICROPHONE}{KEEP_CONTEXTS} window.failure = 'NotAllowedError';")
+    page = open_phone(service, f"{script}{MICROPHONE}{LIST_CONTEXTS} window.failure = 'NotAllowedError';")
     notice = page.get_by_role("button", name="No sound")
     expect(page.get_by_role("status")).to_contain_text("microphone")
     if not script:
@@ -88,6 +94,7 @@ def test_a_refused_or_lost_microphone_is_announced_until_it_is_back(start, open_
     assert page.evaluate("streams.flatMap((each) => each.getVideoTracks()).map((each) => each.readyState)") == ["live"]
 
 
+@pytest.mark.slow
 def test_sound_does_not_fall_behind_on_a_busy_page(start, open_phone):
     service = start("serve")
     page = open_phone(service, CAN_BE_BUSY)

@@ -1,4 +1,4 @@
-"""Accepting and throwing out headsets on the dashboard."""
+"""Headsets are accepted and thrown out by clicks on the dashboard."""
 
 import socket
 

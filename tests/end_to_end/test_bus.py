@@ -1,10 +1,12 @@
+"""What a program that subscribes to the bus gets from the real service."""
+
 import math
 import re
 import socket
 import struct
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import msgpack
@@ -13,6 +15,7 @@ import pytest
 import zmq
 
 from nreal_observer.bridge.bus import BusClient, Created, Headset, Poses, Removed, Rpc, Values
+from support.busy_headsets import BusyHeadsets
 from support.relay import serving_without_camera
 from support.wire import Glasses, rpc
 
@@ -37,7 +40,7 @@ def service(tmp_path_factory):
 
 @pytest.fixture
 def connect(service):
-    """Gives glasses, and sees them leave after the test, so that the next has their names."""
+    """Connects stock glasses. After the test it waits until they have left, so that their names are free again."""
     connected = []
     yield lambda: connected.append(Glasses(service.sharing_port)) or connected[-1]
     for glasses in connected:
@@ -49,7 +52,7 @@ def connect(service):
 
 
 def next_of(client, kind, where=lambda message: True):
-    """The current state may come at any moment after subscribing, and repeat what came before. So say which."""
+    """Returns the next message of this kind. Give `where`, as the current state may repeat earlier messages."""
     while not (isinstance(message := client.receive(30), kind) and where(message)):
         assert message, f"no {kind} came"
     return message
@@ -75,7 +78,7 @@ def test_a_late_plain_subscriber_gets_the_pose_in_the_anchor_frame(service, conn
         assert message == {"headset": "127.0.0.1", "objects": objects}
 
 
-def test_two_headsets_each_have_their_own_alignment_or_none(service, connect):
+def test_only_the_headset_that_the_scene_names_is_aligned_and_both_are_published(service, connect):
     with BusClient(service.bus_port) as client:
         first, second = connect(), connect()
         assert next_of(client, Headset, lambda message: message.headset == "127.0.0.1").aligned
@@ -98,9 +101,10 @@ def test_two_headsets_each_have_their_own_alignment_or_none(service, connect):
         assert not next_of(client, Headset, lambda message: message.headset == "127.0.0.1#2").connected
 
 
+@pytest.mark.realtime
 def test_the_simulator_moves_its_head_along_a_trace(service, connect, start, write):
     trace = write("head.tum", "".join(f"{100 + x / 8} {1 + x} 1.6 2 0 0.6 0 0.8\n" for x in range(9)))
-    connect()  # takes the name that the scene aligns
+    connect()  # these glasses get the name that the scene aligns, so the simulator's poses stay as they are
     with BusClient(service.bus_port) as client:
         next_of(client, Headset)  # so the subscription is in place
         start("simulate", "--stock", "--connect", f"127.0.0.1:{service.sharing_port}", "--trace", trace).finish()
@@ -115,8 +119,17 @@ def test_the_simulator_moves_its_head_along_a_trace(service, connect, start, wri
     assert (*heads[-1][1].position[1:], *heads[-1][1].rotation) == pytest.approx((1.6, 2, 0, 0.6, 0, 0.8))
 
 
+@pytest.mark.realtime
+def test_four_headsets_of_fifty_objects_lose_nothing_on_the_way_to_the_bus(start):
+    service = start("serve", "--camera", "none")
+    with closing(BusyHeadsets(service.sharing_port, service.bus_port, objects=50)) as headsets:
+        sent, published = headsets.send_for(0.5)
+    assert published == sent == 4 * 50 * 30
+
+
 def test_the_example_in_the_docs_runs(service, connect):
-    example = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/bus.md").read_text("utf-8"), re.S)[1]
+    page = (Path(__file__).parents[2] / "docs/reference/bus.md").read_text("utf-8")
+    example = re.search(r"```python\n(.*?)```", page, re.S)[1]
     glasses = connect()
     glasses.move(glasses.create("Ball"), (0, 0.2, 1), rest=bytes(4))
     command = [sys.executable, "-u", "-c", example.replace("5570", str(service.bus_port))]

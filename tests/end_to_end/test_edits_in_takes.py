@@ -1,4 +1,4 @@
-"""The aids stay on the dashboard, and edits that are made while recording go into the take."""
+"""Edits that are made while recording go into the take, and the operator's aids stay on the dashboard."""
 
 import time
 
@@ -13,6 +13,8 @@ from support.http import request
 from support.service import wait_until
 from support.video import centre_of, frames_of
 from support.wire import Glasses
+
+pytestmark = pytest.mark.realtime
 
 RED, GREEN, BLUE = (255, 0, 0), (0, 255, 0), (0, 0, 255)
 LEFT, RIGHT, HEAD = (-0.4, 0.15, 0), (0.4, 0.15, 0), (0, 0.35, 0.2)
@@ -38,6 +40,7 @@ def preview(service, size):
 
 
 def colour_at(rgb, place):
+    """Returns the pure colour that is drawn at a place in the room, or None if the picture is grey there."""
     column, row = small_camera().project(place, VIEW)[0].round().astype(int)
     return tuple(255 * (rgb[row, column] > 160)) if np.ptp(rgb[row, column]) > 100 else None
 
@@ -47,7 +50,8 @@ def cyan_pixels(rgb):
 
 
 @pytest.fixture
-def shoot(start, write, tmp_path):
+def service(start, write, tmp_path):
+    """A service with a phone that films the anchor."""
     small_camera().write_lens(tmp_path / "lens.yml")
     write_card(tmp_path / "Card.gltf", (1, 0, 0))
     service = start("serve", "--lens", "lens.yml", "--scene", write("scene.toml", SCENE.format("#f00")))
@@ -56,6 +60,7 @@ def shoot(start, write, tmp_path):
 
 
 def stop_and_render(service, start, tmp_path):
+    """Returns the frames of the live video, and those of a render that is made without the scene's files."""
     video = tmp_path / "recordings" / service.api("record/stop", "POST")["name"]
     service.end()
     for name in ("scene.toml", "Card.gltf"):
@@ -64,35 +69,37 @@ def stop_and_render(service, start, tmp_path):
     return frames_of(video), frames_of(tmp_path / "again.mp4")
 
 
-def test_a_plain_render_shows_each_edit_of_the_scene_and_of_a_model_from_its_time(shoot, start, write, tmp_path):
-    def shows(card, ball):
-        wait_until(lambda: [colour_at(preview(shoot, "full"), place) for place in (LEFT, RIGHT)] == [card, ball])
+@pytest.mark.slow
+def test_a_render_shows_each_edit_of_the_scene_and_of_a_model_from_its_time(service, start, write, tmp_path):
+    def wait_for_colours(card, ball):
+        wait_until(lambda: [colour_at(preview(service, "full"), place) for place in (LEFT, RIGHT)] == [card, ball])
         time.sleep(0.3)
 
-    Glasses(shoot.sharing_port).keep_sending({"Card": [LEFT], "Ball": [RIGHT]})
-    shows(RED, RED)
-    shoot.api("record/start", "POST")
-    shoot.status_when(lambda status: status["recording"]["seconds"] > 0.3)
+    Glasses(service.sharing_port).keep_sending({"Card": [LEFT], "Ball": [RIGHT]})
+    wait_for_colours(RED, RED)
+    service.api("record/start", "POST")
+    service.wait_for_recording(0.3)
     write("scene.toml", SCENE.format("#00f"))
-    shows(RED, BLUE)
+    wait_for_colours(RED, BLUE)
     write_card(tmp_path / "Card.gltf", (0, 1, 0))
-    shows(GREEN, BLUE)
-    for frames in stop_and_render(shoot, start, tmp_path):
-        looks = [(colour_at(frame, LEFT), colour_at(frame, RIGHT)) for frame in frames]
-        changes = [look for look, before in zip(looks, [None, *looks], strict=False) if look != before]
+    wait_for_colours(GREEN, BLUE)
+    for frames in stop_and_render(service, start, tmp_path):
+        colours = [(colour_at(frame, LEFT), colour_at(frame, RIGHT)) for frame in frames]
+        changes = [now for now, before in zip(colours, [None, *colours], strict=False) if now != before]
         assert changes == [(RED, RED), (RED, BLUE), (GREEN, BLUE)]
 
 
-def test_the_view_cone_is_on_the_dashboard_alone_until_the_scene_asks_for_it(shoot, start, write, tmp_path):
-    Glasses(shoot.sharing_port).keep_sending({"Head": [(HEAD[0], HEAD[1], -HEAD[2])], "Ball": [RIGHT]})
-    wait_until(lambda: cyan_pixels(preview(shoot, "small")) > 200)
-    assert cyan_pixels(preview(shoot, "full")) == 0
-    shoot.api("record/start", "POST")
-    shoot.status_when(lambda status: status["recording"]["seconds"] > 0.3)
+@pytest.mark.slow
+def test_the_view_cone_is_on_the_dashboard_alone_until_the_scene_asks_for_it(service, start, write, tmp_path):
+    Glasses(service.sharing_port).keep_sending({"Head": [(HEAD[0], HEAD[1], -HEAD[2])], "Ball": [RIGHT]})
+    wait_until(lambda: cyan_pixels(preview(service, "small")) > 200)
+    assert cyan_pixels(preview(service, "full")) == 0
+    service.api("record/start", "POST")
+    service.wait_for_recording(0.3)
     write("scene.toml", f"[head]\ncone = true\n{SCENE.format('#f00')}")
-    wait_until(lambda: cyan_pixels(preview(shoot, "full")) > 200)
+    wait_until(lambda: cyan_pixels(preview(service, "full")) > 200)
     time.sleep(0.2)
-    for frames in stop_and_render(shoot, start, tmp_path):
+    for frames in stop_and_render(service, start, tmp_path):
         assert centre_of(frames[0], RED) is not None
         assert cyan_pixels(frames[0]) == 0
         assert cyan_pixels(frames[-1]) > 200

@@ -1,4 +1,4 @@
-"""Faults against the real processes, in the middle of a recording."""
+"""The real processes survive crashes, lost cameras and bad networks in the middle of a recording."""
 
 import csv
 import json
@@ -8,8 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
-from pathlib import Path
+from contextlib import closing, suppress
 
 import cv2
 import numpy as np
@@ -18,7 +17,8 @@ import pytest
 from support import lossy_link
 from support.camera_servers import Answering, serving
 from support.footage import floor_picture, small_camera, walk
-from support.service import wait_until
+from support.namespaces import NetworkNamespace
+from support.service import wait_until, with_python_path
 from support.takes import BALL_SCENE, MAGENTA, SwingingBall, capture_times, log_of, misses
 from support.video import centre_of, ffmpeg, frames_of, probe
 from support.wire import Glasses
@@ -28,6 +28,7 @@ from support.wire import Glasses
 
 @pytest.fixture(scope="module")
 def still(tmp_path_factory):
+    """The options for a long clip from a camera that stands still, with its lens and a scene."""
     folder, camera = tmp_path_factory.mktemp("still"), small_camera()
     ffmpeg("-stream_loop", 3000, "-i", camera.film(folder / "one.avi", [VIEW]), "-c", "copy", folder / "still.avi")
     (folder / "scene.toml").write_text(BALL_SCENE)
@@ -36,6 +37,8 @@ def still(tmp_path_factory):
 
 
 def record_more(service, seconds, name="out.mp4"):
+    """Waits until the named recording has grown by so many seconds, and returns the status."""
+
     def so_far(status):
         return status["recording"]["seconds"] if status["recording"] and status["recording"]["name"] == name else 0
 
@@ -43,11 +46,12 @@ def record_more(service, seconds, name="out.mp4"):
     return service.status_when(lambda status: so_far(status) >= before + seconds)
 
 
-def child_with(service, has):
-    return next(child for child in service.children() if has(child))
+def child_with(service, condition):
+    return next(filter(condition, service.children()))
 
 
-def test_the_studio_and_then_the_relay_crash_and_the_shoot_goes_on(start, still, tmp_path):
+@pytest.mark.realtime
+def test_the_studio_and_then_the_relay_crash_and_the_recording_goes_on(start, still, tmp_path):
     service = start("serve", *still, "--record", "out.mp4", "--wait-for-headset", "--delay", 20)
     port = service.sharing_port
     ball, stock = SwingingBall(port), Glasses(port)
@@ -57,38 +61,36 @@ def test_the_studio_and_then_the_relay_crash_and_the_shoot_goes_on(start, still,
     service.expect("studio process ended unexpectedly .* goes on in out-2.mp4")
     record_more(service, 0.5, "out-2.mp4")
     assert [(one["name"], one["has_take"]) for one in service.api("recordings")] == [("out.mp4", True)]
-    assert stock.create("Cube")  # the glasses never noticed
+    assert stock.create("Cube") > 0  # the glasses are still connected. A refusal would give -1
     assert len(frames_of(tmp_path / "out.mp4")) >= 30 * (seconds - 1)
 
     child_with(service, lambda child: any(link.laddr.port == port for link in child.net_connections())).kill()
     service.expect(r"(?s)relay process ended unexpectedly.*Headset \S+ connected")
     service.status_when(lambda status: [one["key"] for one in status["objects"]] == ["Ball"])
     back_s = time.perf_counter()
-    wait_until(lambda: record_more(service, 0.3, "out-2.mp4") and capture_times_so_far(tmp_path) > back_s + 0.6)
+    take = tmp_path / "out-2.take"
+    wait_until(lambda: record_more(service, 0.3, "out-2.mp4") and max(capture_times(take)) > back_s + 0.6)
     service.api("record/stop", "POST")
-    frames, times = frames_of(tmp_path / "out-2.mp4"), capture_times(tmp_path / "out-2.take")
+    frames, times = frames_of(tmp_path / "out-2.mp4"), capture_times(take)
     errors = misses(frames, map(ball.place_at, times), [VIEW] * len(times))
     assert np.median(errors[5:14]) < 2
     assert np.median(errors[-10:]) < 2
-    assert "Traceback" not in service.output
+    service.assert_no_crash()
 
 
-def capture_times_so_far(folder):
-    return max(capture_times(folder / "out-2.take"))
-
-
-def test_a_fault_in_the_studios_own_code_also_goes_on_in_a_new_file(start, write, still, tmp_path):
+@pytest.mark.realtime
+def test_after_an_exception_in_the_studio_the_recording_goes_on_in_a_new_file(start, write, still, tmp_path):
     fault = """
 import os
-from nreal_observer.bridge.studio.governor import Governor
-def hear(*_):
+from nreal_observer.bridge.studio.adaptive_quality import AdaptiveQuality
+def on_frame(*_, **__):
     if os.path.exists("break"):
         os.remove("break")
         raise ZeroDivisionError
-Governor.hear = hear
+AdaptiveQuality.on_frame = on_frame
 """
     write("sitecustomize.py", fault)
-    service = start("serve", *still, "--record", "out.mp4", env={"PYTHONPATH": str(tmp_path)})
+    service = start("serve", *still, "--record", "out.mp4", env=with_python_path(tmp_path))
     record_more(service, 0.2)
     write("break", "")
     record_more(service, 0.2, "out-2.mp4")
@@ -96,6 +98,24 @@ Governor.hear = hear
     assert frames == len(frames_of(tmp_path / "out.mp4")) > 5
 
 
+def test_the_picture_goes_on_while_a_recording_is_completed(start, write, still, tmp_path):
+    endless_work = """
+import pathlib, threading
+from nreal_observer.bridge.studio.recording import Recording
+Recording.finish = lambda _: pathlib.Path("finishing").touch() or threading.Event().wait()
+"""
+    write("sitecustomize.py", endless_work)
+    scene = write("scene.toml", BALL_SCENE)
+    service = start("serve", *still[:4], "--scene", scene, "--record", "out.mp4", env=with_python_path(tmp_path))
+    record_more(service, 0.2)
+    stop = start("record", "stop")
+    wait_until((tmp_path / "finishing").exists)
+    drawn = service.api("status")["cameras"][0]["frames"]
+    service.status_when(lambda status: status["cameras"][0]["frames"] > drawn + 15)
+    assert stop.process.poll() is None  # its reply waits for the complete file
+
+
+@pytest.mark.realtime
 def test_a_studio_that_keeps_crashing_ends_the_service(start):
     service, killed = start("serve", "--camera", "none"), set()
     port = service.sharing_port
@@ -112,6 +132,7 @@ def test_a_studio_that_keeps_crashing_ends_the_service(start):
     assert "studio process ended unexpectedly" in service.error()
 
 
+@pytest.mark.realtime
 def test_a_camera_that_is_unplugged_and_comes_back_faster_than_the_studio_leaves_one_file(start, write, tmp_path):
     jpeg = cv2.imencode(".jpg", small_camera().shoot(VIEW, floor_picture()))[1].tobytes()
     unplugged, state = threading.Event(), {"gap_s": 1 / 30}
@@ -132,20 +153,27 @@ def test_a_camera_that_is_unplugged_and_comes_back_faster_than_the_studio_leaves
         record_more(service, 0.3)
         unplugged.set()
         service.expect("was lost")
+        # The status lags behind the notice, and frames may have been dropped before the loss. So count from a status
+        # that shows the loss, or an older one could pass for the camera's return.
+        lost = service.status_when(lambda status: (status["camera"]["problem"] or "").startswith("lost"))
+        dropped = lost["camera"]["dropped"]
         state["gap_s"] = 0.003
         unplugged.clear()
-        service.status_when(lambda status: status["camera"]["dropped"] > 10 and not status["camera"]["problem"])
+        service.status_when(
+            lambda status: status["camera"]["dropped"] > dropped + 10 and not status["camera"]["problem"]
+        )
         record_more(service, 0.3)
         recorded = service.api("record/stop", "POST")
         unplugged.set()
     times, take = capture_times(tmp_path / "out.take"), tmp_path / "out.take"
     assert np.diff(times).max() > 0.9
     assert recorded["seconds"] == pytest.approx(times[-1] - times[0], abs=0.3)
-    assert len(times) > len(log_of(take, "Tracked"))  # what was not composed was still kept
+    assert len(times) > len(log_of(take, "Tracked"))  # the take also holds the frames that were not drawn
     assert all(centre_of(frame, MAGENTA) is not None for frame in frames_of(tmp_path / "out.mp4")[-3:])
 
 
-def test_streams_arrive_and_their_end_costs_the_recording_no_frame(start, still, tmp_path):
+@pytest.mark.realtime
+def test_streams_arrive_and_the_recording_loses_no_frame_when_they_end(start, still, tmp_path):
     urls, listeners = [], []
     for kind, listening in (
         ("rtmp://127.0.0.1:%d/live/hunter2", ["-listen", "1"]),
@@ -182,47 +210,43 @@ def test_streams_arrive_and_their_end_costs_the_recording_no_frame(start, still,
 
 @pytest.fixture
 def namespaces():
-    names, made = [f"observer-{os.getpid()}-{role}" for role in ("laptop", "glasses")], []
-    try:
-        for name in names:
-            try:
-                subprocess.run(["ip", "netns", "add", name], check=True, capture_output=True)
-                made.append(name)
-                os.close(os.open("/dev/net/tun", os.O_RDWR))
-            except (OSError, subprocess.CalledProcessError):
-                pytest.skip("it needs Linux, iproute2, /dev/net/tun and root")
-            subprocess.run(["ip", "-n", name, "link", "set", "lo", "up"], check=True)
-        yield [["ip", "netns", "exec", name] for name in names]
-    finally:
-        for name in made:
-            subprocess.run(["ip", "netns", "delete", name], check=True)
+    """Two hosts that are not yet connected: the laptop and the glasses."""
+    with closing(NetworkNamespace()) as laptop, closing(NetworkNamespace()) as glasses:
+        if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
+            pytest.skip("this system has no /dev/net/tun")
+        yield laptop, glasses
 
 
+@pytest.mark.realtime
+@pytest.mark.slow
 def test_a_take_is_whole_through_packet_loss_and_a_partition(start, write, namespaces, still, tmp_path):
     laptop, glasses = namespaces
-    command = [*laptop, sys.executable, Path(lossy_link.__file__), glasses[-1], "0.05"]
+    command = [*laptop.prefix, sys.executable, lossy_link.__file__, str(glasses.pid), "0.05"]
     link = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
-    log = tmp_path / "out.take"
+    take = tmp_path / "out.take"
 
-    def furthest():
+    def head_x():
+        """Returns how far the head has come in the take so far. It moves at 1 m/s."""
         with suppress(OSError, ValueError):
-            return max(move[1]["pose"]["position"][0] for entry in log_of(log, "Sampled") for move in entry[3])
+            return max(move[1]["pose"]["position"][0] for entry in log_of(take, "Sampled") for move in entry[3])
         return -1
 
     try:
         assert link.stdout.readline() == "ready\n"
-        service = start("serve", *still, "--record", "out.mp4", "--wait-for-headset", prefix=laptop, loopback=False)
+        service = start(
+            "serve", *still, "--record", "out.mp4", "--wait-for-headset", prefix=laptop.prefix, loopback=False
+        )
         service.expect("Ready")
         trace = write("head.tum", "".join(f"{step / 10} {step / 10} 5 0 0 0 0 1\n" for step in range(900)))  # 1 m/s
-        start("simulate", "--connect", f"{lossy_link.NEAR}:1024", "--trace", trace, prefix=glasses)
-        wait_until(lambda: (log / "log.msgpack").exists() and len(log_of(log, "Frame")) > 15)
+        start("simulate", "--connect", f"{lossy_link.NEAR}:1024", "--trace", trace, prefix=glasses.prefix)
+        wait_until(lambda: (take / "log.msgpack").exists() and len(log_of(take, "Frame")) > 15)
         link.stdin.write("cut\n")
         service.expect("not responding")
         time.sleep(1)
-        link.stdin.write("mend\n")
-        mended_ns, reached = time.perf_counter_ns(), furthest()
-        wait_until(lambda: time.sleep(0.2) or furthest() > reached + 3)
-        subprocess.run([*laptop, "ip", "address", "add", "10.66.1.9/24", "dev", "near"], check=True)
+        link.stdin.write("restore\n")
+        restored_ns, reached = time.perf_counter_ns(), head_x()
+        wait_until(lambda: time.sleep(0.2) or head_x() > reached + 3)
+        laptop.ip("address add 10.66.1.9/24 dev near")
         service.expect("(?s)address has changed.*Sharing is on .*10.66.1.9")
         service.process.terminate()
         service.finish()
@@ -236,6 +260,6 @@ def test_a_take_is_whole_through_packet_loss_and_a_partition(start, write, names
     times, xs = np.transpose(heads)
     print(f"{dropped} packets lost; the longest step is {np.diff(times).max() * 1000:.0f} ms")
     assert dropped > 5
-    assert times[-1] > (mended_ns - log_of(log, "Began")[0][0]) / 1e9
+    assert times[-1] > (restored_ns - log_of(take, "Began")[0][0]) / 1e9
     assert np.diff(times).max() < 0.5  # the partition lasted 2 s
     assert np.median(np.abs(times - xs - np.median(times - xs))) < 0.01

@@ -1,4 +1,4 @@
-"""Does content land where it should, in the recorded file?"""
+"""Content lands where it should in the recorded file. The truth comes from OpenCV and from sums done by hand."""
 
 import json
 import math
@@ -41,6 +41,7 @@ JACK_TIPS = {  # colour: the place in the glTF, whose +Z is the front and +X the
 
 
 def write_jack(path):
+    """Writes a model with a ball of another colour on each axis, so that any wrong turn or mirror shows."""
     tips = []
     for color, (place, _) in JACK_TIPS.items():
         tips.append(trimesh.creation.icosphere(radius=0.2).apply_translation(place))
@@ -48,7 +49,10 @@ def write_jack(path):
     trimesh.Scene(tips).export(path)
 
 
-@pytest.mark.parametrize("distortion", [(0, 0, 0, 0, 0), BARREL], ids=["plain", "distorted"])
+@pytest.mark.parametrize(
+    "distortion", [pytest.param((0, 0, 0, 0, 0), marks=pytest.mark.slow), BARREL], ids=["plain", "distorted"]
+)
+@pytest.mark.realtime
 def test_a_ball_and_an_asymmetric_model_land_where_opencv_projects_them(start, write, tmp_path, distortion):
     camera, views = Camera(distortion=distortion), walk(30)
     write_jack(tmp_path / "jack.glb")
@@ -77,10 +81,8 @@ def test_track_writes_each_frames_pose_looking_along_minus_z(start, tmp_path):
             right, down, forward = rotation = cv2.Rodrigues(rvec)[0]
             assert row[0] == pytest.approx(index / 30, abs=1e-5)
             assert row[1:4] == pytest.approx(-rotation.T @ tvec, abs=0.002)
-            assert (
-                pytest.approx(np.array([right, -down, -forward]), abs=0.002)
-                == Rotation.from_quat(row[4:]).as_matrix().T
-            )
+            axes = Rotation.from_quat(row[4:]).as_matrix().T
+            assert axes == pytest.approx(np.array([right, -down, -forward]), abs=0.002)
 
 
 def test_lens_prints_what_it_read(start, tmp_path):
@@ -93,6 +95,7 @@ def test_lens_prints_what_it_read(start, tmp_path):
 
 @pytest.fixture
 def table(shared):
+    """The folder with real footage of a board on a table, and the options for its lens and board."""
     folder = shared / "data/footage/table-board"
     return folder, ["--lens", folder / "intrinsics.yml", "--board", folder / "board.toml"]
 
@@ -105,6 +108,8 @@ def test_the_real_still_gives_the_published_camera_position(table, start, tmp_pa
     assert error < 0.005
 
 
+@pytest.mark.realtime
+@pytest.mark.slow
 def test_the_simulators_content_stands_on_the_board_in_real_footage(table, start, write, tmp_path):
     folder, options = table
     # The simulator spins this object 25 mm above the origin, so the offset puts the dot on the paper.

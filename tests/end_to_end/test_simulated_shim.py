@@ -1,4 +1,4 @@
-"""`simulate` speaking the extension to the real service."""
+"""The real service with `simulate` as an app that has the shim, and the `shim` command."""
 
 import csv
 import json
@@ -13,13 +13,13 @@ import pytest
 from nreal_observer.bridge.bus import BusClient
 from support.cable import Cable
 from support.footage import small_camera, walk
-from support.relay import call
 from support.takes import log_of
 from support.video import ffmpeg, frames_of
 from support.wire import Glasses, net_objects, rpc
 
 
-def test_it_aligns_uploads_takes_calls_and_is_invisible_to_a_stock_client(start):
+@pytest.mark.realtime
+def test_the_simulator_aligns_uploads_receives_calls_and_is_invisible_to_a_stock_client(start):
     service = start("serve", "--camera", "none")
     stock = Glasses(service.sharing_port)
     stock.keep_sending({"Cube": [(0, 0, 0)]})
@@ -32,10 +32,10 @@ def test_it_aligns_uploads_takes_calls_and_is_invisible_to_a_stock_client(start)
     assert (shim["name"], shim["aligned"], shim["needs_sighting"], shim["spread_cm"]) == (name, True, False, 0)
 
     ids = {one["key"]: one["id"] for one in status["objects"]}
-    call(service, f"objects/{ids['Cube']}", "Hello")
+    service.api(f"objects/{ids['Cube']}/call", "POST", {"name": "Hello"})
     assert stock.receive() == (1101, "Everyone", rpc(ids["Cube"], "Hello"))
-    call(service, f"objects/{ids['Orbiter']}", "Spin")
-    call(service, f"headsets/{name}", "Reset")
+    service.api(f"objects/{ids['Orbiter']}/call", "POST", {"name": "Spin"})
+    service.api(f"headsets/{name}/call", "POST", {"name": "Reset"})
     simulator.expect("(?s)'Spin' on Orbiter.*'Reset' on the app")
     stock.send(111)
     kind, _, body = stock.receive()
@@ -48,20 +48,21 @@ def test_it_aligns_uploads_takes_calls_and_is_invisible_to_a_stock_client(start)
     service.status_when(lambda status: len(status["objects"]) == len(status["headsets"]) == 1)
 
 
+@pytest.mark.realtime
 def test_samples_from_a_gap_fill_the_take_at_their_true_times(start, write, tmp_path):
     camera = small_camera()
     ffmpeg("-stream_loop", 3000, "-i", camera.film(tmp_path / "one.avi", walk(1)), "-c", "copy", tmp_path / "in.avi")
     trace = write("head.tum", "".join(f"{step / 10} {step / 10} 5 0 0 0 0 1\n" for step in range(900)))  # 1 m/s
     service = start("serve", "--camera", "in.avi", "--record", "out.mp4", "--take", "kept", "--wait-for-headset")
-    with closing(Cable(service.sharing_port)) as cable, BusClient(service.bus_port, "poses") as bus:
-        start("simulate", "--connect", f"127.0.0.1:{cable.port}", "--trace", trace)
+    with closing(Cable(service.sharing_port)) as proxy, BusClient(service.bus_port, "poses") as bus:
+        start("simulate", "--connect", f"127.0.0.1:{proxy.port}", "--trace", trace)
         service.status_when(lambda status: status["recording"] and status["recording"]["seconds"] > 0.3)
-        cable.cut()
+        proxy.cut()
         cut_ns = time.perf_counter_ns()
         time.sleep(1)  # the gap
-        mended_ns = time.perf_counter_ns()
-        cable.mend()
-        poses = takewhile(lambda poses: poses.t_ns < mended_ns + 100e6, bus)
+        restored_ns = time.perf_counter_ns()
+        proxy.mend()
+        poses = takewhile(lambda poses: poses.t_ns < restored_ns + 100e6, bus)
         published = [one.position[0] for message in poses for one in message.objects if one.key == "head"]
         seconds = service.api("status")["recording"]["seconds"]
         service.status_when(lambda status: status["recording"]["seconds"] > seconds + 0.5)
@@ -74,15 +75,15 @@ def test_samples_from_a_gap_fill_the_take_at_their_true_times(start, write, tmp_
     times, xs = (np.array([float(row[name]) for row in heads]) for name in ("t_ns", "x"))
     times += began_ns
     assert json.loads((tmp_path / "kept/take.json").read_text())["format_version"] == 1
-    in_gap = (cut_ns < times) & (times < mended_ns)
+    in_gap = (cut_ns < times) & (times < restored_ns)
     assert in_gap.sum() >= 10
     assert [x for x in published if x >= xs[in_gap][0]][: in_gap.sum()] == pytest.approx(xs[in_gap], abs=1e-3)
     assert np.diff(xs).min() > 0
-    assert np.ptp((times / 1e9 - xs)[times > cut_ns]) < 0.1  # by their arrival, it would be a second
+    assert np.ptp((times / 1e9 - xs)[times > cut_ns]) < 0.1  # if they were timed by their arrival, it would be 1 s
     assert {(row["y"], row["flags"]) for row in heads} == {("5.0", "1")}
     first = frames_of(tmp_path / "out.mp4")[0].astype(int)
     assert np.sum(first[..., 0] - first[..., 2] > 60) > 50  # the uploaded orange gem
-    assert np.sum(first[..., 2] - first[..., 0] > 60) > 50  # and the blue one, which no placeholder is
+    assert np.sum(first[..., 2] - first[..., 0] > 60) > 50  # and the blue one; no placeholder is blue
 
 
 def test_shim_copies_the_folder_and_keeps_the_users_changes(start, tmp_path):

@@ -1,10 +1,11 @@
-"""Takes from the real service: killed, starved of disk, shot wrongly, and with two cameras."""
+"""Takes from the real service render well after a kill, on a full disk, with wrong settings, and with two cameras."""
 
 import json
 import os
 import shutil
 import signal
 import subprocess
+from bisect import bisect
 
 import numpy as np
 import pytest
@@ -22,15 +23,8 @@ SIDE = view_from((1.3, 0.8, 0.3))
 def clips(tmp_path_factory):
     folder, camera = tmp_path_factory.mktemp("clips"), small_camera()
     ffmpeg("-stream_loop", 60, "-i", camera.film(folder / "a.avi", SWAY), "-c", "copy", folder / "sway.avi")
-    ffmpeg(
-        "-i",
-        camera.film(folder / "b.avi", [SIDE] * 30),
-        "-preset",
-        "ultrafast",
-        "-pix_fmt",
-        "yuv420p",
-        folder / "b.mp4",
-    )
+    side = camera.film(folder / "b.avi", [SIDE] * 30)
+    ffmpeg("-i", side, "-preset", "ultrafast", "-pix_fmt", "yuv420p", folder / "b.mp4")
     ffmpeg("-stream_loop", 80, "-i", folder / "b.mp4", "-c", "copy", folder / "side.mp4")
     camera.write_lens(folder / "lens.yml")
     return folder
@@ -38,7 +32,7 @@ def clips(tmp_path_factory):
 
 @pytest.fixture
 def inputs(clips, tmp_path):
-    """Copies, so that a test can delete them."""
+    """The options for a clip, its lens and a scene. The files are copies, so that a test can delete them."""
     folder = tmp_path / "inputs"
     folder.mkdir()
     for name in ("sway.avi", "lens.yml"):
@@ -47,18 +41,15 @@ def inputs(clips, tmp_path):
     return ["--camera", "inputs/sway.avi", "--lens", "inputs/lens.yml", "--scene", "inputs/scene.toml"]
 
 
-def recorded_for(service, seconds):
-    return service.status_when(lambda status: status["recording"] and status["recording"]["seconds"] >= seconds)
-
-
 def check_render(start, tmp_path, take, ball, seconds):
+    """Deletes the inputs, and checks that the take renders with the ball in place and is not changed by that."""
     shutil.rmtree(tmp_path / "inputs")
     before = fingerprint(take)
     start("render", take, "--out", "again.mp4").finish()
     frames = frames_of(tmp_path / "again.mp4")
     assert len(frames) >= 30 * (seconds - 1)
     first_s = capture_times(take)[0]
-    shown = frames[: len(frames) - 15]  # the picture may hold at the very end, where the video was torn
+    shown = frames[: len(frames) - 15]  # the picture may freeze at the very end, where the video was cut short
     errors = misses(shown, [ball.place_at(first_s + index / 30) for index in range(len(shown))], SWAY * 60)
     print(f"{len(frames)} frames of {seconds:.2f} s: median {np.median(errors):.2f} px, worst {errors.max():.2f} px")
     assert np.percentile(errors, 90) < 1.5
@@ -66,10 +57,11 @@ def check_render(start, tmp_path, take, ball, seconds):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it sends POSIX signals")
+@pytest.mark.realtime
 def test_a_kill_leaves_a_video_that_plays_and_a_take_that_renders_without_its_inputs(start, inputs, tmp_path):
     service = start("serve", *inputs, "--record", "out.mp4", "--wait-for-headset")
     ball = SwingingBall(service.sharing_port)
-    seconds = recorded_for(service, 2)["recording"]["seconds"]
+    seconds = service.wait_for_recording(2)
     service.signal_all(signal.SIGKILL)
     service.process.wait()
     assert len(frames_of(tmp_path / "out.mp4")) >= 30 * (seconds - 1)
@@ -77,7 +69,9 @@ def test_a_kill_leaves_a_video_that_plays_and_a_take_that_renders_without_its_in
     assert "cut short" in start("info", "out.take").finish()
 
 
-def test_a_full_disk_is_foretold_and_leaves_a_video_and_a_take(start, inputs, tmp_path):
+@pytest.mark.realtime
+@pytest.mark.slow
+def test_a_full_disk_is_warned_of_and_leaves_a_video_and_a_take(start, inputs, tmp_path):
     (tmp_path / "small").mkdir()
     script = 'mount -t tmpfs -o size=1500k tmpfs small && "$@"; status=$?; cp -r small kept; exit $status'
     prefix = ["unshare", "--mount", "--map-root-user", "sh", "-c"]
@@ -95,7 +89,9 @@ def test_a_full_disk_is_foretold_and_leaves_a_video_and_a_take(start, inputs, tm
     check_render(start, tmp_path, tmp_path / "kept/out.take", ball, seconds)
 
 
-def test_a_wrong_delay_and_a_missing_model_are_put_right_by_render_alone(start, write, inputs, tmp_path):
+@pytest.mark.realtime
+@pytest.mark.slow
+def test_a_wrong_delay_and_a_missing_model_are_corrected_by_render_alone(start, write, inputs, tmp_path):
     options = ["--record", "out.mp4", "--wait-for-headset", "--duration", 1, "--delay", 150]
     service = start("serve", *inputs, *options)
     ball = SwingingBall(service.sharing_port)
@@ -119,29 +115,30 @@ def test_a_wrong_delay_and_a_missing_model_are_put_right_by_render_alone(start, 
     )
 
 
+@pytest.mark.realtime
+@pytest.mark.slow
 def test_two_cameras_show_a_moving_ball_at_one_place_and_the_cuts_are_kept(start, inputs, clips, tmp_path):
     second = ["--camera", clips / "side.mp4", "--lens", "inputs/lens.yml"]
     service = start("serve", *inputs, *second, "--record", "out.mp4", "--wait-for-headset")
     ball, take = SwingingBall(service.sharing_port), tmp_path / "out.take"
-    recorded_for(service, 0.5)
+    service.wait_for_recording(0.5)
     assert service.api("programme", "POST", {"camera": 2}) == {"camera": 2, "inset": False}
-    recorded_for(service, service.api("status")["recording"]["seconds"] + 0.7)
+    service.wait_for_recording(service.api("status")["recording"]["seconds"] + 0.7)
     service.api("record/stop", "POST")
     service.end()
+    ((began_ns,),) = log_of(take, "Began")
     for camera, views in ((1, SWAY * 60), (2, [SIDE] * 2400)):
         start("render", take, "--camera", camera, "--out", f"{camera}.mp4", "--end", 1).finish()
-        frames, times = frames_of(tmp_path / f"{camera}.mp4"), capture_times(take, camera)
-        # The second camera's frames lie off the video's beats, so its first may be a frame earlier or later.
-        times = [times[0] - 1 / 30, *times]
-        trials = [
-            misses(frames[2:-3], [ball.place_at(t) for t in times[first + 2 :]], views[2:])
-            for first in ((1,) if camera == 1 else (0, 1, 2))
-        ]
-        errors = min(trials, key=np.median)
+        frames = frames_of(tmp_path / f"{camera}.mp4")
+        times = sorted(t_ns / 1e9 for t_ns, number, *_ in log_of(take, "Frame") if number == camera)
+        # The second camera's frames lie between the video's frame times. A render starts with the last frame that is
+        # at most 3/8 of a period late, and each frame must show the ball where it was at that frame's own time.
+        times = times[max(bisect(times, began_ns / 1e9 + 0.375 / 30) - 1, 0) :]
+        errors = misses(frames[2:-3], [ball.place_at(t) for t in times[2:]], views[2:])
         print(f"camera {camera}: median {np.median(errors):.2f} px, worst {errors.max():.2f} px")
         assert np.percentile(errors, 90) < 2
 
-    ((began_ns,),), cuts = log_of(take, "Began"), log_of(take, "Cut")
+    cuts = log_of(take, "Cut")
     assert [camera for _, camera, _ in cuts] == [1, 2]
     cut = round((cuts[1][0] - began_ns) * 30 / 1e9)
     live, side = frames_of(tmp_path / "out.mp4").astype(int), frames_of(tmp_path / "2.mp4")[0]
@@ -153,9 +150,7 @@ def test_two_cameras_show_a_moving_ball_at_one_place_and_the_cuts_are_kept(start
 
 def test_a_take_shot_with_the_wrong_board_keeps_its_lens(start, write, inputs, tmp_path):
     board = write("wrong.toml", 'dictionary = "DICT_5X5_50"\n[[marker]]\nid = 0\nsize = 0.1\ncenter = [0, 0, 0]')
-    assert (
-        "located in 0 of 3"
-        in start("serve", *inputs, "--board", board, "--record", "o.mp4", "--duration", 0.1).finish()
-    )
+    output = start("serve", *inputs, "--board", board, "--record", "o.mp4", "--duration", 0.1).finish()
+    assert "located in 0 of 3" in output
     ((_, _, lens, is_known, *_),) = log_of(tmp_path / "o.take", "LensUsed")
     assert (lens["fx"], is_known) == (500, True)

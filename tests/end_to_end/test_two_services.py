@@ -28,12 +28,14 @@ def take(tmp_path_factory):
 
 
 def waiting_service(start, clip, *options):
+    """Starts a service, which records only when a headset comes."""
     service = start("serve", "--camera", clip, "--wait-for-headset", *options)
-    assert service.sharing_port
+    service.expect("Sharing is on")
     return service
 
 
 def let_it_record(service):
+    """Connects a headset, waits until the service has recorded its clip, and returns its output."""
     with Glasses(service.sharing_port).socket:
         return service.finish()
 
@@ -73,7 +75,7 @@ def test_force_replaces_nothing_that_is_being_recorded(start, take, tmp_path):
         assert "being written" in start(*command, "--force").error()
 
 
-def test_a_recording_replaces_no_input_and_enters_no_take(start, clip, take, write, tmp_path):
+def test_a_recording_replaces_no_input_and_is_not_written_inside_a_take(start, clip, take, write, tmp_path):
     shutil.copytree(take, tmp_path / "a.take")
     shutil.copy(clip, tmp_path / "a.mp4")
     write("scene.toml", "[object.Ball]\nmodel = 'a.take/scene/ball.glb'")
@@ -98,14 +100,15 @@ def test_the_nudges_of_two_services_are_all_saved(start, tmp_path):
             for _ in range(20):
                 service.api(f"headsets/{quote(name)}/nudge", "POST", {axis: 0.01})
 
-    assert all(service.dashboard_url for service in services)  # both have read the file before either writes it
+    for service in services:
+        service.expect("Dashboard: ")  # both have read the file before either writes it
     with ThreadPoolExecutor() as pool:
         list(pool.map(nudge_often, services, "xz"))
     (saved,) = json.loads((tmp_path / "nudges.json").read_text())["headsets"].values()
     assert saved == {"x": 0.2, "y": 0, "z": 0.2, "yaw": 0}
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has file names that are no text")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has file names that are not valid text")
 def test_a_name_in_latin_1_is_listed_played_and_rendered(start, take, tmp_path):
     folder = tmp_path / os.fsdecode(b"Aufnahmen f\xfcr uns")
     shutil.copytree(take, folder / os.fsdecode(b"caf\xe9.take"))

@@ -1,3 +1,5 @@
+"""What the built wheel holds."""
+
 import shutil
 import subprocess
 import sys
@@ -10,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 FOLDERS = ["bridge", "devices", "calibration"]
 
 
-def test_the_wheel_holds_every_tracked_file_and_no_bare_package(tmp_path):
+def test_the_wheel_holds_every_tracked_file_and_no_other_top_level_package(tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
     tracked = subprocess.check_output(["git", "ls-files", *FOLDERS], cwd=ROOT, text=True).splitlines()

@@ -1,22 +1,23 @@
 """The video and the take have their full length and all their sound, whatever the drawing or a microphone does."""
 
 import json
-import os
 import threading
 import time
 from contextlib import closing, suppress
 
 import pytest
 
-from nreal_observer.calibration.pose import Pose
-from nreal_observer.devices.shim.batcher import Thing
+from nreal_observer.calibration.geometry.pose import Pose
 from nreal_observer.devices.shim.batches import Declaration
-from nreal_observer.devices.shim.client import ShimClient
+from nreal_observer.devices.simulator.batcher import SimulatedObject
+from nreal_observer.devices.simulator.shim_client import ShimClient
 from support.filming_phone import FilmingPhone, tones_of
-from support.service import wait_until
+from support.service import wait_until, with_python_path
 from support.takes import capture_times, log_of
 from support.video import probe, sound_of
 from support.wire import Glasses
+
+pytestmark = pytest.mark.realtime
 
 # The studio's drawing stands still for as long as a file named "stall" exists. Each fsync is noted by its inode.
 HOOKS = """
@@ -41,10 +42,11 @@ if "--multiprocessing-fork" in sys.argv or "--multiprocessing-fork" in sys.orig_
 
 
 @pytest.fixture
-def hooked(tmp_path):
+def hooks_env(tmp_path):
+    """The environment that makes the child processes run `HOOKS`."""
     (tmp_path / "hooks").mkdir()
     (tmp_path / "hooks/sitecustomize.py").write_text(HOOKS)
-    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(tmp_path / "hooks"), os.environ.get("PYTHONPATH")]))}
+    return with_python_path(tmp_path / "hooks")
 
 
 def wait_for_pictures(service):
@@ -52,7 +54,7 @@ def wait_for_pictures(service):
 
 
 def record(service, tmp_path, meanwhile):
-    """Returns the video's path, and the least and the most seconds that it may last, by the calls' own times."""
+    """Records while `meanwhile` runs. Returns the video's path, and the least and the most seconds it may last."""
     asked = time.perf_counter()
     name = service.api("record/start", "POST")["name"]
     started = time.perf_counter()
@@ -62,7 +64,8 @@ def record(service, tmp_path, meanwhile):
     return tmp_path / "recordings" / name, ended - started - 0.1, time.perf_counter() - asked
 
 
-def check_whole(start, path, least_s, most_s, tone_hz=440):
+def check_full_length(start, path, least_s, most_s, tone_hz=440):
+    """Checks that the video, its take and its sound all have the full length."""
     take = path.with_suffix(".take")
     video_s = float(probe(path)["streams"][0]["duration"])
     assert least_s < video_s < most_s
@@ -74,9 +77,12 @@ def check_whole(start, path, least_s, most_s, tone_hz=440):
         assert set(tones[1:-1]) == {tone_hz}
 
 
-def crowd(port, objects):
+def send_many_objects(port, objects):
+    """Acts as an app with this many objects, until the service ends."""
     things = {
-        number: Thing(Declaration(f"Thing{number}"), Pose((number % 64 / 80 - 0.4, 0.1, number // 64 / 80 - 0.4)))
+        number: SimulatedObject(
+            Declaration(f"Thing{number}"), Pose((number % 64 / 80 - 0.4, 0.1, number // 64 / 80 - 0.4))
+        )
         for number in range(1, objects + 1)
     }
     with suppress(OSError), closing(ShimClient("127.0.0.1", port, [], print)) as client:
@@ -85,26 +91,29 @@ def crowd(port, objects):
             client.serve(0.1)
 
 
-def test_thousands_of_objects_cost_a_recording_neither_length_nor_sound(start, tmp_path):
+@pytest.mark.slow
+def test_thousands_of_objects_shorten_neither_the_recording_nor_its_sound(start, tmp_path):
     service = start("serve")
     FilmingPhone(service)
     wait_for_pictures(service)
 
-    def crowd_joins():
-        threading.Thread(target=crowd, args=(service.sharing_port, 4000), daemon=True).start()
+    def many_objects_appear():
+        threading.Thread(target=send_many_objects, args=(service.sharing_port, 4000), daemon=True).start()
         service.status_when(lambda status: len(status["objects"]) == 4000)
         time.sleep(3)
 
-    path, *span = record(service, tmp_path, crowd_joins)
+    path, *span = record(service, tmp_path, many_objects_appear)
     service.expect("could not be drawn in time")
     service.end()
     assert "never came" not in service.output
-    check_whole(start, path, *span)
+    check_full_length(start, path, *span)
     assert len(log_of(path.with_suffix(".take"), "ObjectAdded")) == 4000
 
 
-def test_a_recording_starts_and_ends_while_the_drawing_stands_still_and_is_forced_to_the_disk(start, hooked, tmp_path):
-    service = start("serve", env=hooked)
+def test_a_recording_starts_and_ends_while_the_drawing_stands_still_and_is_synced_to_the_disk(
+    start, hooks_env, tmp_path
+):
+    service = start("serve", env=hooks_env)
     FilmingPhone(service)
     Glasses(service.sharing_port).keep_sending({"Ball": [(0, 0.2, 0)]})
     wait_for_pictures(service)
@@ -120,7 +129,7 @@ def test_a_recording_starts_and_ends_while_the_drawing_stands_still_and_is_force
 
     path, *span = record(service, tmp_path, each_file_is_synced_twice)
     service.end()
-    check_whole(start, path, *span)
+    check_full_length(start, path, *span)
     take = path.with_suffix(".take")
     poses_s = [t_ns / 1e9 for t_ns, *_ in log_of(take, "Sampled")]
     assert max(poses_s) > capture_times(take)[-1] - 0.2
@@ -135,13 +144,13 @@ def test_stop_waits_for_sound_that_runs_behind_the_picture(start, tmp_path):
     path, *span = record(service, tmp_path, lambda: time.sleep(1))
     service.expect("No headset was on air")
     service.end()
-    check_whole(start, path, *span)
+    check_full_length(start, path, *span)
     take = path.with_suffix(".take")
     assert set(tones_of(sound_of(take / "camera-1-1.mkv"))[1:]) == {440}
     assert len(sound_of(take / "camera-1-1.mkv")) / 48_000 > len(capture_times(take)) / 30 - 0.05
 
 
-def test_the_second_phone_is_heard_whenever_the_first_is_not(start, tmp_path):
+def test_the_second_phone_gives_the_sound_whenever_the_first_has_none(start, tmp_path):
     service = start("serve", "--camera", "phone", "--camera", "phone")
     first = FilmingPhone(service, "first-phone", tone_hz=440, has_sound=False)
     service.status_when(lambda status: status["cameras"][0]["has_picture"])

@@ -1,4 +1,4 @@
-"""Real headless Chromium, with files for its camera and microphone."""
+"""Options for headless Chromium, and the files that its fake camera and microphone play."""
 
 import wave
 
@@ -33,7 +33,7 @@ def chromium_arguments(clip=None, sound=None, devices=1):
 
 
 def write_y4m(path, pictures, rate=30):
-    """Takes BGR pictures."""
+    """Writes BGR pictures as a clip for the fake camera."""
     with path.open("wb") as file:
         for index, picture in enumerate(pictures):
             if index == 0:
@@ -43,6 +43,7 @@ def write_y4m(path, pictures, rate=30):
 
 
 def write_wav(path, samples, rate=48_000):
+    """Writes samples between -1 and 1 as a sound for the fake microphone."""
     with wave.open(str(path), "wb") as file:
         file.setparams((1, 2, rate, 0, "NONE", ""))
         file.writeframes((samples * 32767).astype("<i2").tobytes())
@@ -50,7 +51,7 @@ def write_wav(path, samples, rate=48_000):
 
 
 def numbered(picture, number):
-    """Writes the number along the top edge, in black and white blocks."""
+    """Returns a copy of the picture with the number along its top edge, in black and white blocks."""
     picture, side = picture.copy(), picture.shape[1] // 20
     for bit in range(BITS):
         picture[:side, bit * side : (bit + 1) * side] = 255 * (number >> bit & 1)
@@ -58,6 +59,7 @@ def numbered(picture, number):
 
 
 def number_of(picture):
+    """Reads the number that `numbered` drew."""
     side = picture.shape[1] // 20
     blocks = picture[side // 2, side // 2 : BITS * side : side].mean(axis=1)
     return int(np.sum((blocks > 128) << np.arange(BITS)))

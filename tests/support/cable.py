@@ -1,4 +1,4 @@
-"""A TCP relay on loopback that stands for the Wi-Fi: it can be stalled or cut."""
+"""A stand-in for Wi-Fi that can fail."""
 
 import socket
 import threading
@@ -6,6 +6,8 @@ from contextlib import suppress
 
 
 class Cable:
+    """A TCP proxy on loopback, from its own `port` to `to_port`. A test can stall it, cut it and restore it."""
+
     def __init__(self, to_port):
         self._to_port = to_port
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -13,53 +15,54 @@ class Cable:
         self._flowing = threading.Event()
         self._flowing.set()
         self._is_cut = False
-        self._ends = []
+        self._sockets = []
         threading.Thread(target=self._accept, daemon=True).start()
 
     def stall(self):
-        """Nothing is lost, and nothing gets through."""
+        """Holds all data back. The connections stay open, and nothing is lost."""
         self._flowing.clear()
 
     def cut(self):
-        """Connections are dropped with whatever was on its way, and new ones are refused."""
+        """Closes every connection, loses the data that was on its way, and refuses new connections."""
         self._is_cut = True
         self._flowing.set()
-        while self._ends:
-            _drop(self._ends.pop())
+        while self._sockets:
+            _shut(self._sockets.pop())
 
     def mend(self):
+        """Ends a stall or a cut."""
         self._is_cut = False
         self._flowing.set()
 
     def close(self):
         self.cut()
-        _drop(self._listener)
+        _shut(self._listener)
 
     def _accept(self):
         with suppress(OSError):
             while True:
-                near, _ = self._listener.accept()
+                client, _ = self._listener.accept()
                 if self._is_cut:
-                    near.close()
+                    client.close()
                     continue
-                far = socket.socket()
-                if far.connect_ex(("127.0.0.1", self._to_port)):
-                    _drop(near)
-                    _drop(far)
+                server = socket.socket()
+                if server.connect_ex(("127.0.0.1", self._to_port)):
+                    _shut(client)
+                    _shut(server)
                     continue
-                self._ends += [near, far]
-                for source, sink in ((near, far), (far, near)):
+                self._sockets += [client, server]
+                for source, sink in ((client, server), (server, client)):
                     sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=self._carry, args=(source, sink), daemon=True).start()
+                    threading.Thread(target=self._forward, args=(source, sink), daemon=True).start()
 
-    def _carry(self, source, sink):
+    def _forward(self, source, sink):
         with suppress(OSError):
             while (data := source.recv(65536)) and self._flowing.wait() and not self._is_cut:
                 sink.sendall(data)
-        _drop(sink)
+        _shut(sink)
 
 
-def _drop(end):
+def _shut(connection):
     with suppress(OSError):
-        end.shutdown(socket.SHUT_RDWR)
-    end.close()
+        connection.shutdown(socket.SHUT_RDWR)
+    connection.close()

@@ -17,6 +17,8 @@ FRAMES = 20
 
 @contextmanager
 def serving(handler):
+    """Runs a TCP server on loopback with this request handler, and yields its port."""
+
     class Quiet(handler):
         def handle(self):
             with suppress(ConnectionError):
@@ -32,12 +34,14 @@ def serving(handler):
 
 
 class Answering(socketserver.StreamRequestHandler):
+    """A handler for protocols whose requests are lines that end with a blank one."""
+
     def read_request(self):
         return b"".join(iter(lambda: self.rfile.readline().strip(b"\r\n"), b"")).decode()
 
 
 class MotionJpeg(Answering):
-    """As phone webcam apps serve it: with no timestamps, here at 10 fps."""
+    """Serves Motion JPEG at 10 fps with no timestamps, as phone webcam apps do."""
 
     def handle(self):
         self.read_request()
@@ -51,19 +55,13 @@ class MotionJpeg(Answering):
 
 
 class Rtsp(Answering):
-    """H.264 at 20 fps, interleaved on the control connection (RFC 2326 and 6184). It stalls before frame 14."""
+    """Serves H.264 at 20 fps, interleaved on the control connection (RFC 2326 and 6184). It stalls before frame 14."""
 
     SDP = "v=0\r\no=- 0 0 IN IP4 127.0.0.1\r\ns=camera\r\nt=0 0\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\n"
 
     def handle(self):
-        source = [
-            "-f",
-            "lavfi",
-            "-i",
-            "color=s=160x120:r=20,format=rgb24,geq=r=10*N:g=10*N:b=10*N",
-            "-frames:v",
-            FRAMES,
-        ]
+        source = ["-f", "lavfi", "-i", "color=s=160x120:r=20,format=rgb24,geq=r=10*N:g=10*N:b=10*N"]
+        source += ["-frames:v", FRAMES]
         stream = ffmpeg(*source, "-pix_fmt", "yuv420p", "-bf", 0, "-x264-params", "slices=1", "-f", "h264", "-")
         while request := self.read_request():
             body = self.SDP if request.startswith("DESCRIBE") else ""

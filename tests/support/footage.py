@@ -40,6 +40,8 @@ def walk(frames):
 
 @dataclass
 class Camera:
+    """A simulated camera that renders the floor through a known lens."""
+
     size: tuple = (1280, 720)
     matrix: np.ndarray = field(default_factory=lambda: np.array([[930.0, 0, 652], [0, 925, 349], [0, 0, 1]]))
     distortion: tuple = (0, 0, 0, 0, 0)
@@ -52,7 +54,7 @@ class Camera:
 
     @cached_property
     def _rays(self):
-        """Two by two for each pixel, so that edges are anti-aliased."""
+        """Four rays for each pixel, so that edges are anti-aliased."""
         x, y = np.meshgrid(*((np.arange(2 * side) + 0.5) / 2 - 0.5 for side in self.size))
         pixels = np.dstack([x, y]).reshape(-1, 1, 2)
         distortion = np.array(self.distortion, float)

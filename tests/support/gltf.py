@@ -14,6 +14,8 @@ SQUARE_UVS = [(0, 0), (0, 1), (1, 0), (1, 1)]
 
 
 class Gltf:
+    """A glTF document that a test builds one element at a time."""
+
     def __init__(self):
         self.json = {"asset": {"version": "2.0"}}
 
@@ -39,7 +41,7 @@ class Gltf:
         return {"index": self.add("textures", source=image, sampler=self.add("samplers", **sampler))}
 
     def square(self, material=None, node=None, targets=(), **attributes):
-        """Returns its node."""
+        """Adds a mesh of one square, and returns its node's index."""
         own = {"POSITION": SQUARE, "NORMAL": [(0, 0, 1)] * 4, "TEXCOORD_0": SQUARE_UVS}
         primitive = {"attributes": {name: self.accessor(rows) for name, rows in own.items()} | attributes, "mode": 5}
         primitive |= {"material": self.add("materials", **(material or {})), "targets": list(targets)}
@@ -57,7 +59,7 @@ class Gltf:
 
 
 def write_card(path, color):
-    """A flat colour, which shows from both sides."""
+    """Writes a double-sided square of one unlit colour."""
     gltf = Gltf()
     surface = {"baseColorFactor": [*color, 1]}
     gltf.square({"pbrMetallicRoughness": surface, "doubleSided": True, "extensions": {"KHR_materials_unlit": {}}})

@@ -19,7 +19,7 @@ def on_floor(drawing):
 
 
 def charuco(columns=7, rows=9, legacy=False):
-    """By default, the printed lens sheet."""
+    """Returns a ChArUco board on the floor. By default it is the printed lens sheet."""
     dictionary = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_5X5_100)
     board = cv2.aruco.CharucoBoard((columns, rows), 25, 18, dictionary)
     board.setLegacyPattern(legacy)
@@ -27,7 +27,7 @@ def charuco(columns=7, rows=9, legacy=False):
 
 
 def chessboard():
-    """With 9 x 6 inner corners."""
+    """Returns a chessboard with 9 x 6 inner corners on the floor."""
     return on_floor(255 * np.kron(np.indices((7, 10)).sum(axis=0) % 2, np.ones((90, 90))))
 
 
@@ -45,8 +45,8 @@ def mislaid_anchor(seed):
     return cv2.GaussianBlur(floor, (0, 0), 1.0)
 
 
-def stance(camera, aim=(0, 0), tilt=(0, 0), roll=90, distance=3.0):
-    """OpenCV's rvec and tvec. `aim` is from -1 to 1 over the picture; `distance` makes that many widths of 640 mm."""
+def board_pose(camera, aim=(0, 0), tilt=(0, 0), roll=90, distance=3.0):
+    """Returns OpenCV's rvec and tvec. `aim` is from -1 to 1 over the picture, which is `distance` times 640 mm wide."""
     turns = [cv2.Rodrigues(np.radians(np.array(turn, float)))[0] for turn in ((*tilt, 0), (0, 0, roll), (-90, 0, 0))]
     ray = np.append(np.multiply(aim, camera.size) / 2 / camera.matrix[0, 0], 1)
     reach = 0.64 * distance * camera.matrix[0, 0] / camera.size[0]
@@ -54,10 +54,10 @@ def stance(camera, aim=(0, 0), tilt=(0, 0), roll=90, distance=3.0):
 
 
 def stances(camera, count, seed=0, reach=0.62, tilt=30, roll=90, distance=(2.4, 2.9)):
-    """Round the picture, at every tilt."""
+    """Returns poses that put the board all round the picture, at random tilts."""
     random = np.random.default_rng(seed)
     return [
-        stance(
+        board_pose(
             camera,
             np.clip(1.4 * np.array([np.cos(2.4 * index), np.sin(2.4 * index)]), -1, 1) * reach * random.uniform(0.6, 1),
             random.uniform(-tilt, tilt, 2),
@@ -69,7 +69,7 @@ def stances(camera, count, seed=0, reach=0.62, tilt=30, roll=90, distance=(2.4, 
 
 
 def photos(camera, floor, views, seed=0):
-    """RGB, a little soft and noisy."""
+    """Yields an RGB photo for each view, with a little blur and noise."""
     random = np.random.default_rng(seed)
     for view in views:
         gray = cv2.GaussianBlur(camera.shoot(view, floor)[..., 0], (0, 0), 0.5)

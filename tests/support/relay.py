@@ -9,21 +9,22 @@ import time
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 
 import zmq
 
-from nreal_observer.bridge import feed
-from nreal_observer.bridge.recovery import Recovery
-from nreal_observer.bridge.reports import Failed, Notice, RelayReady, RelayStatus
-from nreal_observer.bridge.settings import Addresses, Settings
-from nreal_observer.bridge.studio.stage import Stage
-from support.http import request
+from nreal_observer.bridge.ipc.events import Failed, Notice, RelayReady, RelayStatus, Reply
+from nreal_observer.bridge.ipc.settings import Addresses, Settings
+from nreal_observer.bridge.supervisor.recovery import Recovery
+from nreal_observer.bridge.world import feed
+from nreal_observer.bridge.world.predictor import WorldPredictor
+from nreal_observer.bridge.world.state import WorldState
 from support.service import Running, wait_until
 
 RUN = """
 import sys
 from multiprocessing.connection import Connection
-from nreal_observer.bridge.processes import Parent
+from nreal_observer.bridge.ipc.processes import Parent
 from nreal_observer.bridge.relay.process import run
 pipe = Connection(int(sys.argv[1]))
 run(Parent(pipe), *pipe.recv())
@@ -32,31 +33,36 @@ run(Parent(pipe), *pipe.recv())
 
 class RelayProcess:
     def __init__(self, prefix=(), **settings):
-        self._settings = Settings("none", **{"addresses": Addresses.any_free()} | settings)
+        self._settings = Settings(**{"addresses": Addresses.any_free()} | settings)
         self._prefix = prefix
         self._generation = 0
+        self._ids = count(1)
         self._start(feed_port=0)
 
     @cached_property
     def ports(self):
         def ready():
-            assert not self._reported(Failed), self._reported(Failed)
-            return self._reported(RelayReady)
+            assert not self._received(Failed), self._received(Failed)
+            return self._received(RelayReady)
 
         return wait_until(ready, "the relay to start")[0]
 
-    def order(self, order):
-        self._pipe.send(order)
+    def request(self, command):
+        """Sends a command, and waits until the relay has carried it out."""
+        request_id = next(self._ids)
+        self._pipe.send((request_id, command))
+        (reply,) = wait_until(lambda: [one for one in self._received(Reply) if one.id == request_id], "the reply")
+        assert not reply.refusal, reply.refusal
 
     def expect(self, words):
         def notices():
-            return [notice.text for notice in self._reported(Notice)]
+            return [notice.text for notice in self._received(Notice)]
 
         wait_until(lambda: any(words in text for text in notices()), lambda: f"{words!r} in {notices()}")
 
     def status_when(self, condition):
         def latest():
-            return self._reported(RelayStatus)[-1:]
+            return self._received(RelayStatus)[-1:]
 
         return wait_until(lambda: list(filter(condition, latest())), lambda: f"another status than {latest()}")[0]
 
@@ -66,9 +72,9 @@ class RelayProcess:
         self.close()
         addresses = Addresses("127.0.0.1", ports.sharing_port, ports.discovery_port, bus_port=ports.bus_port)
         recovery = Recovery(self._settings)
-        for report in self._reports:
-            recovery.hear_report(report)
-        self._settings, self._generation = replace(recovery.relay_settings(), addresses=addresses), self._generation + 1
+        for event in self._events:
+            recovery.on_event(event)
+        self._settings, self._generation = replace(recovery.settings, addresses=addresses), self._generation + 1
         del self.ports
         self._start(ports.feed_port)
         assert self.ports == ports
@@ -81,28 +87,29 @@ class RelayProcess:
 
     def _start(self, feed_port):
         self._pipe, theirs = multiprocessing.Pipe()
-        self._reports = []
+        self._events = []
         with theirs:
             command = [*self._prefix, sys.executable, "-c", RUN, str(theirs.fileno())]
             self._process = subprocess.Popen(command, pass_fds=[theirs.fileno()])
         self._pipe.send((self._settings, self._generation, feed_port))
-        threading.Thread(target=self._read, args=(self._pipe, self._reports), daemon=True).start()
+        threading.Thread(target=self._read, args=(self._pipe, self._events), daemon=True).start()
 
-    def _reported(self, kind):
-        return [report for report in self._reports[:] if isinstance(report, kind)]
+    def _received(self, kind):
+        return [event for event in self._events[:] if isinstance(event, kind)]
 
     @staticmethod
-    def _read(pipe, reports):
+    def _read(pipe, events):
         with suppress(EOFError, OSError), pipe:
             while True:
-                reports.append(pipe.recv())
+                events.append(pipe.recv())
 
 
 class Watcher:
-    """Reads the feed onto a stage, as the studio does."""
+    """Reads the feed onto a world, as the studio does."""
 
     def __init__(self, port, queue=1000):
-        self.stage, self.entries = Stage(), []
+        self.world, self.entries = WorldState(), []
+        self.predictor = WorldPredictor(self.world)
         self._socket = zmq.Context.instance().socket(zmq.SUB)
         self._socket.rcvhwm = queue
         self._socket.subscribe(b"")
@@ -112,8 +119,8 @@ class Watcher:
         """What a picture taken now would show, by key."""
         while self._socket.poll(0):
             self.entries.append(feed.decode_entry(self._socket.recv()))
-            self.stage.apply(self.entries[-1])
-        return {placement.key: placement for placement in self.stage.placements_at(time.perf_counter_ns())}
+            self.world.apply(self.entries[-1])
+        return {placement.key: placement for placement in self.predictor.sample(time.perf_counter_ns()).placements}
 
     def until(self, condition):
         def met():
@@ -138,9 +145,3 @@ def serving_without_camera(folder, *arguments):
         assert "Traceback" not in service.output, service.output
     finally:
         service.end()
-
-
-def call(service, path, name):
-    """Presses the dashboard's button, again if a busy machine has made the headset seem not to respond."""
-    url = f"{service.dashboard_url}api/{path}/call"
-    wait_until(lambda: request(url, "POST", {"name": name}).status == 200, f"the call of {name} to be taken")

@@ -19,7 +19,7 @@ RATE = 30
 
 @dataclass
 class Panel:
-    """A picture on a parallelogram, from its top left corner. `shift(t)` moves it, or hides it with None."""
+    """A picture on a parallelogram, from its top left corner. `shift(t)` gives its offset, or None to hide it."""
 
     picture: np.ndarray
     corner: np.ndarray
@@ -37,7 +37,7 @@ class Panel:
 
 @cache
 def clutter(seed, size=1024, contrast=45):
-    """Overlapping shapes of every size."""
+    """Returns a texture of overlapping shapes of every size."""
     random = np.random.default_rng(seed)
     picture = np.full((size, size), 130, np.uint8)
     for radius in sorted(5 / random.uniform(0.002, 1, 2500) ** 0.5, reverse=True):
@@ -51,7 +51,7 @@ def panel(picture, corner, right, down, **options):
 
 
 def sheet(marker, centre, size=0.16, degrees=(0, 0, 0), **options):
-    """Face up with its top toward -Z, then turned about X, Y and Z."""
+    """Returns a printed marker that lies face up with its top toward -Z, and is then rotated about X, Y and Z."""
     ink = cv2.aruco.generateImageMarker(cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_50), marker, 192)
     picture = np.pad(25 + ink * (205 / 255), 32, constant_values=230).astype(np.uint8)
     right, down = Rotation.from_euler("xyz", degrees, degrees=True).apply([(1, 0, 0), (0, 0, 1)]) * size * 4 / 3
@@ -63,7 +63,7 @@ def corners_of(sheet):
 
 
 def laid_anchor(seed=None, **options):
-    """With a seed, each sheet is 1 cm and 2° off."""
+    """Returns the default anchor's four sheets. With a seed, each lies 1 cm and 2° off."""
     random, off = np.random.default_rng(seed), seed is not None
     sheets = []
     for marker, (x, z) in CENTRES.items():
@@ -74,7 +74,7 @@ def laid_anchor(seed=None, **options):
 
 
 def room(seed=0, contrast=45):
-    """Nine metres square. Panels are drawn in order, so nearer ones come later."""
+    """Returns the panels of a room nine metres square. They are drawn in order, so nearer ones come later."""
     walls = [((-4.5, -3.5), (9, 0)), ((4.5, -3.5), (0, 9)), ((4.5, 5.5), (-9, 0)), ((-4.5, 5.5), (0, -9))]
     panels = [panel(clutter(seed, contrast=contrast * 2 // 3), (-4.5, 0, -3.5), (9, 0, 0), (0, 0, 9))]
     for number, ((x, z), (dx, dz)) in enumerate(walls):
@@ -87,14 +87,16 @@ def room(seed=0, contrast=45):
 
 
 def person(times, places):
-    """A boldly dressed cut-out that walks through (x, z) places."""
+    """Returns a strongly textured cut-out that walks through (x, z) places."""
     path = PchipInterpolator(times, [(x, 0, z) for x, z in places])
     picture = clutter(99, contrast=100)[:512, :192]
     return panel(picture, (-0.3, 1.75, 0), (0.6, 0, 0), (0, -1.75, 0), shift=lambda t: path(np.clip(t, 0, times[-1])))
 
 
 def path(*stops, tremor=1.0, seed=0):
-    """Through `(t, position, target)`, by hand. Gives OpenCV's rotation, and the position, at any time."""
+    """Returns a hand-held path through `(t, position, target)`: a function from time to OpenCV's rotation and the
+    position.
+    """
     times, places = [stop[0] for stop in stops], [[*stop[1], *stop[2]] for stop in stops]
     curve = PchipInterpolator(times, places) if len(stops) > 1 else lambda t: np.array(places[0], float)
     phases, hertz = np.random.default_rng(seed).uniform(0, 7, (4, 6)), np.array([[0.6], [1.8], [3.7], [7.1]])
@@ -111,7 +113,9 @@ def path(*stops, tremor=1.0, seed=0):
 
 
 @dataclass
-class Shoot:
+class SyntheticClip:
+    """A camera that moves along a path through the panels. `film` renders it to a file."""
+
     panels: list
     path: object
     seconds: float
@@ -133,7 +137,7 @@ class Shoot:
         return np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
 
     def project(self, points, t):
-        """As the middle row sees them."""
+        """Returns the points' true pixels, at the time when the middle row is exposed."""
         rotation, position = self.path(t)
         seen = (np.reshape(points, (-1, 3)) - position) @ rotation.T
         return cv2.projectPoints(seen, np.zeros(3), np.zeros(3), self.matrix(t), np.array(self.distortion))[0][:, 0]
@@ -172,15 +176,15 @@ class Shoot:
             rays = bent / (1 + squared * (k1 + k2 * squared))
         half = np.ceil(np.abs(rays).max(axis=(0, 1)) * matrix[0, 0] + 12).astype(int)
         flat = np.array([[2 * matrix[0, 0], 0, 2 * half[0] - 0.5], [0, 2 * matrix[0, 0], 2 * half[1] - 0.5], [0, 0, 1]])
-        fine, nearness = np.full(4 * half[::-1], 130, np.uint8), np.zeros(half[::-1] // 2 + 1, np.float32)
+        fine, inverse_depth = np.full(4 * half[::-1], 130, np.uint8), np.zeros(half[::-1] // 2 + 1, np.float32)
         for one, shift in zip(self.panels, shifts, strict=True):
             if shift is not None:
                 edges = np.column_stack([one.right, one.down, one.corner + shift - position])
-                _draw(fine, nearness, one, flat @ rotation @ edges)
+                _draw(fine, inverse_depth, one, flat @ rotation @ edges)
         sharp = cv2.GaussianBlur(cv2.resize(fine, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), None, 0.7)
 
         places = (rays * matrix[0, 0] + half - 0.5).astype(np.float32)
-        near = cv2.remap(nearness, places / 4, None, cv2.INTER_NEAREST)[..., None]
+        near = cv2.remap(inverse_depth, places / 4, None, cv2.INTER_NEAREST)[..., None]
         towards = np.dstack([rays, np.ones(rays.shape[:2])]) @ rotation
         later, earlier = ((towards + near * (position - place)) @ turn.T for turn, place in poses[1:])
         speed = (later[..., :2] / later[..., 2:] - earlier[..., :2] / earlier[..., 2:]) * matrix[0, 0] / 0.01
@@ -193,7 +197,7 @@ class Shoot:
         return total / count
 
 
-def _draw(fine, nearness, panel, pixels_from_unit):
+def _draw(fine, inverse_depth, panel, pixels_from_unit):
     outline = np.array([(0, 0, 1), (1, 0, 1), (1, 1, 1), (0, 1, 1)]) @ pixels_from_unit.T
     for side in [(1, 0, 0), (0, 1, 0), (-1, 0, fine.shape[1] - 1), (0, -1, fine.shape[0] - 1)]:
         kept = []
@@ -215,8 +219,8 @@ def _draw(fine, nearness, panel, pixels_from_unit):
     patch = cv2.warpPerspective(picture, warp, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
     mask = cv2.fillConvexPoly(np.zeros((height, width), np.uint8), polygon - (left, top), 1)
     cv2.copyTo(patch, mask, fine[top : top + height, left : left + width])
-    rows, columns = np.nonzero(cv2.fillConvexPoly(np.zeros(nearness.shape, np.uint8), polygon // 8, 1))
-    nearness[rows, columns] = unit_from_pixels[2] @ (8 * columns, 8 * rows, np.ones(len(rows)))
+    rows, columns = np.nonzero(cv2.fillConvexPoly(np.zeros(inverse_depth.shape, np.uint8), polygon // 8, 1))
+    inverse_depth[rows, columns] = unit_from_pixels[2] @ (8 * columns, 8 * rows, np.ones(len(rows)))
 
 
 def frames_in(file):

@@ -23,7 +23,7 @@ def number_in(metadata, name):
 
 
 def rtmp_server(connections):
-    """Each connection appends its list of messages to `connections`.
+    """Returns a request handler. Each connection appends its list of messages to `connections`.
 
     The stream key says how it is refused: `error` with an error that quotes the key, `close` by closing the connection,
     and `late` by closing it after half a second of video. Any other key is accepted.

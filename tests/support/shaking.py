@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from nreal_observer.calibration.delay.session import DelaySession
-from nreal_observer.calibration.lens import Lens
-from nreal_observer.calibration.pose import Pose
-from nreal_observer.calibration.tracking.solve import Located
+from nreal_observer.calibration.geometry.lens import Lens
+from nreal_observer.calibration.geometry.pose import Pose
+from nreal_observer.calibration.markers.pnp import Located
 from support.footage import view_from
 
 EPOCH_NS = 987_654_321_000_000
@@ -21,7 +21,7 @@ def pose_of(rotation, position):
 
 
 def generated(shake=18.0, nod=12.0, lean=0.03, wander=1.0, seed=0):
-    """A head that looks along -Z from the origin, shaking and nodding by turns. With no `wander` it repeats."""
+    """Returns the motion of a head at the origin that shakes and nods by turns. With no `wander`, it is periodic."""
     phases = np.random.default_rng(seed).uniform(0, 2 * np.pi, 6)
 
     def motion(t):
@@ -58,7 +58,7 @@ def recorded(path, start, seconds):
 
 @dataclass
 class Shoot:
-    """The wearer stands `distance` from a 720p camera, facing it."""
+    """A simulated measurement of the delay. The wearer faces a 720p camera from `distance` metres."""
 
     motion: object = field(default_factory=generated)
     delay: float = 0.12
@@ -80,13 +80,13 @@ class Shoot:
         return pose_of(self.WORLD_TURN, self.WORLD_ORIGIN)
 
     def head(self, t):
-        """In the anchor frame."""
+        """Returns the head's true rotations and positions in the anchor frame."""
         rotation, position = self.motion(np.atleast_1d(t))
         about = Rotation.from_euler("y", 180, degrees=True)
         return about * rotation, about.apply(position) + self.CAMERA + (0.05, -0.05, -self.distance)
 
     def heads(self):
-        """With jitter in their times and poses, and a little out of order."""
+        """Returns the poses that the glasses send, with jitter in their times and values, and a little out of order."""
         random = np.random.default_rng(self.seed)
         times = np.arange(0, self.seconds, 1 / self.head_hz)
         rotations, positions = self.head(times)
@@ -97,7 +97,7 @@ class Shoot:
         return [(int(stamps[at]), pose_of(rotations[at], positions[at])) for at in order.tolist()]
 
     def pictures(self):
-        """Each with its stamp and the camera's located pose. The same array is drawn on again for the next."""
+        """Yields each picture with its stamp and the camera's location. The same array is reused for every picture."""
         random = np.random.default_rng(self.seed + 1)
         view = view_from(self.CAMERA, self.CAMERA - (0, 0.2, 1))
         turn = Rotation.from_rotvec(view[0].ravel()).inv() * Rotation.from_euler("x", 180, degrees=True)
@@ -126,7 +126,7 @@ class Shoot:
             window[:] = 120
 
     def session(self, heads=None):
-        """Fed in the order of the stamps, as it would be live."""
+        """Returns a session that was given the samples in the order of their stamps, as it would be live."""
         session, heads = DelaySession(), self.heads() if heads is None else list(heads)
         for rgb, t_ns, located in self.pictures():
             while heads and heads[0][0] < t_ns:

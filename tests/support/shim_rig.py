@@ -1,26 +1,27 @@
-"""A shim's frames through the relay's logic and onto the stage, in memory. Its clock is 7 s ahead of ours."""
+"""A shim's frames through the relay's logic and onto the world, in memory. Its clock is 7 s ahead of ours."""
 
 import hashlib
 import struct
 from dataclasses import replace
 
-from nreal_observer.bridge import feed
-from nreal_observer.bridge.relay.outlet import ToShim
-from nreal_observer.bridge.relay.roster import Roster
-from nreal_observer.bridge.scene import Scene
-from nreal_observer.bridge.studio.stage import Stage
-from nreal_observer.calibration.pose import Pose
+from nreal_observer.bridge.relay.outbox import ToShim
+from nreal_observer.bridge.relay.sessions import Sessions
+from nreal_observer.bridge.scene.reader import Scene
+from nreal_observer.bridge.world import feed
+from nreal_observer.bridge.world.predictor import WorldPredictor
+from nreal_observer.bridge.world.state import WorldState
+from nreal_observer.calibration.geometry.pose import Pose
 from nreal_observer.devices.sharing import events
-from nreal_observer.devices.shim.batcher import Batcher, Thing
-from nreal_observer.devices.shim.batches import Declaration, Look, encode_batch
+from nreal_observer.devices.shim.batches import Declaration, PartLook, encode_batch
 from nreal_observer.devices.shim.frames import Hello
+from nreal_observer.devices.simulator.batcher import Batcher, SimulatedObject
 
 MS, AHEAD_MS = 1_000_000, 7000
 PONG, BATCH, ACK, SIGHTING, WANT, CHUNK, GOODBYE = 20003, 20004, 20005, 20006, 20007, 20008, 20011
 
 
 def ball(x, **changes):
-    return replace(Thing(Declaration("Ball"), Pose((x, 0, 0))), **changes)
+    return replace(SimulatedObject(Declaration("Ball"), Pose((x, 0, 0))), **changes)
 
 
 def name_of(asset):
@@ -28,19 +29,22 @@ def name_of(asset):
 
 
 def part(key, mesh, texture=None, parent=1):
-    return Thing(Declaration(key, parent, Look(0, name_of(mesh), name_of(texture) if texture else bytes(16))), Pose())
+    return SimulatedObject(
+        Declaration(key, parent, PartLook(0, name_of(mesh), name_of(texture) if texture else bytes(16))), Pose()
+    )
 
 
 class Rig:
     def __init__(self):
-        self.roster, self.stage, self.batcher, self.said = Roster(Scene()), Stage(), Batcher(), []
+        self.roster, self.world, self.batcher, self.said = Sessions(Scene()), WorldState(), Batcher(), []
+        self.predictor = WorldPredictor(self.world)
 
     def at(self, t_ms, *happenings):
         for event in happenings:
             self.roster.handle(round(t_ms * MS), event)
         self.roster.tick(round(t_ms * MS))
         for entry in (item for item in self.roster.outgoing if isinstance(item, feed.Entry)):
-            self.stage.apply(feed.decode_entry(feed.encode_entry(entry)))
+            self.world.apply(feed.decode_entry(feed.encode_entry(entry)))
         self.said += self.roster.outgoing
         self.roster.outgoing.clear()
 
@@ -76,7 +80,7 @@ class Rig:
         return self.roster.status(t_ms * MS, {})
 
     def placed(self, t_ms):
-        return self.stage.placements_at(round(t_ms * MS))
+        return self.predictor.sample(round(t_ms * MS)).placements
 
     def xs(self, *times_ms):
         return [[round(one.pose.position[0], 4) for one in self.placed(t_ms)] for t_ms in times_ms]

@@ -63,7 +63,7 @@ class SteppedServer:
         return [event for event in self.events if isinstance(event, kind)]
 
     def troubles(self):
-        return " ".join(trouble.text for trouble in self.of(events.Trouble))
+        return " ".join(trouble.text for trouble in self.of(events.ServerWarning))
 
     def close(self):
         self.server.close()

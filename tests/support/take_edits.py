@@ -11,6 +11,7 @@ LATER_KINDS = ("Backup", "FilesStored")
 
 
 def frame_of(*fields):
+    """Returns a record with these fields, framed as in a log."""
     body = msgpack.packb(list(fields))
     return b"\x92\xce" + struct.pack(">IBI", zlib.crc32(body), 0xC6, len(body)) + body
 

@@ -13,20 +13,20 @@ import msgpack
 import numpy as np
 from msgspec import structs
 
-from nreal_observer.bridge import feed
-from nreal_observer.bridge.scene import read_scene
-from nreal_observer.bridge.scene_bundle import bundle_scene
+from nreal_observer.bridge.scene.reader import read_scene
+from nreal_observer.bridge.scene.writer import bundle_scene
 from nreal_observer.bridge.take import records
-from nreal_observer.bridge.take.board_copy import copy_board
 from nreal_observer.bridge.take.folder import Manifest, TakeCamera
 from nreal_observer.bridge.take.writer import TakeWriter
-from nreal_observer.calibration.board_files import read_anchor
-from nreal_observer.calibration.errors import UserError
-from nreal_observer.calibration.history import Sample
-from nreal_observer.calibration.lens import Lens
-from nreal_observer.calibration.pose import Pose
-from nreal_observer.devices.cameras.camera import Picture
-from nreal_observer.devices.shim_simulator import simulate_shim
+from nreal_observer.bridge.world import feed
+from nreal_observer.calibration.base.errors import UserError
+from nreal_observer.calibration.geometry.lens import Lens
+from nreal_observer.calibration.geometry.pose import Pose
+from nreal_observer.calibration.markers.board_reader import read_anchor
+from nreal_observer.calibration.markers.board_writer import write_board
+from nreal_observer.calibration.trajectory.history import Sample
+from nreal_observer.devices.media.frames import CameraFrame
+from nreal_observer.devices.simulator.shim import simulate_shim
 from support.footage import floor_picture, small_camera
 from support.video import centre_of
 
@@ -55,6 +55,7 @@ the_camera = cache(small_camera)  # working out its rays costs more than a short
 
 
 def log_of(take, kind=None):
+    """Returns the log's records as lists. With `kind`, it returns only those of that tag, without the tag."""
     with (take / "log.msgpack").open("rb") as file:
         pairs = list(msgpack.Unpacker(file))  # which leaves out a last one that is still being written
     assert all(zlib.crc32(body) == checksum for checksum, body in pairs)
@@ -63,7 +64,7 @@ def log_of(take, kind=None):
 
 
 def capture_times(take, camera=1):
-    """In seconds on the service's clock, from the recording's first frame."""
+    """Returns the capture times of the frames from the recording's first on, in seconds on the service's clock."""
     ((began_ns,),) = log_of(take, "Began")
     delay_ns = next(entry[2] for entry in log_of(take, "Delay") if entry[1] == camera)
     stamps_ns = sorted(t_ns for t_ns, number, *_ in log_of(take, "Frame") if number == camera)
@@ -71,16 +72,17 @@ def capture_times(take, camera=1):
 
 
 def fingerprint(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
+    files = (path for path in folder.rglob("*") if path.is_file() and path.parent != folder / "home" / "logs")
     return {path.relative_to(folder): hashlib.sha256(path.read_bytes()).digest() for path in files}
 
 
 def swing(t):
+    """Returns the place of the test ball at a time in seconds."""
     return (0.3 * math.sin(2 * t), 0.3, 0.1 * math.cos(2 * t))
 
 
 def misses(frames, places, views, camera=None):
-    """How far the ball in each frame is from where OpenCV projects its place."""
+    """Returns how far the ball in each frame is from where OpenCV projects its place, in pixels."""
     camera = camera or small_camera()
     seen = [centre_of(frame, MAGENTA) for frame in frames]
     expected = [camera.project(place, view)[0] for place, view in zip(places, views, strict=False)]
@@ -107,7 +109,7 @@ class SwingingBall:
 
 
 def samples(seconds, key="Ball", motion=swing, arrival=lambda t: t + 0.005, sender=1, object_id=7):
-    """A headset's feed at 60 Hz, from a second before the take, in order of arrival."""
+    """Returns a headset's feed at 60 Hz, from a second before the take, in order of arrival."""
     early_ns = START_NS - 10**9
     entries = [
         feed.SenderJoined(early_ns, sender, "glasses", 10**8),
@@ -121,30 +123,45 @@ def samples(seconds, key="Ball", motion=swing, arrival=lambda t: t + 0.005, send
     return sorted(entries, key=lambda entry: entry.t_ns)
 
 
-def make_take(folder, reels, entries, scene=BALL_SCENE, sounds=(), floor=None, finished=True, **first):
-    """Each reel is a camera's views at 30 fps, with None for a frame that never came. `first` describes camera 1."""
+def make_take(folder, views_by_camera, entries, scene=BALL_SCENE, sounds=(), floor=None, finished=True, **first):
+    """Writes a take. Each camera has a view for each frame at 30 fps, or None for a frame that never came.
+
+    `first` sets fields of camera 1 in the manifest.
+    """
     camera, floor = the_camera(), floor_picture() if floor is None else floor
-    cameras = [TakeCamera(f"camera {number}", bool(sounds) and number == 1) for number in range(1, len(reels) + 1)]
+    cameras = [
+        TakeCamera(f"camera {number}", bool(sounds) and number == 1) for number in range(1, len(views_by_camera) + 1)
+    ]
     cameras[0] = structs.replace(cameras[0], **first)
     manifest = Manifest(recorded="2026-01-02T03:04:05+00:00", rate=(30, 1), size=camera.size, cameras=cameras)
     warnings, sounds, shots = [], list(sounds), {}
     writer = TakeWriter(folder, manifest, warnings.append)
     (scene_file := folder.with_suffix(".toml")).write_text(scene)
     bundle_scene(read_scene(scene_file), folder / "scene")
-    copy_board(read_anchor(None), folder / "board/board.toml")
+    write_board(folder / "board/board.toml", read_anchor(None))
     writer.log_all([records.Began(START_NS), *entries])
-    for number, views in enumerate(reels, 1):
+    for number, views in enumerate(views_by_camera, 1):
         writer.log(records.LensUsed(START_NS, number, Lens.centred(*camera.size, 500), True))
         for index, view in enumerate(views):
             t_ns = START_NS + round(index * 1e9 / 30)
             if view is not None:
                 if id(view) not in shots:
                     shots[id(view)] = camera.shoot(view, floor)
-                writer.add_picture(number, Picture(shots[id(view)], t_ns), Fraction(30))
+                writer.add_frame(number, CameraFrame(shots[id(view)], t_ns), Fraction(30))
             while number == 1 and sounds and sounds[0].t_ns <= t_ns:
                 writer.add_sound(1, sounds.pop(0))
     if finished:
-        writer.log(records.Ended(START_NS + round((len(reels[0]) - 1) * 1e9 / 30)))
+        writer.log(records.Ended(START_NS + round((len(views_by_camera[0]) - 1) * 1e9 / 30)))
     writer.close()
     assert not warnings
     return folder
+
+
+def motion_in(take):
+    """Returns each reading's time, angular velocity and gravity, and how long after its frame it is."""
+    rows = [
+        (t_ns + after_ns, *rest, after_ns)
+        for t_ns, _, readings in log_of(take, "MotionSensed")
+        for after_ns, *rest in readings
+    ]
+    return [np.array(column, float) for column in zip(*rows, strict=True)]

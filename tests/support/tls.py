@@ -23,6 +23,7 @@ def self_signed(path):
 
 
 def over_tls(handler, certificate):
+    """Returns the request handler wrapped in TLS."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate)
 

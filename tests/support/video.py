@@ -19,27 +19,15 @@ def probe(path, *arguments):
 
 
 def frames_of(path):
-    """RGB, by the file's own colour tags."""
+    """Decodes all the frames to RGB, by the file's own colour tags."""
     stream = probe(path)["streams"][0]
-    raw = ffmpeg(
-        "-i",
-        path,
-        "-an",
-        "-fps_mode",
-        "passthrough",
-        "-sws_flags",
-        "accurate_rnd",
-        "-f",
-        "rawvideo",
-        "-pix_fmt",
-        "rgb24",
-        "-",
-    )
+    options = ["-an", "-fps_mode", "passthrough", "-sws_flags", "accurate_rnd"]
+    raw = ffmpeg("-i", path, *options, "-f", "rawvideo", "-pix_fmt", "rgb24", "-")
     return np.frombuffer(raw, np.uint8).reshape(-1, stream["height"], stream["width"], 3)
 
 
 def centre_of(rgb, color):
-    """Where a saturated colour lies on a grey picture, or None if it is not there."""
+    """Returns the centre of a saturated colour on a grey picture, or None if the colour is not there."""
     full = np.array(color) > 0
     strength = rgb[..., full].min(axis=-1).astype(int) - rgb[..., ~full].max(axis=-1)
     rows, columns = np.nonzero(strength > 128)
@@ -47,12 +35,12 @@ def centre_of(rgb, color):
 
 
 def sound_of(path):
-    """At 48 kHz, from the file's time zero."""
+    """Decodes the sound at 48 kHz, from the file's time zero."""
     raw = ffmpeg("-i", path, "-vn", "-af", "aresample=48000:async=1:first_pts=0", "-f", "f32le", "-")
     return np.frombuffer(raw, "<f4")
 
 
 def onsets(is_on, rate):
-    """The times in seconds at which something starts, after a quiet fifth of a second."""
+    """Returns the times in seconds at which `is_on` becomes true after at least a fifth of a second."""
     times = np.flatnonzero(is_on) / rate
     return times[np.diff(times, prepend=0) > 0.2]

@@ -1,4 +1,4 @@
-"""Footage of a person with a known outline in a cluttered room, made with OpenCV alone."""
+"""Generates footage of people with known silhouettes in a cluttered room, with OpenCV and not our renderer."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from nreal_observer.bridge.matte.style import MatteStyle
-from nreal_observer.bridge.matte.wearers import Wearers
-from nreal_observer.bridge.render.layer import Rectangle
-from nreal_observer.calibration.lens import Lens
-from nreal_observer.calibration.pose import Pose
-from nreal_observer.calibration.tracking.solve import Located
+from nreal_observer.bridge.imaging.layer import Rectangle
+from nreal_observer.bridge.matte.person_matte import PersonMatte
+from nreal_observer.bridge.scene.matte_style import MatteStyle
+from nreal_observer.calibration.geometry.lens import Lens
+from nreal_observer.calibration.geometry.pose import Pose
+from nreal_observer.calibration.markers.pnp import Located
 from support.footage import view_from
 
 FRAME_NS = 33_333_333
@@ -21,6 +21,8 @@ SKIN = (205, 150, 120)
 
 @dataclass(frozen=True)
 class Person:
+    """A flat figure of capsules that stands at (x, z) and faces +Z."""
+
     x: float
     z: float = 0.0
     arm: float = 0.3  # radians from hanging down
@@ -29,11 +31,11 @@ class Person:
 
     @property
     def head(self):
-        """Their glasses, facing +Z."""
+        """The pose of their glasses."""
         return Pose((self.x, 1.62, self.z + 0.08), (0, 1, 0, 0))
 
     def limbs(self):
-        """Each one's ends, as x and y from the feet, then its radius and colour."""
+        """Yields each limb's two ends, as x and y from the feet, then its radius and its colour."""
         for side in (-1, 1):
             yield (0.09 * side, 0.85), (0.13 * side, 0.07), 0.07, self.trousers
             hand = (side * (0.2 + 0.6 * np.sin(self.arm)), 1.38 - 0.6 * np.cos(self.arm))
@@ -44,12 +46,14 @@ class Person:
 
 @dataclass
 class Room:
+    """A textured room and the camera that films it."""
+
     size: tuple = (640, 360)
     position: tuple = (0.0, 1.5, 3.6)
     target: tuple = (0.0, 0.85, 0.0)
     noise: float = 3.0
     grain: float = 7.0  # of the wall and the floor
-    shadow: float = 0.65  # the light that is left in it
+    shadow: float = 0.65  # the fraction of the light that is left in a shadow
     plain: tuple | None = None  # one colour, in place of the clutter
 
     @cached_property
@@ -66,7 +70,7 @@ class Room:
 
     @cached_property
     def empty(self):
-        """A wall 2 m behind the origin and the floor before it, both with things on them."""
+        """The picture of a wall 2 m behind the origin and the floor before it, both with clutter on them."""
         if self.plain:
             return np.full((*self.size[::-1], 3), self.plain, np.uint8)
         random = np.random.default_rng(1)
@@ -89,7 +93,7 @@ class Room:
         return np.random.default_rng(2).normal(0, self.noise, (height + 64, width + 64, 3)).astype(np.float32)
 
     def shoot(self, people=(), frame=0, gain=1.0):
-        """The picture, and who is seen at each pixel, counting from 1."""
+        """Returns a picture, and the number of the person who is seen at each pixel, from 1."""
         picture, labels = self.empty.copy(), np.zeros(self.size[::-1], np.uint8)
         for person in people:
             shade = np.zeros_like(labels)
@@ -122,23 +126,25 @@ def iou(found, truth):
     return np.count_nonzero(found & truth) / max(np.count_nonzero(found | truth), 1)
 
 
-class Studio:
-    """Shows pictures to `Wearers` one after another, and keeps the last one's outcome."""
+class MatteHarness:
+    """Shows a room's pictures to a `PersonMatte` one after another, and keeps the last one's result."""
 
-    def __init__(self, style=None, room=None):
+    def __init__(self, style=None, room=None, finder=None):
         self.room, self.warnings, self.frame = room or Room(), [], 0
-        self.wearers = Wearers(style or MatteStyle(), self.warnings.append)
+        self.matte = PersonMatte(style or MatteStyle(), self.warnings.append, finder)
 
-    def show(self, people=(), heads=None, gain=1.0, located=None, wanted=None, step=1):
-        """The IoU of what was cut out. The heads are the people's unless given."""
+    def show(self, people=(), heads=None, gain=1.0, located=None, wanted=None, step=1, hands=()):
+        """Shows one picture, and returns the matte's IoU. The head poses are the people's own unless given."""
         rgb, self.labels = self.room.shoot(people, self.frame, gain)
         heads = [person.head for person in people] if heads is None else heads
         wanted = wanted or Rectangle(0, 0, *self.room.size)
-        self.cutouts = self.wearers.cutouts(rgb, self.frame * FRAME_NS, located or self.room.located, heads, 0, wanted)
+        self.cutouts = self.matte.cutouts(
+            rgb, self.frame * FRAME_NS, located or self.room.located, heads, 0, wanted, hands
+        )
         self.frame += step
         self.alpha = alpha_of(self.cutouts, self.room.size)
         return iou(self.alpha > 127, self.labels > 0)
 
     def wait(self, seconds, people=(), **options):
-        """At five pictures a second."""
+        """Shows the same people for a while, at about four pictures a second. Returns each IoU."""
         return [self.show(people, step=7, **options) for _ in range(round(seconds * 30 / 7))]

@@ -127,7 +127,7 @@ class Glasses:
 
 
 class Shim(Glasses):
-    """An app with the shim, from docs/extension.md. It has one object, and its clock is ours."""
+    """An app with the shim, from docs/reference/protocols.md. It has one object, and its clock is ours."""
 
     def __init__(self, port, device="light", run=1, source="127.0.0.1", guid=None):
         super().__init__(port, source, hello(device, run), guid)

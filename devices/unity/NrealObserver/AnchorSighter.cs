@@ -1,6 +1,5 @@
 namespace NrealObserver
 {
-    using System.Collections.Generic;
     using NrealObserver.Core;
     using NRKernal;
     using UnityEngine;
@@ -14,7 +13,6 @@ namespace NrealObserver
         readonly Observer observer;
         readonly Client client;
         readonly OriginWatcher origin;
-        readonly List<NRTrackableImage> images = new List<NRTrackableImage>();
         long due;
         int epoch;
         RigidPose? lastReported;
@@ -35,28 +33,22 @@ namespace NrealObserver
                 isLastFromEarlierEpoch = true;
                 due = now + SettlingTime;
             }
-            // Any GetTrackables call hides New images from the app, so none is made while nobody is watching.
-            if (now < due || (observer.FindAnchorPicture && !client.IsConnected)) return;
+            if (now < due) return;
             due = now + Period;
+            client.ReportSightingProblem(SightingProblems.Of(observer));
             if (Glasses.Head == null || !Glasses.IsTracking || origin.IsRigMoving) return;
 
-            if (observer.FindAnchorPicture) FindPicture();
+            // Finding it costs the app native calls, so it is not done while nobody is watching.
+            if (observer.FindAnchorPicture && !client.IsConnected) return;
+            if (observer.FindAnchorPicture)
+            {
+                observer.AnchorPicture = PictureFinder.Find(observer.AnchorPictureIndex) ?? observer.AnchorPicture;
+            }
             NRTrackableImage picture = observer.AnchorPicture;
             if (picture == null || picture.GetTrackingState() != TrackingState.Tracking) return;
             Pose seen = picture.GetCenterPose();
             bool isPlaceholder = Conversions.ToPose(seen.position, seen.rotation).IsWithin(RigidPose.Identity, 0, 0);
             if (!isPlaceholder) Report(now, InWorld(seen));
-        }
-
-        void FindPicture()
-        {
-            images.Clear();
-            NRFrame.GetTrackables(images, NRTrackableQueryFilter.All);
-            foreach (NRTrackableImage image in images)
-            {
-                bool isAnchor = image.GetDataBaseIndex() == observer.AnchorPictureIndex;
-                if (isAnchor && image.GetTrackingState() == TrackingState.Tracking) observer.AnchorPicture = image;
-            }
         }
 
         void Report(long now, RigidPose pose)
@@ -66,7 +58,8 @@ namespace NrealObserver
             if (isRemembered && (isLastFromEarlierEpoch || !client.IsSightingWanted)) return;
             lastReported = pose;
             isLastFromEarlierEpoch = false;
-            client.ReportSighting(now, pose);
+            Vector3 up = Glasses.Up;
+            client.ReportSighting(new Sighting { Time = now, Pose = pose, UpX = up.x, UpY = up.y, UpZ = up.z });
         }
 
         static RigidPose InWorld(Pose seen)

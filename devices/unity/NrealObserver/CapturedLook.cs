@@ -26,7 +26,7 @@ namespace NrealObserver
 
         static string Describe(string kind, string name, string problem)
         {
-            return problem == null ? null : $"its {kind} '{name}' {problem}";
+            return problem == null ? null : name == "" ? $"its {kind} {problem}" : $"its {kind} '{name}' {problem}";
         }
     }
 }

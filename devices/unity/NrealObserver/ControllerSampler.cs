@@ -24,7 +24,8 @@ namespace NrealObserver
             bool isRight = hand == ControllerHandEnum.Right;
             Transform anchor = NRInput.AnchorsHelper.GetAnchor(
                 isRight ? ControllerAnchorEnum.RightModelAnchor : ControllerAnchorEnum.LeftModelAnchor);
-            if (anchor == null) return;
+            // With hands as the input, the SDK calls a pointing hand an available controller, but deactivates its anchor.
+            if (anchor == null || !anchor.gameObject.activeInHierarchy) return;
 
             SampleFlags flags = SampleFlags.Visible
                 | IfPressed(ControllerButton.TRIGGER, SampleFlags.Trigger)

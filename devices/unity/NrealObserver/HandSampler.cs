@@ -1,4 +1,4 @@
-#if NREAL_OBSERVER_NRSDK_1_10
+#if NREAL_OBSERVER_HANDS
 namespace NrealObserver
 {
     using NrealObserver.Core;

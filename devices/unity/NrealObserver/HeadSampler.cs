@@ -19,7 +19,7 @@ namespace NrealObserver
             entity.Lose(); // unless the SDK says otherwise
             Transform head = Glasses.Head;
             if (head == null) return;
-            SampleFlags lost = Glasses.IsTracking ? SampleFlags.None : SampleFlags.TrackingLost;
+            SampleFlags lost = Glasses.IsTracking && Glasses.TracksPosition ? SampleFlags.None : SampleFlags.TrackingLost;
             entity.Set(Conversions.WorldPose(head), SampleFlags.Visible | lost);
         }
     }

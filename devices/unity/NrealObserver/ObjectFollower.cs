@@ -12,7 +12,7 @@ namespace NrealObserver
         static readonly List<Renderer> foundRenderers = new List<Renderer>();
         static readonly List<ObservedObject> foundTags = new List<ObservedObject>();
         static readonly List<Canvas> foundCanvases = new List<Canvas>();
-        static readonly HashSet<int> unfollowed = new HashSet<int>();
+        static readonly HashSet<Renderer> unfollowed = new HashSet<Renderer>();
 
         readonly Client client;
         readonly AssetCapture capture;
@@ -20,26 +20,24 @@ namespace NrealObserver
         readonly List<RendererFollower> renderers = new List<RendererFollower>();
         long scanDue;
         int hierarchyCount;
-        string canvasNote;
+        string canvasNote, instancesNote;
 
         public ObjectFollower(ObservedObject tag, Client client, AssetCapture capture)
         {
             Tag = tag;
-            TagId = tag.GetInstanceID();
             key = tag.ChooseKey();
             this.client = client;
             this.capture = capture;
         }
 
         public ObservedObject Tag { get; }
-        public int TagId { get; }
 
         /// <summary>Null until its first meshes and textures are captured, so that it never shows half made.</summary>
         public Entity Entity { get; private set; }
 
         public static string CanvasNote(string key) => $"{key}: its UI canvas is not sent.";
 
-        public void Sample(long now)
+        public void Sample(long now, int cullingMask)
         {
             Transform root = Tag.transform;
             // A child that is spawned changes the count, and so is found at once.
@@ -50,14 +48,18 @@ namespace NrealObserver
             if (Entity == null && isCaptured && !client.Entities.IsFull) Entity = client.Entities.AddObject(key);
             if (Entity == null) return;
 
+            // A model from the scene file stands in for the whole object, so the object's own layer counts too.
+            bool isSeen = (cullingMask >> Tag.gameObject.layer & 1) != 0;
             uint? firstColor = null;
             foreach (RendererFollower renderer in renderers)
             {
-                renderer.Sample(Entity, root);
+                renderer.Sample(Entity, root, cullingMask);
+                isSeen = isSeen || renderer.IsDrawn(cullingMask);
                 firstColor = firstColor ?? renderer.FirstColor;
             }
             Scale scale = Conversions.ToScale(root.lossyScale);
-            Entity.Set(Conversions.WorldPose(root), Tag.TakeFlags(), scale, firstColor ?? Entity.White);
+            SampleFlags flags = isSeen ? Tag.TakeFlags() : Tag.TakeFlags() & ~SampleFlags.Visible;
+            Entity.Set(Conversions.WorldPose(root), flags, scale, firstColor ?? Entity.White);
             Entity.Event = Entity.Event ?? Tag.TakeEvent();
         }
 
@@ -65,6 +67,7 @@ namespace NrealObserver
         {
             foreach (RendererFollower renderer in renderers) renderer.Remove();
             client.Notes.Replace(ref canvasNote, null);
+            client.Notes.Replace(ref instancesNote, null);
             Entity?.Remove();
         }
 
@@ -79,22 +82,24 @@ namespace NrealObserver
             unfollowed.Clear();
             foreach (Renderer renderer in foundRenderers)
             {
-                if (!BelongsToInnerTag(renderer)) unfollowed.Add(renderer.GetInstanceID());
+                if (!BelongsToInnerTag(renderer)) unfollowed.Add(renderer);
             }
             for (int i = renderers.Count - 1; i >= 0; i--)
             {
-                if (unfollowed.Remove(renderers[i].RendererId)) continue;
+                if (unfollowed.Remove(renderers[i].Renderer)) continue;
                 renderers[i].Remove();
                 renderers.RemoveAt(i);
             }
             foreach (Renderer renderer in foundRenderers)
             {
-                if (!unfollowed.Contains(renderer.GetInstanceID())) continue;
+                if (!unfollowed.Contains(renderer)) continue;
                 renderers.Add(new RendererFollower(renderer, key, client, capture));
             }
 
             bool hasCanvas = foundCanvases.Count > 0;
             client.Notes.Replace(ref canvasNote, hasCanvas ? canvasNote ?? CanvasNote(key) : null);
+            bool hasInstances = ScriptedDrawing.IsUnder(root);
+            client.Notes.Replace(ref instancesNote, hasInstances ? instancesNote ?? ScriptedDrawing.NoteOf(key) : null);
         }
 
         bool BelongsToInnerTag(Renderer renderer)

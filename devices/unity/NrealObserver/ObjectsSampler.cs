@@ -10,14 +10,16 @@ namespace NrealObserver
         const string FullNote = "There are more than 4,096 objects and parts, so some are not sent.";
 
         readonly Client client;
+        readonly LayerMasks masks;
         readonly AssetCapture capture;
         readonly List<ObjectFollower> followers = new List<ObjectFollower>();
-        readonly HashSet<int> followed = new HashSet<int>();
+        readonly HashSet<ObservedObject> followed = new HashSet<ObservedObject>();
         string note;
 
-        public ObjectsSampler(Client client)
+        public ObjectsSampler(Client client, LayerMasks masks)
         {
             this.client = client;
+            this.masks = masks;
             capture = new AssetCapture(client.Assets);
         }
 
@@ -28,7 +30,7 @@ namespace NrealObserver
             DropDestroyed();
             foreach (ObservedObject tag in ObservedObject.All)
             {
-                bool isNew = tag != null && followed.Add(tag.GetInstanceID());
+                bool isNew = tag != null && followed.Add(tag);
                 if (isNew) followers.Add(new ObjectFollower(tag, client, capture));
             }
             capture.BeginFrame();
@@ -37,7 +39,7 @@ namespace NrealObserver
             {
                 try
                 {
-                    follower.Sample(now);
+                    follower.Sample(now, masks.Spectator);
                     IsAwaitingAny |= follower.Entity == null;
                 }
                 catch (Exception error)
@@ -59,7 +61,7 @@ namespace NrealObserver
             for (int i = followers.Count - 1; i >= 0; i--)
             {
                 if (followers[i].Tag != null) continue;
-                followed.Remove(followers[i].TagId);
+                followed.Remove(followers[i].Tag);
                 followers[i].Remove();
                 followers.RemoveAt(i);
             }

@@ -5,7 +5,7 @@ namespace NrealObserver
     using NRKernal;
     using UnityEngine;
 
-    /// <summary>Add one to the first scene. It sends the wearer and every ObservedObject to nreal-observer.</summary>
+    /// <summary>Add one to the first scene. It shows the app and its wearer to the spectators of nreal-observer.</summary>
     [AddComponentMenu("Nreal Observer/Observer")]
     [DisallowMultipleComponent]
     [DefaultExecutionOrder(-32000)] // before the app's own Awake and OnEnable, where it subscribes
@@ -23,8 +23,24 @@ namespace NrealObserver
         [Tooltip("The anchor picture's place in the TrackingImageDatabase, from 0.")]
         public int AnchorPictureIndex;
 
-        [Tooltip("Turn this off if the app asks GetTrackables for New images, and set AnchorPicture instead.")]
+        [Tooltip("Turn this off if the app's own script sets AnchorPicture.")]
         public bool FindAnchorPicture = true;
+
+        [Header("App view")]
+        [Tooltip("Let the app draw the spectators' view. Without it, they see only the meshes of Observed Objects.")]
+        public bool SendAppView = true;
+
+        [Tooltip("Send the app's own sound with the view. The microphone is never sent.")]
+        public bool SendSound = true;
+
+        [Tooltip("Layers that spectators do not see.")]
+        public LayerMask HiddenLayers;
+
+        [Tooltip("Layers that only spectators see. They are taken out of the wearer's cameras.")]
+        public LayerMask SpectatorOnlyLayers;
+
+        [Tooltip("Turn this off if NRSDK's encoder misbehaves. The view then goes as JPEG, which costs more.")]
+        public bool UseHardwareEncoder = true;
 
         Client client;
         Sampler sampler;
@@ -53,7 +69,7 @@ namespace NrealObserver
         /// <summary>Batches of poses given up after more than a minute without the service.</summary>
         public long DroppedBatches => client.DroppedBatches;
 
-        /// <summary>Sharing messages and calls that found their queue full.</summary>
+        /// <summary>Sharing messages, calls and blocks of sound that found their queue full.</summary>
         public long DroppedMessages => client.DroppedMessages;
 
         /// <summary>Call it whenever the app moves the world's origin, as with NRSessionManager.Recenter.</summary>
@@ -92,11 +108,13 @@ namespace NrealObserver
         void OnDisable()
         {
             if (loop != null) loop.enabled = false;
+            sampler?.View.Suspend();
         }
 
         void OnApplicationPause(bool paused)
         {
             if (isPaused && !paused) ReportRecenter(); // tracking starts afresh
+            if (paused) sampler?.View.Suspend();
             isPaused = paused;
         }
 

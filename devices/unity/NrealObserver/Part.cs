@@ -8,7 +8,8 @@ namespace NrealObserver
     {
         const int LooksPerSecond = 4, LooksAtOnce = 6;
         const string RestlessProblem = "its mesh or material changes too often, so it is sent 4 times a second";
-        const string EditedProblem = "its mesh is edited in place, and is sent again only at a new vertex count";
+        const string EditedProblem = "its mesh is edited in place, and is sent again up to 4 times a second";
+        const string RepaintedProblem = "its texture is edited in place, and is sent as one still";
 
         readonly string key, label;
         readonly Client client;
@@ -17,8 +18,9 @@ namespace NrealObserver
         Look look; // the last that was taken
         CapturedLook shown, next;
         Entity entity;
+        bool isColorOverridden, isHidden;
         string glowProblem;
-        string shaderNote, glowNote, meshNote, textureNote, restlessNote, editedNote;
+        string shaderNote, glowNote, meshNote, textureNote, restlessNote, editedNote, repaintedNote;
 
         public Part(string key, string label, Client client, AssetCapture capture)
         {
@@ -31,17 +33,14 @@ namespace NrealObserver
         public uint Color { get; private set; } = Entity.White;
 
         /// <returns>False while its first look is still to be captured.</returns>
-        public bool Inspect(long now, Mesh mesh, int submesh, Material material, MaterialPropertyBlock overrides)
+        public bool Inspect(long now, Renderer renderer, Look current, Material material, MaterialPropertyBlock overrides)
         {
-            if (material == null)
-            {
-                Remove();
-                return true;
-            }
-            ShaderTraits shader = ShaderTraits.Of(material);
-            Color = Conversions.ToBits(shader.ColorOf(material, overrides));
+            ShaderTraits shader = current.Shader;
+            Color = Conversions.ToBits(shader.ColorOf(material, overrides, ref isColorOverridden));
+            isHidden = !shader.WritesColor(material) || Clipping.Hides(renderer, material, overrides);
             NoteGlow(shader.GlowProblemOf(material));
-            var current = new Look(mesh, submesh, material, shader);
+            bool isRepainted = current.Texture == look.Texture && current.TextureUpdates != look.TextureUpdates;
+            if (isRepainted && repaintedNote == null && textureNote == null) Pin(ref repaintedNote, RepaintedProblem);
             // One that is on its way is seen through, or a mesh that is new in every frame would never arrive.
             if (next == null && !current.SameAs(look)) Take(now, current);
             return shown != null || (next != null && next.IsSettled);
@@ -50,7 +49,7 @@ namespace NrealObserver
         public void Sample(Entity parent, RigidPose pose, SampleFlags flags, Scale scale)
         {
             if (next != null && next.IsSettled && !client.Entities.IsFull) ShowNext(parent);
-            entity?.Set(pose, flags, scale, Color);
+            entity?.Set(pose, isHidden ? SampleFlags.None : flags, scale, Color);
         }
 
         public void Remove()
@@ -64,6 +63,7 @@ namespace NrealObserver
             Pin(ref textureNote, null);
             Pin(ref restlessNote, null);
             Pin(ref editedNote, null);
+            Pin(ref repaintedNote, null);
         }
 
         void Take(long now, Look current)
@@ -76,8 +76,7 @@ namespace NrealObserver
             next = capture.Take(current);
             if (next == null) return;
             looks.Spend(now);
-            bool isEdited = current.Mesh == look.Mesh && current.VertexCount != look.VertexCount;
-            if (isEdited) Pin(ref editedNote, EditedProblem);
+            if (current.IsEditOf(look)) Pin(ref editedNote, EditedProblem);
             Pin(ref shaderNote, current.Shader.Problem);
             look = current;
         }

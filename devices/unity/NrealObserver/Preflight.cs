@@ -11,6 +11,7 @@ namespace NrealObserver
         {
             string key = tag.ChooseKey();
             if (tag.GetComponentsInChildren<Canvas>(true).Length > 0) yield return ObjectFollower.CanvasNote(key);
+            if (ScriptedDrawing.IsUnder(tag.transform)) yield return ScriptedDrawing.NoteOf(key);
             foreach (Renderer renderer in tag.GetComponentsInChildren<Renderer>(true))
             {
                 foreach (string problem in ProblemsOf(renderer))

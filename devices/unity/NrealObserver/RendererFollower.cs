@@ -4,7 +4,7 @@ namespace NrealObserver
     using NrealObserver.Core;
     using UnityEngine;
 
-    /// <summary>One renderer under a tagged object, with a part for each submesh that it draws.</summary>
+    /// <summary>One renderer under a tagged object, with a part for each material that it draws.</summary>
     internal sealed class RendererFollower
     {
         // Rounding makes a rigid child tremble against a moving parent, which is not worth a sample.
@@ -18,7 +18,8 @@ namespace NrealObserver
         readonly Client client;
         readonly AssetCapture capture;
         readonly List<Part> parts = new List<Part>();
-        MaterialPropertyBlock overrides;
+        readonly MeshWatcher watcher = new MeshWatcher();
+        MaterialPropertyBlock shared, own;
         RigidPose pose = RigidPose.Identity;
         string note;
 
@@ -27,14 +28,13 @@ namespace NrealObserver
             this.renderer = renderer;
             this.client = client;
             this.capture = capture;
-            RendererId = renderer.GetInstanceID();
             key = KeyOf(renderer);
             label = LabelOf(renderer, objectKey);
             source = new MeshSource(renderer);
             if (source.Problem != null) client.Notes.Replace(ref note, $"{label}: {source.Problem}.");
         }
 
-        public int RendererId { get; }
+        public Renderer Renderer => renderer;
         public uint? FirstColor => parts.Count > 0 ? parts[0].Color : (uint?)null;
 
         public static string LabelOf(Renderer renderer, string objectKey)
@@ -58,16 +58,29 @@ namespace NrealObserver
                 KeepParts(0);
                 return true;
             }
+            if (!watcher.Watch(now, mesh, capture)) return false;
             renderer.GetSharedMaterials(materials);
-            KeepParts(Mathf.Min(mesh.subMeshCount, materials.Count));
-            overrides = overrides ?? new MaterialPropertyBlock();
-            renderer.GetPropertyBlock(overrides);
+            KeepParts(mesh.subMeshCount > 0 ? materials.Count : 0);
+            shared = shared ?? new MaterialPropertyBlock();
+            own = own ?? new MaterialPropertyBlock();
+            renderer.GetPropertyBlock(shared);
             bool isCaptured = true;
-            for (int i = 0; i < parts.Count; i++) isCaptured &= parts[i].Inspect(now, mesh, i, materials[i], overrides);
+            for (int i = 0; i < parts.Count; i++) isCaptured &= InspectPart(now, i);
             return isCaptured;
         }
 
-        public void Sample(Entity parent, Transform root)
+        public bool IsDrawn(int cullingMask)
+        {
+            if (renderer == null || !renderer.enabled) return false;
+#if UNITY_2019_3_OR_NEWER
+            if (renderer.forceRenderingOff) return false;
+#endif
+            GameObject owner = renderer.gameObject;
+            return owner.activeInHierarchy && (cullingMask >> owner.layer & 1) != 0
+                && renderer.shadowCastingMode != UnityEngine.Rendering.ShadowCastingMode.ShadowsOnly;
+        }
+
+        public void Sample(Entity parent, Transform root, int cullingMask)
         {
             if (parts.Count == 0) return;
             Transform transform = renderer.transform;
@@ -76,8 +89,7 @@ namespace NrealObserver
                 rootFromWorld * (transform.position - root.position), rootFromWorld * transform.rotation);
             if (!measured.IsWithin(pose, TrembleMetres, TrembleDegrees)) pose = measured;
 
-            bool isVisible = renderer.enabled && renderer.gameObject.activeInHierarchy;
-            SampleFlags flags = isVisible ? SampleFlags.Visible : SampleFlags.None;
+            SampleFlags flags = IsDrawn(cullingMask) ? SampleFlags.Visible : SampleFlags.None;
             foreach (Part part in parts) part.Sample(parent, pose, flags, source.Scale);
         }
 
@@ -89,6 +101,21 @@ namespace NrealObserver
         }
 
         static string KeyOf(Renderer renderer) => renderer.name.Replace("(Clone)", "").Trim();
+
+        bool InspectPart(long now, int index)
+        {
+            Material material = materials[index];
+            if (material == null)
+            {
+                parts[index].Remove();
+                return true;
+            }
+            // As in Unity, a material's own block replaces the renderer's, and further materials redraw the last submesh.
+            renderer.GetPropertyBlock(own, index);
+            MaterialPropertyBlock overrides = own.isEmpty ? shared : own;
+            var look = new Look(watcher, Mathf.Min(index, watcher.Mesh.subMeshCount - 1), material, overrides);
+            return parts[index].Inspect(now, renderer, look, material, overrides);
+        }
 
         void KeepParts(int count)
         {

@@ -10,7 +10,9 @@ namespace NrealObserver
 
         readonly Client client;
         readonly RateCap rate = new RateCap(60);
-        readonly Action<long>[] sources;
+        readonly DisplayClock clock = new DisplayClock();
+        readonly LayerMasks masks;
+        readonly Action<long>[] eachFrame, sources;
         readonly string sdkNote;
         long sendingBegins = long.MaxValue;
 
@@ -19,34 +21,51 @@ namespace NrealObserver
             this.client = client;
             client.Notes.Replace(ref sdkNote, SdkTraits.Problem);
             Origin = new OriginWatcher(client);
-            Objects = new ObjectsSampler(client);
+            masks = new LayerMasks(observer);
+            Objects = new ObjectsSampler(client, masks);
+            View = new AppView(observer, client, masks);
+            eachFrame = new Action<long>[] { masks.Update, View.Update };
             sources = new Action<long>[]
             {
                 Origin.Check, // first, so that all the rest belongs to the right epoch
                 new HeadSampler(client.Entities).Sample,
                 new ControllerSampler(client.Entities, NRKernal.ControllerHandEnum.Right).Sample,
                 new ControllerSampler(client.Entities, NRKernal.ControllerHandEnum.Left).Sample,
-#if NREAL_OBSERVER_NRSDK_1_10
+#if NREAL_OBSERVER_HANDS
                 new HandSampler(client.Entities, NRKernal.HandEnum.RightHand).Sample,
                 new HandSampler(client.Entities, NRKernal.HandEnum.LeftHand).Sample,
 #endif
                 new AnchorSighter(observer, client, Origin).Look,
                 Objects.Sample,
                 Send,
+                View.Draw, // last, so that the poses do not wait for it
             };
         }
 
         public OriginWatcher Origin { get; }
         public ObjectsSampler Objects { get; }
+        public AppView View { get; }
 
         public void OnFrame(long now)
         {
-            if (!rate.Admit(now)) return;
-            foreach (Action<long> source in sources)
+            Run(eachFrame, now);
+            if (rate.Admit(now)) Run(sources, clock.Read());
+        }
+
+        public void Dispose()
+        {
+            Origin.Dispose();
+            View.Dispose();
+            masks.RestoreCameras();
+        }
+
+        static void Run(Action<long>[] steps, long now)
+        {
+            foreach (Action<long> step in steps)
             {
                 try
                 {
-                    source(now);
+                    step(now);
                 }
                 catch (Exception error)
                 {
@@ -54,8 +73,6 @@ namespace NrealObserver
                 }
             }
         }
-
-        public void Dispose() => Origin.Dispose();
 
         // The first batch waits for the scene's meshes, so that a recording that it starts has them from the start.
         void Send(long now)

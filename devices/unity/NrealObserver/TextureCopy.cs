@@ -1,33 +1,50 @@
 namespace NrealObserver
 {
+    using NrealObserver.Core;
     using UnityEngine;
 
     /// <summary>Reads a texture back through the GPU, which works even if it is compressed or not readable.</summary>
-    internal static class TextureCopy
+    internal sealed class TextureCopy
     {
-        const int MaxSide = 1024; // the read-back and the encoding both hold up the main thread
-        const int JpegQuality = 92;
+        const int MaxSide = 1024, JpegQuality = 92;
 
-        public static byte[] Encode(Texture texture, bool needsAlpha)
+        readonly Readback readback;
+        readonly bool needsAlpha;
+
+        public TextureCopy(Texture texture, bool needsAlpha)
         {
-            int width = Mathf.Min(texture.width, MaxSide), height = Mathf.Min(texture.height, MaxSide);
-            RenderTexture previous = RenderTexture.active;
-            RenderTexture target = RenderTexture.GetTemporary(
-                width, height, 0, RenderTextureFormat.ARGB32, RenderTextureReadWrite.sRGB);
-            var pixels = new Texture2D(width, height, TextureFormat.RGBA32, false);
+            this.needsAlpha = needsAlpha;
+            readback = new Readback(Mathf.Min(texture.width, MaxSide), Mathf.Min(texture.height, MaxSide));
             try
             {
-                Graphics.Blit(texture, target);
-                RenderTexture.active = target;
-                pixels.ReadPixels(new Rect(0, 0, width, height), 0, 0);
-                return needsAlpha ? pixels.EncodeToPNG() : pixels.EncodeToJPG(JpegQuality);
+                Blitter.Blit(texture, readback.Target, null);
+                readback.Begin();
             }
-            finally
+            catch
             {
-                RenderTexture.active = previous;
-                RenderTexture.ReleaseTemporary(target);
-                Object.Destroy(pixels);
+                readback.Dispose();
+                throw;
             }
+        }
+
+        public Asset Asset { get; } = new Asset();
+
+        /// <returns>False while the GPU has not answered.</returns>
+        public bool TryFinish(AssetStore store)
+        {
+            if (!readback.IsDone) return false;
+            using (readback)
+            {
+                try
+                {
+                    store.Add(Asset, readback.Compress(needsAlpha ? (int?)null : JpegQuality));
+                }
+                catch (System.Exception error)
+                {
+                    Asset.Settle(default(AssetHash), $"could not be copied ({error.Message})");
+                }
+            }
+            return true;
         }
     }
 }

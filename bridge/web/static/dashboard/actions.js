@@ -1,21 +1,22 @@
-// Makes a control's HTTP call, and shows the service's words if it refuses.
+// Sends the dashboard's commands to the service, and shows short messages to the operator.
 
-import { byId, call, setText } from "../dom.js";
+import { byId, requestJson, setText } from "../dom.js";
 
 let toastTimer;
 
-export function toast(text) {
+export function showToast(text) {
   setText(byId("toast"), text);
   byId("toast").hidden = false;
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => (byId("toast").hidden = true), 6000);
 }
 
-export async function act(method, url, body) {
+// Returns the service's reply. If the service refuses, it shows the reason and returns null.
+export async function sendCommand(method, url, body) {
   try {
-    return await call(method, url, body);
+    return await requestJson(method, url, body);
   } catch (error) {
-    toast(error.message);
+    showToast(error.message);
     return null;
   }
 }

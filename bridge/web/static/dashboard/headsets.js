@@ -1,12 +1,12 @@
-// The headsets that wait, each headset's link and alignment, and each object's values.
+// Shows the headsets that wait for approval, each headset's link and alignment, and each object's values.
 
 import { byId, setText, showList } from "../dom.js";
-import { act } from "./actions.js";
+import { sendCommand } from "./actions.js";
 
 const LINK_TONES = { ok: "good", delayed: "warn", "not responding": "bad" };
 const ALIGNMENTS = { sighting: "aligned by a sighting", measurement: "aligned by a measurement", scene: "aligned by the scene file", nudges: "aligned by nudges only" };
 
-const decide = (name, verdict) => () => act("POST", `/api/headsets/${encodeURIComponent(name)}/${verdict}`);
+const decisionHandler = (name, decision) => () => sendCommand("POST", `/api/headsets/${encodeURIComponent(name)}/${decision}`);
 
 const milliseconds = (value) => (value === null ? "unknown" : `${value.toFixed(1)} ms`);
 
@@ -28,35 +28,37 @@ function describeValue(value) {
 
 let lastMethod = "";
 
-function askAndCall(url, target) {
+function promptForRpc(url, target) {
   const name = prompt(`Method to call on ${target}`, lastMethod)?.trim();
-  if (name) act("POST", url, { name: (lastMethod = name) });
+  if (name) sendCommand("POST", url, { name: (lastMethod = name) });
 }
 
 export function showHeadsets({ headsets, locked }) {
   byId("lock").setAttribute("aria-pressed", String(locked));
-  byId("lock").onclick = () => act("POST", "/api/lock", { locked: !locked });
+  byId("lock").onclick = () => sendCommand("POST", "/api/lock", { locked: !locked });
   showList(byId("headsets"), headsets, {
     template: "headset",
     keyOf: ({ name }) => name,
-    fill(part, { name, link, aligned_by, place_assumed_again, paired, ping_ms, jitter_ms, rate_hz, nudge, shim, sightings, spread_cm, spread_degrees }) {
+    fill(part, { name, link, aligned_by, place_assumed_again, paired, ping_ms, jitter_ms, rate_hz, nudge, shim, sightings, spread_cm, spread_degrees, views, view_text }) {
       setText(part("name"), name);
       showTag(part("link"), link, LINK_TONES[link]);
       showTag(part("aligned"), ALIGNMENTS[aligned_by] ?? "not aligned", aligned_by && !place_assumed_again ? "good" : "warn");
       part("assumed").hidden = !place_assumed_again;
-      part("remove").onclick = decide(name, "remove");
+      part("remove").onclick = decisionHandler(name, "remove");
       const facts = [`Ping ${milliseconds(ping_ms)}`, `jitter ${milliseconds(jitter_ms)}`, `${rate_hz.toFixed(0)} Hz`];
       if (sightings) facts.push(`anchor seen ${sightings}×, spread ${spread_cm.toFixed(1)} cm and ${spread_degrees.toFixed(1)}°`);
       if (paired) facts.push("paired by its key");
       setText(part("facts"), facts.join(" · "));
+      setText(part("view"), view_text);
+      part("view").classList.toggle("warn", !views.some(({ is_shown }) => is_shown));
       part("call").hidden = !shim;
-      part("call").onclick = () => askAndCall(`/api/headsets/${encodeURIComponent(name)}/call`, name);
+      part("call").onclick = () => promptForRpc(`/api/headsets/${encodeURIComponent(name)}/call`, name);
       setText(part("nudge"), describeNudge(nudge));
       const url = `/api/headsets/${encodeURIComponent(name)}/nudge`;
-      Object.assign(part("reset"), { disabled: !nudge, onclick: () => act("DELETE", url) });
+      Object.assign(part("reset"), { disabled: !nudge, onclick: () => sendCommand("DELETE", url) });
       for (const button of part().querySelectorAll("[data-nudge]")) {
         const [axis, sign] = button.dataset.nudge.split(",");
-        button.onclick = () => act("POST", url, { [axis]: (sign * part("step").value) / (axis === "yaw" ? 1 : 100) });
+        button.onclick = () => sendCommand("POST", url, { [axis]: (sign * part("step").value) / (axis === "yaw" ? 1 : 100) });
       }
     },
   });
@@ -69,7 +71,7 @@ export function showWaitingHeadsets({ waiting_headsets: headsets, key_mismatches
     fill(part, { name, address }) {
       const place = name.includes(address) ? "" : ` at ${address}`;
       setText(part("text"), `Headset ${name}${place} is waiting. It is not drawn or recorded until you accept it.`);
-      for (const verdict of ["accept", "remove"]) part(verdict).onclick = decide(name, verdict);
+      for (const decision of ["accept", "remove"]) part(decision).onclick = decisionHandler(name, decision);
     },
   });
   const removed = headsets.filter(({ removed }) => removed);
@@ -79,7 +81,7 @@ export function showWaitingHeadsets({ waiting_headsets: headsets, key_mismatches
     keyOf: ({ name }) => name,
     fill(part, { name }) {
       setText(part("name"), name);
-      part("accept").onclick = decide(name, "accept");
+      part("accept").onclick = decisionHandler(name, "accept");
     },
   });
   showList(byId("key-mismatches"), mismatches.slice(-1), {
@@ -102,9 +104,9 @@ export function showObjects({ objects }) {
       setText(part("values"), [...place, ...values.map((value, at) => `${fields[at]} ${describeValue(value)}`)].join("\n"));
       const calls = rpcs.map(({ name, seconds_ago }) => `${name} (${seconds_ago.toFixed(0)} s ago)`);
       setText(part("rpcs"), calls.length ? `RPCs: ${calls.join(", ")}` : "");
-      part("call").onclick = () => askAndCall(`/api/objects/${id}/call`, key);
+      part("call").onclick = () => promptForRpc(`/api/objects/${id}/call`, key);
       setText(part("toggle"), hidden ? "Show" : "Hide");
-      part("toggle").onclick = () => act("POST", `/api/objects/${id}`, { hidden: !hidden });
+      part("toggle").onclick = () => sendCommand("POST", `/api/objects/${id}`, { hidden: !hidden });
     },
   });
 }

@@ -1,11 +1,20 @@
-// Rendering a take again: the choices, and the progress.
+// Shows the dialog that starts a render of a take, and the render's progress.
 
 import { byId, setText, showList } from "../dom.js";
-import { act } from "./actions.js";
+import { sendCommand } from "./actions.js";
 
 let cameraCount = 1;
 
-export function showRender({ render, cameras }) {
+export function showRender({ render, waiting_renders: waiting, cameras }) {
+  byId("waiting-renders").hidden = !waiting.length;
+  showList(byId("waiting-renders"), waiting, {
+    template: "waiting-render",
+    keyOf: (name) => name,
+    fill(part, name) {
+      setText(part("text"), `${name} is waiting`);
+      part("cancel").onclick = () => sendCommand("DELETE", "/api/render", { name });
+    },
+  });
   cameraCount = cameras.length;
   byId("rendering").hidden = !render;
   showList(byId("render-warnings"), render?.warnings.filter((text) => text !== render.text) ?? [], {
@@ -18,7 +27,7 @@ export function showRender({ render, cameras }) {
   setText(byId("render-text"), `${render.name}: ${render.text}`);
   byId("render-text").classList.toggle("warn", render.state === "failed" || render.warnings.length > 0);
   Object.assign(byId("render-share"), { hidden: !isRunning, value: render.share });
-  Object.assign(byId("render-cancel"), { hidden: !isRunning, onclick: () => act("DELETE", "/api/render") });
+  Object.assign(byId("render-cancel"), { hidden: !isRunning, onclick: () => sendCommand("DELETE", "/api/render", { name: render.name }) });
 }
 
 function showHeadsets(names) {
@@ -32,16 +41,17 @@ function showHeadsets(names) {
   });
 }
 
-export async function offerRender(name, url) {
+export async function openRenderDialog(name, url) {
   const dialog = byId("render-form");
   const form = dialog.querySelector("form");
   const { crop, camera, delay_ms: delay, current_scene: currentScene } = form.elements;
+  form.reset(); // it may hold the choices for another take
   const numbers = Array.from({ length: cameraCount > 1 ? cameraCount : 0 }, (_, index) => index + 1);
   camera.replaceChildren(new Option("As it was cut", ""), ...numbers.map((n) => new Option(`Camera ${n}`, n)), new Option("Wearer’s view", "wearer"));
   setText(byId("render-name"), name);
   byId("render-close").onclick = () => dialog.close();
   form.onsubmit = () => {
-    act("POST", `${url}/render`, {
+    sendCommand("POST", `${url}/render`, {
       crop: crop.value || null,
       camera: Number(camera.value) || camera.value || null,
       delay_ms: delay.value === "" ? null : Number(delay.value),
@@ -51,7 +61,7 @@ export async function offerRender(name, url) {
   };
   showHeadsets([]);
   dialog.showModal();
-  const headsets = await act("GET", `${url}/headsets`);
+  const headsets = await sendCommand("GET", `${url}/headsets`);
   // The log of a long take is slow to read, and the form may by now be for another recording.
   if (byId("render-name").textContent === name && headsets?.length > 1) showHeadsets(headsets);
 }

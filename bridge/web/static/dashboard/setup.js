@@ -1,7 +1,7 @@
-// Getting ready: the QR code, phones that wait for approval, the checklist and the warnings.
+// Shows the set-up panels: the QR code, phones that wait for approval, the checklist and the warnings.
 
 import { byId, setText, showList } from "../dom.js";
-import { act } from "./actions.js";
+import { sendCommand } from "./actions.js";
 
 let shownUrls = "";
 let wasFilming = false;
@@ -26,7 +26,7 @@ export function showPhone({ phone_urls: urls, phone, camera, waiting_phones: wai
     showQrCode();
   }
   setText(byId("phone-facts"), phone ? `${phone.description}, by ${phone.transport}` : "");
-  if (camera.has_picture !== wasFilming) byId("pairing").open = wasFilming; // the code makes way for the checklist
+  if (camera.has_picture !== wasFilming) byId("pairing").open = wasFilming; // the QR code is folded away while a camera is sending
   wasFilming = camera.has_picture;
 
   showList(byId("waiting"), waiting, {
@@ -34,7 +34,7 @@ export function showPhone({ phone_urls: urls, phone, camera, waiting_phones: wai
     keyOf: ({ number }) => number,
     fill(part, { number, description }) {
       setText(part("text"), `${description} wants to take over as the camera.`);
-      for (const verdict of ["approve", "refuse"]) part(verdict).onclick = () => act("POST", `/api/phones/${number}/${verdict}`);
+      for (const decision of ["approve", "refuse"]) part(decision).onclick = () => sendCommand("POST", `/api/phones/${number}/${decision}`);
     },
   });
 }

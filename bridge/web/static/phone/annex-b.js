@@ -3,9 +3,10 @@
 
 const START_CODE = [0, 0, 0, 1];
 
+// Returns the size of the length fields and the parameter sets, or null if the description is not an avcC record.
 export function parseDescription(description) {
   const bytes = ArrayBuffer.isView(description) ? new Uint8Array(description.buffer, description.byteOffset, description.byteLength) : new Uint8Array(description);
-  if (bytes[0] !== 1) return null; // not an avcC record
+  if (bytes[0] !== 1) return null;
   const parameterSets = [];
   let at = 5;
   for (const countMask of [0x1f, 0xff]) { // the sequence parameter sets, then the picture parameter sets
@@ -18,7 +19,7 @@ export function parseDescription(description) {
   return { lengthSize: (bytes[4] & 3) + 1, parameterSets };
 }
 
-// Each key frame gets the parameter sets, because a take may start at any of them.
+// Converts one encoded chunk. Each key frame gets the parameter sets, because a take may start at any of them.
 export function toAnnexB(chunk, isKey, { lengthSize, parameterSets }) {
   const units = isKey ? [...parameterSets] : [];
   for (let at = 0; at < chunk.length; ) {

@@ -1,35 +1,46 @@
-// The phone's camera: opens the right lens, keeps it open, and sends its pictures.
+// Opens the phone's camera with the right lens, keeps it open, and sends its frames to the laptop.
 
+import { sleep } from "../dom.js";
 import { Encoder } from "./encoder.js";
 import { mainLensCandidates } from "./lens-choice.js";
-import { Meter } from "./meter.js";
+import { FrameMeter } from "./meter.js";
 import { RAW_SOUND } from "./microphone.js";
-import { canReadTracks, readPictures } from "./pictures.js";
-import { recall, remember } from "./storage.js";
+import { MotionSensors } from "./motion.js";
+import { canReadTracks, readFrames } from "./frames.js";
+import { readSetting, storeSetting } from "./storage.js";
+import { XrCamera } from "./xr.js";
 
 const USUAL_SIZE = [1280, 720];
 const MAX_SIDE = 1920;
 const STALL_MS = 3000;
+const NEXT_FRAME_MS = 200;
+const XR_START_MS = 3000; // the extra time that ARCore gets for its first picture
+const XR_LENS = { lens: "WebXR camera", fps: 30 };
 const SLOW_FPS = 22;
 
 export async function listCameras() {
   return (await navigator.mediaDevices.enumerateDevices()).filter(({ kind }) => kind === "videoinput");
 }
 
+// The open camera. It timestamps each frame, and passes it through the encoder to the link.
 export class Camera {
   track = null;
-  meter = new Meter();
-  needsTap = false; // the browser has taken its permission back, and gives it again only in a tap
+  xr = null; // the XrCamera, while WebXR has the camera and `track` is stopped
+  meter = new FrameMeter();
+  needsTap = false; // the browser has taken its permission back, and asks again only during a tap
+  #motion = new MotionSensors();
   #frames = 0;
-  #lastPicture = 0;
+  #lastFrameAt = 0;
   #isOpening = false;
   #isClosed = false;
   #opening = Promise.resolve();
   #deviceId;
+  #afterFrame = () => {};
 
   constructor(link, video, microphone, orientation) {
     Object.assign(this, { link, video, microphone, orientation });
-    this.encoder = new Encoder((header, payload) => link.send(header, payload));
+    // The readings are added after the encoder, so that those of a frame that it drops go with the next one.
+    this.encoder = new Encoder(({ capture, ...header }, payload) => link.send({ ...header, motion: this.#motion.drainFor(capture) }, payload));
     video.classList.toggle("spare", canReadTracks);
   }
 
@@ -45,13 +56,35 @@ export class Camera {
   // A screen lock, a call or another app ends the track, and does not always say so.
   get needsReopening() {
     if (this.#isOpening || !this.track) return false;
-    return this.track.readyState === "ended" || performance.now() - this.#lastPicture > STALL_MS;
+    return (!this.xr && this.track.readyState === "ended") || performance.now() - this.#lastFrameAt > STALL_MS;
   }
 
-  // One at a time, or two cameras could end up streaming. `pickedId` is the user's choice, which is remembered.
+  // Opens a lens. Calls are queued, or two cameras could end up streaming. `pickedId` is the user's choice, which is stored.
   open(pickedId) {
     const open = () => this.#open(pickedId);
     return (this.#opening = this.#opening.then(open, open));
+  }
+
+  // Hands the camera to WebXR. Call it during a tap. After `onEnd`, or if it throws, a lens must be opened again.
+  async startXr(overlay, onEnd) {
+    const xr = (this.xr = new XrCamera({
+      onFrame: (frame) => this.#onFrame(frame, { ...XR_LENS, xr: frame.xr }, "environment"),
+      onEnd: (wasAsked) => {
+        this.xr = null;
+        onEnd(wasAsked);
+      },
+    }));
+    this.#isOpening = true;
+    try {
+      await this.#stopTrack(); // ARCore cannot share the camera
+      await xr.start(overlay);
+    } catch (error) {
+      this.xr = null;
+      throw error;
+    } finally {
+      this.#isOpening = false;
+      this.#lastFrameAt = performance.now() + XR_START_MS;
+    }
   }
 
   async #open(pickedId) {
@@ -59,7 +92,7 @@ export class Camera {
     let stream;
     this.#isOpening = true;
     try {
-      this.track?.stop(); // many phones cannot open two cameras at once
+      await this.#stopTrack(); // many phones cannot open two cameras at once
       stream = await (this.track ? this.#request(deviceId) : this.#requestFirstLens());
       this.needsTap = false;
     } catch (error) {
@@ -67,7 +100,7 @@ export class Camera {
       throw error;
     } finally {
       this.#isOpening = false;
-      this.#lastPicture = performance.now();
+      this.#lastFrameAt = performance.now();
     }
     if (this.#isClosed) return stop(stream);
     [this.track] = stream.getVideoTracks();
@@ -75,29 +108,40 @@ export class Camera {
     this.video.play().catch(() => {}); // it is interrupted if the lens is changed at once
     const { frameRate, zoom, facingMode, deviceId: openedId } = this.track.getSettings();
     this.#deviceId = openedId;
-    if (pickedId) remember("lens", this.track.label); // not its id, which Safari changes between visits
-    const identity = { lens: `${this.track.label.slice(-150)}${zoom ? ` ×${zoom}` : ""}`, fps: frameRate || 30 };
-    readPictures(this.track, this.video, (picture) => this.#sendPicture(picture, identity, facingMode));
+    if (pickedId) storeSetting("lens", this.track.label); // not its id, which Safari changes between visits
+    const lensInfo = { lens: `${this.track.label.slice(-150)}${zoom ? ` ×${zoom}` : ""}`, fps: frameRate || 30 };
+    readFrames(this.track, this.video, (frame) => this.#onFrame(frame, lensInfo, facingMode));
     const [sound] = stream.getAudioTracks();
-    if (sound) await this.microphone.use(sound);
+    if (sound) await this.microphone.setTrack(sound);
   }
 
   close() {
     this.#isClosed = true;
     this.track?.stop();
+    this.xr?.end();
+    this.#motion.close();
     this.encoder.close();
   }
 
-  // A browser shows the labels only once a camera is open. Nothing is sent from that one, because the laptop takes
-  // its lens file to be for the first lens that it sees.
+  // Stops the track just after a frame. If Chrome is delivering one at that moment, it keeps it until the next garbage
+  // collection. After a few such frames, it gives none from this camera, even on a new track.
+  async #stopTrack() {
+    if (canReadTracks && this.track?.readyState === "live") {
+      await Promise.race([new Promise((resolve) => (this.#afterFrame = resolve)), sleep(NEXT_FRAME_MS)]);
+    }
+    this.track?.stop();
+  }
+
+  // Opens the stored lens, or else the main one. A browser shows the labels only once some camera is open. Nothing is
+  // sent from that camera, because the laptop applies its lens file to the first lens that it sees.
   async #requestFirstLens() {
-    const given = await this.#request();
-    const [track] = given.getVideoTracks();
+    const defaultStream = await this.#request();
+    const [track] = defaultStream.getVideoTracks();
     const cameras = await listCameras();
-    const picked = cameras.find((camera) => camera.label === recall("lens"));
+    const picked = cameras.find((camera) => camera.label === readSetting("lens"));
     const candidates = picked ? [picked] : mainLensCandidates(cameras, track.label, track.getSettings().facingMode);
-    if (!candidates.length || picked?.label === track.label) return given;
-    stop(given);
+    if (!candidates.length || picked?.label === track.label) return defaultStream;
+    stop(defaultStream);
     for (const { deviceId } of candidates) {
       const stream = await this.#request(deviceId).catch(() => null);
       if (stream && (picked || stream.getVideoTracks()[0].getSettings().facingMode !== "user")) return stream;
@@ -107,7 +151,7 @@ export class Camera {
   }
 
   async #request(deviceId) {
-    const size = this.link.news.size ?? USUAL_SIZE; // the lens file's, if there is one
+    const size = this.link.status.size ?? USUAL_SIZE; // the lens file's, if there is one
     const scale = Math.min(1, MAX_SIDE / Math.max(...size));
     const video = {
       ...(deviceId ? { deviceId: { exact: deviceId } } : { facingMode: "environment" }),
@@ -119,19 +163,21 @@ export class Camera {
       return await navigator.mediaDevices.getUserMedia({ video, audio: RAW_SOUND }); // so the browser asks only once
     } catch (error) {
       const stream = await navigator.mediaDevices.getUserMedia({ video }); // a silent take is better than none
-      this.microphone.fail(error);
+      this.microphone.onError(error);
       return stream;
     }
   }
 
-  #sendPicture(picture, identity, facingMode) {
-    this.#lastPicture = performance.now();
+  #onFrame(frame, lensInfo, facingMode) {
+    this.#lastFrameAt = performance.now();
+    this.#afterFrame();
     if (this.#isClosed) return;
-    this.meter.add(picture);
-    const header = { kind: "video", frame: ++this.#frames, t_ms: this.link.clock.toLaptop(picture.pageTime), ...identity };
+    this.meter.add(frame);
+    const capture = { pageTime: frame.pageTime, angle: this.orientation.angle, facingMode };
+    const header = { kind: "video", frame: ++this.#frames, t_ms: this.link.clock.toLaptop(frame.pageTime), ...lensInfo, capture };
     const correction = this.orientation.correctionFor(facingMode);
     if (!this.link.hasRoom) this.link.overflowed++;
-    else if (!this.encoder.encode({ ...picture, correction, header })) this.link.dropped++;
+    else if (!this.encoder.encode({ ...frame, correction, header })) this.link.dropped++;
   }
 }
 

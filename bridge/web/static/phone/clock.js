@@ -1,3 +1,4 @@
+// Converts timestamps from the camera's and the microphone's clocks to page time, and from that to the laptop's clock.
 // Times are in milliseconds. "Page time" is performance.now().
 
 const KEPT_PINGS = 120; // half a minute, over which two clocks drift by less than a ping can tell
@@ -5,22 +6,23 @@ const JUMP_MS = 20;
 const MAX_DRIFT = 2e-4;
 const [MIN_DELIVERIES, KEPT_DELIVERIES] = [10, 90];
 
-// The laptop's clock, from the quickest recent ping: the one that can be least lopsided.
+// Estimates the laptop's clock from the recent ping with the shortest round trip, whose two ways can differ the least.
 export class LaptopClock {
   #pings = [];
   #best = null;
   #wallOffset = 0;
 
-  hear(sent, laptop, received) {
-    const ping = { trip: received - sent, offset: laptop - (sent + received) / 2 };
+  // `sent` and `received` are page times, and `laptop` is the time in the reply.
+  addPing(sent, laptop, received) {
+    const ping = { roundTrip: received - sent, offset: laptop - (sent + received) / 2 };
     const best = this.#best;
-    if (best && Math.abs(ping.offset - best.offset) > (ping.trip + best.trip) / 2 + JUMP_MS) this.#pings = [];
+    if (best && Math.abs(ping.offset - best.offset) > (ping.roundTrip + best.roundTrip) / 2 + JUMP_MS) this.#pings = [];
     this.#pings = [...this.#pings.slice(1 - KEPT_PINGS), ping];
-    this.#best = this.#pings.reduce((a, b) => (b.trip < a.trip ? b : a));
+    this.#best = this.#pings.reduce((a, b) => (b.roundTrip < a.roundTrip ? b : a));
     this.#wallOffset = Date.now() - performance.now();
   }
 
-  // Page time stands still while a phone sleeps, and the wall clock does not.
+  // Corrects the estimate after a sleep, during which page time stands still and the wall clock does not.
   allowForSleep() {
     const slept = Date.now() - performance.now() - this.#wallOffset;
     if (slept < 200) return;
@@ -33,8 +35,8 @@ export class LaptopClock {
   }
 }
 
-// A camera's or microphone's timestamps have the true spacing, from an unknown start. Arrival times have the right
-// start, and jitter. This keeps the spacing, at the offset of the quickest arrival.
+// Converts a camera's or a microphone's timestamps to page time. They have the true spacing, but an unknown start.
+// Arrival times have the right start, but they jitter. This keeps the spacing, at the offset of the quickest arrival.
 export class MediaClock {
   #offset = 0;
   #last = Infinity;
@@ -52,8 +54,8 @@ export class MediaClock {
   }
 }
 
-// Safari gives a camera's frames only the times at which they were delivered. The camera itself is steady, so this fits
-// a steady rate to the recent deliveries, and puts each frame at the offset of the quickest one.
+// Estimates capture times in Safari, which gives only the times at which frames were delivered. The camera itself is
+// steady, so this fits a constant rate to the recent deliveries, and puts each frame at the offset of the quickest one.
 export class DeliveryClock {
   #recent = [];
   #wasLate = false;

@@ -1,44 +1,45 @@
-// Compresses pictures with the best codec that works here: H.264, then VP8, then JPEG.
+// Compresses frames with the best codec that works here: H.264, then VP8, then JPEG.
 
 import { parseDescription, toAnnexB } from "./annex-b.js";
 
 const KEY_FRAME_EVERY_MS = 1000;
-const MAX_WAITING = 8; // a camera has only a few buffers to lend
-const MUTE_AFTER = 60; // pictures that go in with nothing coming out
+const MAX_QUEUED = 8; // a camera has only a few buffers to lend
+const MAX_WITHOUT_OUTPUT = 60; // after this many frames with no output, an encoder has failed
 const CODECS = {
   h264: { codec: "avc1.42E028", avc: { format: "annexb" } },
   vp8: { codec: "vp8" },
 };
 
-// A picture is { source, width, height, rotation, correction, header }. Its source is a VideoFrame or a canvas, which
+// Chooses a codec, falls back to the next when one fails, and calls `onPacket(header, payload)` for each encoded frame.
+// A frame is { source, width, height, rotation, correction, header }. Its source is a VideoFrame or a canvas, which
 // `rotation` turns to match the screen, and `correction` then turns upright.
 export class Encoder {
   #codecs = globalThis.VideoEncoder ? [...Object.keys(CODECS), "jpeg"] : ["jpeg"];
   #current = null;
   #shape = "";
-  #firstMs = Infinity; // the capture time of this page's first picture
+  #firstMs = Infinity; // the capture time of this page's first frame
 
-  constructor(deliver) {
-    this.deliver = deliver;
+  constructor(onPacket) {
+    this.onPacket = onPacket;
   }
 
-  // False if the picture had to be dropped.
-  encode(picture) {
-    this.#firstMs = Math.min(this.#firstMs, picture.header.t_ms);
+  // Returns false if the frame had to be dropped.
+  encode(frame) {
+    this.#firstMs = Math.min(this.#firstMs, frame.header.t_ms);
     const failure = this.#current?.failure;
     // A codec that has worked is tried again: phones take encoders away from a page in the background.
     if (failure && !this.#current.hasWorked) this.#codecs.shift();
-    const shape = [picture.width, picture.height, picture.rotation, picture.correction].join();
+    const shape = [frame.width, frame.height, frame.rotation, frame.correction].join();
     if (failure || shape !== this.#shape) {
       this.close();
       const [codec] = this.#codecs;
-      this.#current = codec === "jpeg" ? new JpegEncoder(this.deliver) : new CodecEncoder(codec, picture, this.deliver);
+      this.#current = codec === "jpeg" ? new JpegEncoder(this.onPacket) : new CodecEncoder(codec, frame, this.onPacket);
       this.#shape = shape;
     }
-    return this.#current.encode(picture);
+    return this.#current.encode(frame);
   }
 
-  // Takes the laptop's report of a frame that it could not decode, which may be from an earlier page.
+  // Handles the laptop's report of a frame that it could not decode, which may be from an earlier page.
   // It returns what to tell the user, if anything.
   onUndecodable({ codec, t_ms: capturedMs }) {
     if (codec !== this.#codecs[0] || capturedMs < this.#firstMs - 1) return null;
@@ -54,16 +55,17 @@ export class Encoder {
   }
 }
 
+// Encodes H.264 or VP8 at one frame size, through WebCodecs.
 class CodecEncoder {
   failure = null;
   hasWorked = false;
-  #waiting = [];
-  #unanswered = 0;
+  #pending = [];
+  #framesWithoutOutput = 0;
   #lastKey = -Infinity;
   #color = {};
   #description = null;
 
-  constructor(codec, { width, height, rotation, correction, header }, deliver) {
+  constructor(codec, { width, height, rotation, correction, header }, onPacket) {
     const output = (chunk, metadata) => {
       const space = metadata?.decoderConfig?.colorSpace;
       if (space) this.#color = { matrix: space.matrix ?? "", full_range: Boolean(space.fullRange) };
@@ -73,9 +75,9 @@ class CodecEncoder {
       const bytes = new Uint8Array(chunk.byteLength);
       chunk.copyTo(bytes);
       const payload = this.#description ? toAnnexB(bytes, key, this.#description) : bytes;
-      [this.hasWorked, this.#unanswered] = [true, 0];
+      [this.hasWorked, this.#framesWithoutOutput] = [true, 0];
       const own = { codec, key, width, height, rotation: (rotation + correction) % 360 };
-      deliver({ ...this.#headerOf(chunk), ...own, ...this.#color }, payload);
+      onPacket({ ...this.#headerOf(chunk), ...own, ...this.#color }, payload);
     };
     try {
       this.encoder = new VideoEncoder({ output, error: (error) => (this.failure = error) });
@@ -88,20 +90,20 @@ class CodecEncoder {
   }
 
   encode({ source, header }) {
-    if (++this.#unanswered > MUTE_AFTER) this.failure ??= new Error("the encoder gives nothing");
-    if (this.failure || this.encoder.encodeQueueSize > MAX_WAITING) return false;
+    if (++this.#framesWithoutOutput > MAX_WITHOUT_OUTPUT) this.failure ??= new Error("the encoder gives nothing");
+    if (this.failure || this.encoder.encodeQueueSize > MAX_QUEUED) return false;
     const keyFrame = header.t_ms - this.#lastKey >= KEY_FRAME_EVERY_MS;
     if (keyFrame) this.#lastKey = header.t_ms;
     const timestamp = Math.round(header.t_ms * 1000);
-    let frame;
+    let videoFrame;
     try {
-      frame = new VideoFrame(source, { timestamp });
-      this.encoder.encode(frame, { keyFrame });
-      this.#waiting.push({ timestamp, header });
+      videoFrame = new VideoFrame(source, { timestamp });
+      this.encoder.encode(videoFrame, { keyFrame });
+      this.#pending.push({ timestamp, header });
     } catch (error) {
       this.failure = error;
     }
-    frame?.close();
+    videoFrame?.close();
     return !this.failure;
   }
 
@@ -111,31 +113,32 @@ class CodecEncoder {
 
   // An encoder may skip a frame, and Safari alters timestamps by a microsecond, so they are never compared exactly.
   #headerOf(chunk) {
-    while (this.#waiting.length > 1 && Math.abs(this.#waiting[0].timestamp - chunk.timestamp) > 10) this.#waiting.shift();
-    return this.#waiting.shift().header;
+    while (this.#pending.length > 1 && Math.abs(this.#pending[0].timestamp - chunk.timestamp) > 10) this.#pending.shift();
+    return this.#pending.shift().header;
   }
 }
 
+// Encodes each frame as a JPEG, for browsers in which WebCodecs does not work.
 class JpegEncoder {
   #canvas = document.createElement("canvas");
   #inOrder = Promise.resolve();
-  #waiting = 0;
+  #pending = 0;
 
-  constructor(deliver) {
-    this.deliver = deliver;
+  constructor(onPacket) {
+    this.onPacket = onPacket;
   }
 
   encode({ source, correction, header }) {
-    if (this.#waiting > MAX_WAITING) return false;
+    if (this.#pending > MAX_QUEUED) return false;
     // Drawing applies a frame's own rotation.
     const [width, height] = [source.displayWidth ?? source.width, source.displayHeight ?? source.height];
     Object.assign(this.#canvas, { width, height }).getContext("2d").drawImage(source, 0, 0);
     const compressing = new Promise((resolve) => this.#canvas.toBlob(resolve, "image/jpeg", 0.8));
-    this.#waiting++;
+    this.#pending++;
     this.#inOrder = this.#inOrder.then(async () => {
       const bytes = await (await compressing)?.arrayBuffer();
-      this.#waiting--;
-      if (bytes) this.deliver({ ...header, codec: "jpeg", key: true, width, height, rotation: correction }, new Uint8Array(bytes));
+      this.#pending--;
+      if (bytes) this.onPacket({ ...header, codec: "jpeg", key: true, width, height, rotation: correction }, new Uint8Array(bytes));
     });
     return true;
   }

@@ -1,4 +1,4 @@
-// The lens picker, and the buttons that lock focus and exposure where the phone offers that.
+// Shows the lens picker, and the buttons that lock focus and exposure where the phone offers that.
 
 import { byId } from "../dom.js";
 import { listCameras } from "./camera.js";
@@ -9,32 +9,32 @@ const LOCKS = {
   exposure: { mode: "exposureMode", search: lockExposure },
 };
 
-export async function showLensControls(camera, say) {
+export async function showLensControls(camera, showNotice) {
   const { track, meter } = camera;
   const capabilities = track.getCapabilities?.() ?? {};
-  const inForce = {}; // the constraints of each lock that is offered
+  const applied = {}; // the constraints of each lock that is offered
   const disableButtons = (disabled) => Object.keys(LOCKS).forEach((name) => (byId(name).disabled = disabled));
   for (const [name, { mode, search }] of Object.entries(LOCKS)) {
     const button = byId(name);
     const automatic = { [mode]: "continuous" };
     button.hidden = !["manual", "continuous"].every((choice) => capabilities[mode]?.includes(choice));
     button.setAttribute("aria-pressed", "false");
-    if (!button.hidden) inForce[name] = automatic;
+    if (!button.hidden) applied[name] = automatic;
     // Both locks are applied at once, as new constraints replace the old.
-    const apply = (constraints) => track.applyConstraints({ advanced: Object.values({ ...inForce, [name]: constraints }) });
+    const apply = (constraints) => track.applyConstraints({ advanced: Object.values({ ...applied, [name]: constraints }) });
     const lens = { capabilities, apply, settings: () => track.getSettings(), measure: () => meter.measure() };
     button.onclick = async () => {
-      const wasLocked = inForce[name] !== automatic;
+      const wasLocked = applied[name] !== automatic;
       disableButtons(true);
       try {
         if (wasLocked) await apply(automatic);
-        else say(`Hold still while the ${name} is locked`);
-        inForce[name] = wasLocked ? automatic : await search(lens, camera.isSlow);
+        else showNotice(`Hold still while the ${name} is locked`);
+        applied[name] = wasLocked ? automatic : await search(lens, camera.isSlow);
       } catch {
-        await apply(inForce[name]).catch(() => {}); // the track may have ended
-        say(`This phone could not ${wasLocked ? "unlock" : "lock"} its ${name}`);
+        await apply(applied[name]).catch(() => {}); // the track may have ended
+        showNotice(`This phone could not ${wasLocked ? "unlock" : "lock"} its ${name}`);
       }
-      if (track === camera.track) button.setAttribute("aria-pressed", String(inForce[name] !== automatic));
+      if (track === camera.track) button.setAttribute("aria-pressed", String(applied[name] !== automatic));
       disableButtons(false);
     };
   }
@@ -44,4 +44,9 @@ export async function showLensControls(camera, say) {
   picker.replaceChildren(...lenses.map(({ label, deviceId }, index) => new Option(label || `Lens ${index + 1}`, deviceId)));
   picker.value = track.getSettings().deviceId;
   picker.hidden = lenses.length < 2;
+}
+
+// WebXR chooses the lens itself, and has no locks.
+export function hideLensControls() {
+  for (const id of ["lens", ...Object.keys(LOCKS)]) byId(id).hidden = true;
 }

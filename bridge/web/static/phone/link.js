@@ -1,45 +1,46 @@
-// The connection to the laptop: a WebSocket, or POSTs where that is refused. It mends itself.
+// Connects the phone to the laptop: by a WebSocket, or by POSTs where that is refused. It reconnects by itself.
 
 import { sleep } from "../dom.js";
 import { LaptopClock } from "./clock.js";
 import { Outbox, pack } from "./outbox.js";
-import { recall, remember } from "./storage.js";
+import { readSetting, storeSetting } from "./storage.js";
 
 const PING_EVERY_MS = 250;
-const SILENCE_MS = 4000;
+const TIMEOUT_MS = 4000;
 const MAX_IN_FLIGHT = 256 << 10;
 
-const randomName = () => [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16)).join("");
+const randomId = () => [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16)).join("");
 
-// Kept, so that the laptop knows this phone again after a reload.
-const phoneSecret = () => recall("phone") ?? remember("phone", randomName());
+// The secret is stored, so that the laptop knows this phone again after a reload.
+const phoneSecret = () => readSetting("phone") ?? storeSetting("phone", randomId());
 
+// Sends packets and pings to the laptop. It calls `onStatus` with each ping's reply, and `onRefusal` if access is denied.
 export class Link {
   clock = new LaptopClock();
   outbox = new Outbox();
-  news = {}; // the reply to the latest ping
-  dropped = 0;
-  overflowed = 0;
+  status = {}; // the reply to the latest ping
+  dropped = 0; // frames that the encoder had no time for
+  overflowed = 0; // frames that the outbox had no room for
   microphone = null;
-  #heard = -Infinity;
-  #newsAt = -Infinity;
+  #lastReplyAt = -Infinity;
+  #statusAt = -Infinity;
   #closed = false;
   #flush = () => {};
 
-  constructor({ onNews, onRefusal }) {
-    Object.assign(this, { onNews, onRefusal });
+  constructor({ onStatus, onRefusal }) {
+    Object.assign(this, { onStatus, onRefusal });
     const token = new URLSearchParams(location.search).get("token") ?? "";
-    this.query = new URLSearchParams({ token, phone: phoneSecret(), session: randomName() });
+    this.query = new URLSearchParams({ token, phone: phoneSecret(), session: randomId() });
     this.#run();
   }
 
   get isConnected() {
-    return performance.now() - this.#heard < 1500;
+    return performance.now() - this.#lastReplyAt < 1500;
   }
 
   get hasRoom() {
-    // With no fresh news, someone may have pressed Record on the laptop.
-    return this.outbox.hasRoom(Boolean(this.news.recording) || performance.now() - this.#newsAt > 3 * PING_EVERY_MS);
+    // With no fresh status, someone may have pressed Record on the laptop.
+    return this.outbox.hasRoom(Boolean(this.status.recording) || performance.now() - this.#statusAt > 3 * PING_EVERY_MS);
   }
 
   send(header, payload) {
@@ -66,23 +67,24 @@ export class Link {
     }
   }
 
-  // On a socket, a ping arrives after all that was sent before it. A POST can overtake another.
+  // Builds a ping. `packets` is the number that will arrive after it: on a socket only the unsent ones, but by POST
+  // any that are not acknowledged, because one POST can overtake another.
   #ping(packets = this.outbox.length, more = {}) {
     const { dropped, overflowed, microphone } = this;
     const queued = packets + (microphone?.isBehind ? 1 : 0);
     return pack({ kind: "ping", sent_ms: performance.now(), dropped, overflowed, queued, microphone: microphone?.state, ...more });
   }
 
-  #hear(reply) {
+  #onReply(reply) {
     if (this.#closed) return;
-    this.#heard = performance.now();
+    this.#lastReplyAt = performance.now();
     if (reply.ack) this.outbox.acknowledge(reply.ack);
     if (reply.ping === null) return;
-    this.clock.hear(reply.ping, reply.now_ms, this.#heard);
-    [this.news, this.#newsAt] = [reply, this.#heard];
+    this.clock.addPing(reply.ping, reply.now_ms, this.#lastReplyAt);
+    [this.status, this.#statusAt] = [reply, this.#lastReplyAt];
     // A slow reply may be older than the recording.
-    if (!reply.recording && this.#heard - reply.ping < 1000) this.outbox.dropIfStale();
-    this.onNews(reply);
+    if (!reply.recording && this.#lastReplyAt - reply.ping < 1000) this.outbox.dropIfStale();
+    this.onStatus(reply);
   }
 
   // Resolves when the socket has ended, with whether it ever answered.
@@ -99,20 +101,20 @@ export class Link {
         socket.close();
         resolve(answered);
       };
-      const tick = () => (this.#closed || ++silentTicks * PING_EVERY_MS > SILENCE_MS ? end() : ping());
+      const tick = () => (this.#closed || ++silentTicks * PING_EVERY_MS > TIMEOUT_MS ? end() : ping());
       const timer = setInterval(tick, PING_EVERY_MS);
       socket.onclose = end;
       socket.onopen = () => {
         this.outbox.rewind();
         ping();
         this.#flush = () => {
-          const packets = socket.bufferedAmount < MAX_IN_FLIGHT && this.outbox.take(MAX_IN_FLIGHT);
+          const packets = socket.bufferedAmount < MAX_IN_FLIGHT && this.outbox.nextMessage(MAX_IN_FLIGHT);
           if (packets) socket.send(packets);
         };
       };
       socket.onmessage = ({ data }) => {
         [answered, silentTicks] = [true, 0];
-        this.#hear(JSON.parse(data));
+        this.#onReply(JSON.parse(data));
         this.#flush();
       };
     }).catch(() => false);
@@ -120,7 +122,7 @@ export class Link {
 
   async #usePosts() {
     let works = true;
-    // Pings go by themselves, as one behind a large frame would be lopsided.
+    // Pings are sent apart, because a ping that waits behind a large frame would spoil the clock's estimate.
     const pinging = (async () => {
       while (works && !this.#closed) {
         await sleep(PING_EVERY_MS);
@@ -129,7 +131,7 @@ export class Link {
     })();
     while (works && !this.#closed) {
       this.outbox.rewind();
-      const packets = this.outbox.take(MAX_IN_FLIGHT);
+      const packets = this.outbox.nextMessage(MAX_IN_FLIGHT);
       if (packets && !(await this.#post(packets))) works = false;
       await sleep(10);
     }
@@ -138,10 +140,10 @@ export class Link {
 
   async #post(packets) {
     try {
-      const options = { method: "POST", body: packets, signal: AbortSignal.timeout?.(SILENCE_MS) };
+      const options = { method: "POST", body: packets, signal: AbortSignal.timeout?.(TIMEOUT_MS) };
       const response = await fetch(`/phone/packets?${this.query}`, options);
       const reply = await response.json();
-      if (response.ok) this.#hear(reply);
+      if (response.ok) this.#onReply(reply);
       else if ([401, 403, 409].includes(response.status) && !this.#closed) this.onRefusal(reply.error);
       return response.ok;
     } catch {

@@ -1,16 +1,17 @@
-// Measures the camera's pictures: how fast they come, and on request their brightness and sharpness.
+// Measures the camera's frames, for the hint about dim light and for the focus and exposure locks.
 
 const SIDE = 256;
 const KEPT_INTERVALS = 45;
-const SETTLE_PICTURES = 6; // a camera takes several pictures to act on a change
-const PATIENCE_MS = 5000;
+const SETTLE_FRAMES = 6; // a camera takes several frames to act on a change
+const TIMEOUT_MS = 5000;
 
-export class Meter {
+// Measures the frame rate all the time, and a frame's brightness and sharpness on request.
+export class FrameMeter {
   #intervals = [];
   #lastTime = null;
   #request = null;
 
-  // By the median, so that a stall does not count. It is null until enough pictures have come.
+  // The median rate, so that a stall does not count. It is null until enough frames have come.
   get fps() {
     const sorted = [...this.#intervals].sort((a, b) => a - b);
     return sorted.length < KEPT_INTERVALS / 3 ? null : 1000 / sorted[sorted.length >> 1];
@@ -19,18 +20,19 @@ export class Meter {
   add({ source, pageTime }) {
     if (this.#lastTime !== null) this.#intervals = [...this.#intervals.slice(1 - KEPT_INTERVALS), pageTime - this.#lastTime];
     this.#lastTime = pageTime;
-    if (this.#request && --this.#request.picturesLeft === 0) this.#request.resolve(measured(source));
+    if (this.#request && --this.#request.framesLeft === 0) this.#request.resolve(measureImage(source));
   }
 
+  // Resolves with the { brightness, sharpness } of a frame that comes once the camera has settled.
   measure() {
     return new Promise((resolve, reject) => {
-      this.#request = { resolve, picturesLeft: SETTLE_PICTURES };
-      setTimeout(reject, PATIENCE_MS, new Error("the camera gives no pictures"));
+      this.#request = { resolve, framesLeft: SETTLE_FRAMES };
+      setTimeout(reject, TIMEOUT_MS, new Error("the camera gives no frames"));
     });
   }
 }
 
-function measured(source) {
+function measureImage(source) {
   const [width, height] = [source.displayWidth ?? source.width, source.displayHeight ?? source.height];
   const context = Object.assign(document.createElement("canvas"), { width: SIDE, height: SIDE }).getContext("2d", { willReadFrequently: true });
   const greenOf = (...area) => {

@@ -1,6 +1,6 @@
-// The phone's microphone: sends its sound, and opens it again when it stops, without touching the camera.
+// Sends the phone's sound to the laptop, and opens the microphone again when it stops, without touching the camera.
 
-// Made for calls, these pump and muffle the sound of a room.
+// These filters are made for calls. They muffle the sound of a room, and make its volume rise and fall.
 export const RAW_SOUND = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
 
 // The checks come twice a second. They are counted, not timed, so that a stall of this page is not blamed on the microphone.
@@ -8,6 +8,7 @@ const STALL_CHECKS = 6;
 const RETRY_CHECKS = 4;
 const BEHIND_MS = 300;
 
+// The microphone's track and state. The page calls `check` twice a second, which notices a loss and recovers from it.
 export class Microphone {
   state = "on"; // or "refused", "lost" or "interrupted"
   #track = null;
@@ -26,15 +27,15 @@ export class Microphone {
     return this.state === "on" && performance.now() - this.#sentUntil > BEHIND_MS;
   }
 
-  async use(track) {
+  async setTrack(track) {
     this.#track?.stop();
     [this.#track, this.#silentChecks] = [track, 0];
     if (this.#isClosed) return track.stop();
-    await this.soundReader.read(track, (piece) => this.#send(piece, track));
+    await this.soundReader.read(track, (sound) => this.#send(sound, track));
   }
 
-  // Takes the error with which the browser denied a request for sound.
-  fail(error) {
+  // Handles the error with which the browser denied a request for sound.
+  onError(error) {
     if (this.#isWorking) return;
     this.state = error.name === "NotAllowedError" ? "refused" : "lost";
     this.#checksUntilRetry = RETRY_CHECKS;
@@ -55,7 +56,7 @@ export class Microphone {
     if (this.state !== "refused" || (await isAllowed("microphone"))) await this.open();
   }
 
-  // Call it in a tap, which lets the browser ask for the microphone again, and start its audio.
+  // Opens the microphone again. Call it during a tap, which lets the browser ask for the microphone again, and start its audio.
   async restart() {
     this.soundReader.restart();
     await this.open();
@@ -65,9 +66,9 @@ export class Microphone {
     if (this.#isOpening) return;
     [this.#isOpening, this.#checksUntilRetry] = [true, RETRY_CHECKS];
     try {
-      await this.use((await navigator.mediaDevices.getUserMedia({ audio: RAW_SOUND })).getAudioTracks()[0]);
+      await this.setTrack((await navigator.mediaDevices.getUserMedia({ audio: RAW_SOUND })).getAudioTracks()[0]);
     } catch (error) {
-      this.fail(error);
+      this.onError(error);
     } finally {
       this.#isOpening = false;
     }

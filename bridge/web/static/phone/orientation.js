@@ -22,7 +22,7 @@ export class HeldAngle {
     this.settle(nowMs);
   }
 
-  // A phone that lies still may send no more readings.
+  // Accepts an angle that has held for long enough. It is called apart from `add`, as a still phone may send no readings.
   settle(nowMs) {
     if (this.#candidate !== null && (this.angle === null || nowMs - this.#since >= STEADY_MS)) this.angle = this.#candidate;
   }
@@ -33,6 +33,7 @@ export class HeldAngle {
   }
 }
 
+// Listens to the motion sensors, and gives the rotation that makes the camera's frames upright.
 export class Orientation {
   hasSensor = false;
   #held = new HeldAngle();
@@ -40,7 +41,7 @@ export class Orientation {
   #hasAngles = false;
   #listening = new AbortController();
 
-  // Must be made in a tap, or an iPhone refuses its sensors without asking.
+  // It must be created during a tap, or an iPhone refuses its sensors without asking.
   constructor() {
     for (const sensor of [globalThis.DeviceOrientationEvent, globalThis.DeviceMotionEvent]) sensor?.requestPermission?.().catch(() => {});
     const { signal } = this.#listening;
@@ -56,12 +57,17 @@ export class Orientation {
     return wrapped((this.#held.angle ?? angle) - angle);
   }
 
-  // The clockwise turn that makes the browser's picture upright.
+  // How far the phone is turned from portrait, as the upright picture assumes.
+  get angle() {
+    return wrapped(this.beyondScreen + this.#screenAngle);
+  }
+
+  // Returns the clockwise turn that makes the browser's picture upright.
   correctionFor(facingMode) {
     return wrapped(facingMode === "user" ? this.beyondScreen : -this.beyondScreen);
   }
 
-  // For a phone with no sensor.
+  // Steps to the next quarter turn, for a phone with no sensor.
   turnByHand() {
     const next = { 0: 90, 90: 270, 270: 180, 180: 0 }[this.beyondScreen]; // the likely ones first
     this.#held.angle = wrapped(this.#screenAngle + next);

@@ -1,9 +1,10 @@
-// Packets that the laptop has not acknowledged. They are sent again after a gap.
+// Encodes packets, and buffers them until the laptop has acknowledged them.
 
 const WHILE_RECORDING_MS = 60_000;
 const WHILE_WATCHING_MS = 1000;
 const MAX_BYTES = 64 << 20;
 
+// Encodes one packet in the format of devices/phone/packets.py.
 export function pack(header, payload = new Uint8Array()) {
   const text = new TextEncoder().encode(JSON.stringify(header));
   const bytes = new Uint8Array(8 + text.length + payload.length);
@@ -15,6 +16,7 @@ export function pack(header, payload = new Uint8Array()) {
   return bytes;
 }
 
+// A bounded queue of numbered packets. After a gap in the connection, `rewind` makes it send them all again.
 export class Outbox {
   #packets = [];
   #bytes = 0;
@@ -39,7 +41,7 @@ export class Outbox {
     return this.#packets.length ? performance.now() - this.#packets[0].queued : 0;
   }
 
-  // For a backlog that nobody is recording, so that the live picture comes first.
+  // Drops an old backlog, so that the live picture catches up. Call it only when nothing is being recorded.
   dropIfStale() {
     if (this.backlogMs > 2 * WHILE_WATCHING_MS) [this.#packets, this.#bytes, this.#needsKey] = [[], 0, true];
   }
@@ -52,20 +54,20 @@ export class Outbox {
     this.#bytes += bytes.length;
   }
 
-  // The next packet and as many more as fit, or null. They go as one message: sending a backlog one by one keeps the
-  // page busy for so long that the camera runs out of buffers.
-  take(maxBytes) {
-    const taken = [];
+  // Returns the next unsent packet and as many more as fit, or null. They go as one message, because sending a backlog
+  // one by one keeps the page busy for so long that the camera runs out of buffers.
+  nextMessage(maxBytes) {
+    const parts = [];
     let size = 0;
     for (const { seq, bytes } of this.#packets) {
       if (seq <= this.#sent) continue;
       if (size && size + bytes.length > maxBytes) break;
-      taken.push([bytes, size]);
+      parts.push([bytes, size]);
       size += bytes.length;
       this.#sent = seq;
     }
     const message = new Uint8Array(size);
-    for (const [bytes, at] of taken) message.set(bytes, at);
+    for (const [bytes, at] of parts) message.set(bytes, at);
     return size ? message : null;
   }
 

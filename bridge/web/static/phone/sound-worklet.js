@@ -1,4 +1,4 @@
-// Runs on the audio thread, and stamps each block there, so that a busy page does not make sound seem late.
+// Collects the microphone's samples on the audio thread. Each block is timestamped there, so that a busy page does not make sound seem late.
 
 const BLOCK = 1024;
 
@@ -13,7 +13,7 @@ registerProcessor(
       this.samples.set(channel, this.filled);
       this.filled += channel.length;
       if (this.filled === BLOCK) {
-        this.port.postMessage({ samples: this.samples, first: currentFrame + channel.length - BLOCK, heardAt: Date.now() });
+        this.port.postMessage({ samples: this.samples, first: currentFrame + channel.length - BLOCK, wallTime: Date.now() });
         this.filled = 0;
       }
       return true;

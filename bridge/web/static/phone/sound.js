@@ -1,18 +1,19 @@
-// Reads a microphone track as mono 16-bit pieces, each with the page time of its first sample.
+// Reads a microphone track as chunks of mono 16-bit samples, each with the page time of its first sample.
 
 import { MediaClock } from "./clock.js";
-import { canReadTracks, eachFrameOf } from "./pictures.js";
+import { canReadTracks, forEachFrame } from "./frames.js";
 
-const PIECE_MS = 40;
+const CHUNK_MS = 40;
 const BUFFERED_BLOCKS = 500; // of 10 ms
 
+// Reads the track directly where the browser can, and otherwise through an audio worklet.
 export class SoundReader {
   #context = null;
   #loading = null;
   #nodes = [];
   #flush = () => {};
 
-  // Must be made in a tap, or Safari keeps the audio context suspended.
+  // It must be created during a tap, or Safari keeps the audio context suspended.
   constructor() {
     this.restart();
   }
@@ -26,7 +27,7 @@ export class SoundReader {
     if (this.isInterrupted) this.#context.resume().catch(() => {}); // the browser may insist on a tap
   }
 
-  // Call it in a tap, and then `read` again. A new context works even where the old one cannot be resumed.
+  // Creates a new audio context, which works even where the old one cannot be resumed. Call it during a tap, then `read`.
   restart() {
     if (canReadTracks || !globalThis.AudioWorkletNode) return;
     this.close();
@@ -34,8 +35,8 @@ export class SoundReader {
     this.#loading = this.#context.audioWorklet.addModule("/static/phone/sound-worklet.js");
   }
 
-  async read(track, use) {
-    const { gather, flush } = gatherer(use);
+  async read(track, onChunk) {
+    const { addBlock, flush } = createChunker(onChunk);
     this.flush();
     this.#flush = flush;
     if (canReadTracks) {
@@ -44,17 +45,17 @@ export class SoundReader {
       const onData = (data) => {
         const samples = new Float32Array(data.numberOfFrames);
         data.copyTo(samples, { planeIndex: 0, format: "f32-planar" });
-        gather(samples, data.sampleRate, clock.toPage(data.timestamp / 1000, performance.now() - data.duration / 1000));
+        addBlock(samples, data.sampleRate, clock.toPage(data.timestamp / 1000, performance.now() - data.duration / 1000));
       };
-      eachFrameOf(track, BUFFERED_BLOCKS, onData, BUFFERED_BLOCKS);
+      forEachFrame(track, BUFFERED_BLOCKS, onData, BUFFERED_BLOCKS);
     } else if (this.#context) {
       const context = this.#context;
       await this.#loading;
-      if (context === this.#context && context.state !== "closed") this.#listen(track, gather);
+      if (context === this.#context && context.state !== "closed") this.#readWithWorklet(track, addBlock);
     }
   }
 
-  // Hands over the last piece, however short it is.
+  // Delivers the last chunk, however short it is.
   flush() {
     this.#flush();
   }
@@ -63,14 +64,14 @@ export class SoundReader {
     this.#context?.close().catch(() => {}); // the system may have closed it
   }
 
-  #listen(track, gather) {
+  #readWithWorklet(track, addBlock) {
     const context = this.#context;
     this.#nodes.forEach((node) => node.disconnect());
     const worklet = new AudioWorkletNode(context, "listener");
     const clock = new MediaClock(100);
-    worklet.port.onmessage = ({ data: { samples, first, heardAt } }) => {
-      const began = heardAt - Date.now() + performance.now() - (samples.length * 1000) / context.sampleRate;
-      gather(samples, context.sampleRate, clock.toPage((first * 1000) / context.sampleRate, began));
+    worklet.port.onmessage = ({ data: { samples, first, wallTime } }) => {
+      const began = wallTime - Date.now() + performance.now() - (samples.length * 1000) / context.sampleRate;
+      addBlock(samples, context.sampleRate, clock.toPage((first * 1000) / context.sampleRate, began));
     };
     this.#nodes = [context.createMediaStreamSource(new MediaStream([track])), worklet];
     this.#nodes[0].connect(worklet).connect(context.destination); // it outputs silence, but runs only if connected
@@ -78,20 +79,20 @@ export class SoundReader {
   }
 }
 
-// Joins blocks that follow each other into pieces worth a packet.
-function gatherer(use) {
-  let piece = null;
-  const lengthMs = () => (piece.samples.length * 1000) / piece.rate;
+// Joins blocks that follow each other into chunks that are long enough for a packet.
+function createChunker(onChunk) {
+  let chunk = null;
+  const lengthMs = () => (chunk.samples.length * 1000) / chunk.rate;
   const flush = () => {
-    if (!piece) return;
-    use({ ...piece, samples: Int16Array.from(piece.samples, (level) => Math.max(-1, Math.min(1, level)) * 32767) });
-    piece = null;
+    if (!chunk) return;
+    onChunk({ ...chunk, samples: Int16Array.from(chunk.samples, (level) => Math.max(-1, Math.min(1, level)) * 32767) });
+    chunk = null;
   };
-  const gather = (samples, rate, pageTime) => {
-    if (piece && (rate !== piece.rate || Math.abs(piece.pageTime + lengthMs() - pageTime) > 10)) flush();
-    piece ??= { samples: [], rate, pageTime };
-    piece.samples.push(...samples);
-    if (lengthMs() >= PIECE_MS) flush();
+  const addBlock = (samples, rate, pageTime) => {
+    if (chunk && (rate !== chunk.rate || Math.abs(chunk.pageTime + lengthMs() - pageTime) > 10)) flush();
+    chunk ??= { samples: [], rate, pageTime };
+    chunk.samples.push(...samples);
+    if (lengthMs() >= CHUNK_MS) flush();
   };
-  return { gather, flush };
+  return { addBlock, flush };
 }

@@ -1,6 +1,6 @@
-// What the page remembers across reloads. The user may have switched the browser's storage off.
+// Stores the page's settings across reloads. The user may have switched the browser's storage off.
 
-export function recall(name) {
+export function readSetting(name) {
   try {
     return localStorage.getItem(name);
   } catch {
@@ -8,7 +8,7 @@ export function recall(name) {
   }
 }
 
-export function remember(name, value) {
+export function storeSetting(name, value) {
   try {
     localStorage.setItem(name, value);
   } catch {

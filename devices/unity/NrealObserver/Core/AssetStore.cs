@@ -20,9 +20,8 @@ namespace NrealObserver.Core
         public int TotalBytes => totalBytes;
 
         /// <summary>Encodes and hashes on a pool thread, as a large mesh would cost the app several frames.</summary>
-        public Asset Add(Func<byte[]> encode)
+        public Asset Add(Asset asset, Func<byte[]> encode)
         {
-            var asset = new Asset();
             ThreadPool.QueueUserWorkItem(_ =>
             {
                 try

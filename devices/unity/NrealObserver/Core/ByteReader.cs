@@ -22,10 +22,12 @@ namespace NrealObserver.Core
         public ArraySegment<byte> Rest => new ArraySegment<byte>(bytes, position, Remaining);
 
         public int U8() => (int)Integer(1);
+        public int U16() => (int)Integer(2);
         public int U24() => (int)Integer(3);
         public int I32() => (int)Integer(4);
         public long U32() => Integer(4);
         public long U64() => Integer(8);
+        public float Float() => new FloatBits { Bits = (uint)Integer(4) }.Value;
         public string Str8() => Slice(U8()).RestAsText();
         public string RestAsText() => bytes == null ? "" : Encoding.UTF8.GetString(bytes, position, Remaining);
         public ByteReader Slice(int count) => new ByteReader(bytes, Advance(count), count);

@@ -1,20 +1,11 @@
 namespace NrealObserver.Core
 {
     using System;
-    using System.Runtime.InteropServices;
     using System.Text;
 
     /// <summary>Little-endian bytes, in a buffer that is reused and grows only when it must.</summary>
     internal sealed class ByteWriter
     {
-        // BitConverter.GetBytes allocates, and pointers need a project setting.
-        [StructLayout(LayoutKind.Explicit)]
-        struct FloatBits
-        {
-            [FieldOffset(0)] public float Value;
-            [FieldOffset(0)] public uint Bits;
-        }
-
         byte[] bytes;
 
         public ByteWriter(int capacity)

@@ -27,11 +27,13 @@ namespace NrealObserver.Core
         public BatchEncoder Entities { get; } = new BatchEncoder();
         public AssetStore Assets => mailroom.Assets;
         public NoteBoard Notes => mailroom.Notes;
+        public ViewLink View => mailroom.View;
         public bool IsConnected => mailroom.IsConnected;
         public bool IsSightingWanted => mailroom.IsSightingWanted;
         public string Problem => mailroom.Problem;
         public long DroppedBatches => mailroom.Batches.Dropped;
-        public long DroppedMessages => mailroom.Incoming.Dropped + mailroom.Outgoing.Dropped;
+        public long DroppedMessages =>
+            mailroom.Incoming.Dropped + mailroom.Outgoing.Dropped + (View.Connection?.Dropped ?? 0);
 
         public void Connect(ServiceFinder finder) => link = link ?? new Link(finder, Identity, mailroom);
 
@@ -49,7 +51,13 @@ namespace NrealObserver.Core
             mailroom.Sightings.Clear();
         }
 
-        public void ReportSighting(long now, RigidPose picture) => mailroom.Sightings.Add(now, Entities.Epoch, picture);
+        public void ReportSighting(Sighting sighting)
+        {
+            sighting.Epoch = Entities.Epoch;
+            mailroom.Sightings.Add(sighting);
+        }
+
+        public void ReportSightingProblem(string problem) => mailroom.Sightings.SetProblem(problem);
 
         /// <summary>Sends the entities as they are now set.</summary>
         public void SendFrame(long now)

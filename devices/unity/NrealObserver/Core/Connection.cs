@@ -12,7 +12,7 @@ namespace NrealObserver.Core
     /// </summary>
     internal sealed class Connection
     {
-        const int SilenceTimeoutMs = 3000, IdleWakeMs = 100;
+        const int IdleWakeMs = 100;
         const int MaxIncomingFrame = 64 << 10, MaxKeyAnswerFrame = 256;
         const int BytesPerWrite = 16 << 10; // so that a Pong can get in between the batches of a long backlog
 
@@ -29,8 +29,6 @@ namespace NrealObserver.Core
             this.socket = socket;
             this.number = number;
             this.mailroom = mailroom;
-            socket.NoDelay = true;
-            socket.SendTimeout = socket.ReceiveTimeout = SilenceTimeoutMs;
         }
 
         /// <summary>It has got past the pairing key, if there is one.</summary>
@@ -55,7 +53,7 @@ namespace NrealObserver.Core
             {
                 mailroom.IsConnected = mailroom.IsSightingWanted = false;
                 hasEnded = true;
-                ShutDown(SocketShutdown.Both);
+                socket.ShutDown(SocketShutdown.Both);
                 mailroom.SomethingToSend.Set();
                 sender.Join();
             }
@@ -91,7 +89,7 @@ namespace NrealObserver.Core
         {
             answer = default(ByteReader);
             var buffer = new byte[MaxKeyAnswerFrame];
-            long deadline = Clock.Now + SilenceTimeoutMs * Clock.Millisecond;
+            long deadline = Clock.Now + Sockets.SilenceTimeoutMs * Clock.Millisecond;
             for (int filled = 0; filled < buffer.Length && Clock.Now < deadline;)
             {
                 SocketError error;
@@ -142,6 +140,9 @@ namespace NrealObserver.Core
                     mailroom.Assets.WriteChunk(reply, hash, body.U32());
                     Send(reply);
                     break;
+                case MessageId.ViewOffer:
+                    mailroom.View.OnOffer(new ViewOffer(((IPEndPoint)socket.RemoteEndPoint).Address, body));
+                    break;
                 default:
                     ArraySegment<byte> bytes = body.Rest;
                     int header = Framing.HeaderSize;
@@ -186,7 +187,7 @@ namespace NrealObserver.Core
             }
             catch (Exception)
             {
-                ShutDown(SocketShutdown.Both); // which wakes the reader, to connect again
+                socket.ShutDown(SocketShutdown.Both); // which wakes the reader, to connect again
             }
         }
 
@@ -213,31 +214,13 @@ namespace NrealObserver.Core
         {
             mail.EndFrame(mail.BeginFrame(MessageId.Goodbye));
             Send(mail);
-            ShutDown(SocketShutdown.Send); // closing with unread pings would reset it, and could lose the Goodbye
+            socket.ShutDown(SocketShutdown.Send); // closing with unread pings would reset it, and could lose the Goodbye
         }
 
         void Send(ByteWriter frames)
         {
-            lock (sendGate)
-            {
-                for (int sent = 0; sent < frames.Length;)
-                {
-                    sent += socket.Send(frames.Bytes, sent, frames.Length - sent, SocketFlags.None);
-                }
-            }
+            lock (sendGate) socket.SendAll(frames);
             frames.Clear();
-        }
-
-        void ShutDown(SocketShutdown how)
-        {
-            try
-            {
-                socket.Shutdown(how);
-            }
-            catch (SocketException)
-            {
-                // It is down already.
-            }
         }
     }
 }

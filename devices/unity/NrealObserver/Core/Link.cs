@@ -1,7 +1,6 @@
 namespace NrealObserver.Core
 {
     using System;
-    using System.IO;
     using System.Net;
     using System.Net.Sockets;
     using System.Threading;
@@ -9,7 +8,7 @@ namespace NrealObserver.Core
     /// <summary>The thread that finds the service and connects to it, again and again until the app closes.</summary>
     internal sealed class Link
     {
-        const int ConnectTimeoutMs = 2000, RetryPauseMs = 250;
+        const int RetryPauseMs = 250;
         const long Loyalty = 3 * Clock.Second; // long enough for the service to restart its relay
 
         readonly ServiceFinder finder;
@@ -42,7 +41,7 @@ namespace NrealObserver.Core
                     service = lastGood ?? finder.Find();
                     using (var socket = new Socket(service.AddressFamily, SocketType.Stream, ProtocolType.Tcp))
                     {
-                        Connect(socket, service);
+                        socket.ConnectInTime(service);
                         connection = new Connection(socket, attempt, mailroom);
                         connection.Run(identity);
                     }
@@ -60,16 +59,6 @@ namespace NrealObserver.Core
                     Thread.Sleep(RetryPauseMs);
                 }
             }
-        }
-
-        static void Connect(Socket socket, IPEndPoint service)
-        {
-            IAsyncResult connecting = socket.BeginConnect(service, null, null);
-            if (!connecting.AsyncWaitHandle.WaitOne(ConnectTimeoutMs))
-            {
-                throw new IOException($"{service} did not answer.");
-            }
-            socket.EndConnect(connecting);
         }
     }
 }

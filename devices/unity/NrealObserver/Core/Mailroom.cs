@@ -9,6 +9,7 @@ namespace NrealObserver.Core
         public readonly SightingLog Sightings = new SightingLog();
         public readonly NoteBoard Notes = new NoteBoard();
         public readonly AssetStore Assets = new AssetStore();
+        public readonly ViewLink View = new ViewLink();
         public readonly FrameQueue Incoming = new FrameQueue(), Outgoing = new FrameQueue();
         public readonly AutoResetEvent SomethingToSend = new AutoResetEvent(false);
 

@@ -28,5 +28,7 @@ namespace NrealObserver.Core
         KeyChallenge = 20012,
         KeyAnswer = 20013,
         KeyProof = 20014,
+        ViewOffer = 20015,
+        SightingProblem = 20016,
     }
 }

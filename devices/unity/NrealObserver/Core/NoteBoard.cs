@@ -28,6 +28,18 @@ namespace NrealObserver.Core
             held = note;
         }
 
+        /// <summary>As Replace, for a fault that the user mends: its note goes as soon as it no longer holds.</summary>
+        public void ReplaceAtOnce(ref string held, string note)
+        {
+            string old = held;
+            if (old == note) return;
+            lock (pins)
+            {
+                Replace(ref held, note);
+                isUnsent |= past.Remove(old);
+            }
+        }
+
         /// <summary>Counts the list as unsent again, for a new connection.</summary>
         public void Rewind()
         {

@@ -10,8 +10,11 @@ namespace NrealObserver.Core
 
         public RateCap(int perSecond)
         {
+            PerSecond = perSecond;
             period = Clock.Second / perSecond;
         }
+
+        public int PerSecond { get; }
 
         public bool Admit(long now)
         {

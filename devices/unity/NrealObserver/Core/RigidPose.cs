@@ -20,6 +20,13 @@ namespace NrealObserver.Core
             Qw = qw;
         }
 
+        public RigidPose(ref ByteReader reader)
+            : this(
+                reader.Float(), reader.Float(), reader.Float(),
+                reader.Float(), reader.Float(), reader.Float(), reader.Float())
+        {
+        }
+
         public double QuaternionLength => Math.Sqrt(Dot(this));
 
         public bool IsValid => IsFinite((double)X + Y + Z + QuaternionLength) && QuaternionLength > 1e-6;
@@ -31,6 +38,17 @@ namespace NrealObserver.Core
             double x = X - other.X, y = Y - other.Y, z = Z - other.Z;
             double cosine = Math.Abs(Dot(other)) / Math.Sqrt(Dot(this) * other.Dot(other));
             return x * x + y * y + z * z <= metres * metres && cosine >= Math.Cos(degrees * Math.PI / 360);
+        }
+
+        public void Write(ByteWriter writer)
+        {
+            writer.Float(X);
+            writer.Float(Y);
+            writer.Float(Z);
+            writer.Float(Qx);
+            writer.Float(Qy);
+            writer.Float(Qz);
+            writer.Float(Qw);
         }
 
         double Dot(RigidPose other)

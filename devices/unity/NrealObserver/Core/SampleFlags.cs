@@ -27,5 +27,9 @@ namespace NrealObserver.Core
         Blended = 2,
         CutOut = 4,
         DoubleSided = 8,
+        Additive = 16,
+        BlackIsClear = 32,
+        ClampU = 64,
+        ClampV = 128,
     }
 }

@@ -5,23 +5,28 @@ namespace NrealObserver.Core
     /// <summary>This epoch's recent sightings, kept so that a restarted service aligns at once.</summary>
     internal sealed class SightingLog
     {
-        struct Sighting
-        {
-            public long Time;
-            public int Epoch;
-            public RigidPose Pose;
-        }
-
         readonly Sighting[] ring = new Sighting[32];
         long oldest, next, unsent;
+        string problem;
+        bool isProblemUnsent, hasHadProblem;
 
-        public void Add(long time, int epoch, RigidPose pose)
+        public void Add(Sighting sighting)
         {
-            if (!pose.IsValid) return;
+            if (!sighting.Pose.IsValid) return;
             lock (ring)
             {
-                ring[next++ % ring.Length] = new Sighting { Time = time, Epoch = epoch, Pose = pose };
+                ring[next++ % ring.Length] = sighting;
                 oldest = Math.Max(oldest, next - ring.Length);
+            }
+        }
+
+        /// <param name="newest">Why there can be no sighting, or null.</param>
+        public void SetProblem(string newest)
+        {
+            lock (ring)
+            {
+                if (newest != problem) isProblemUnsent = hasHadProblem = true;
+                problem = newest;
             }
         }
 
@@ -33,33 +38,24 @@ namespace NrealObserver.Core
         /// <summary>Counts them all as unsent again, for a new connection.</summary>
         public void Rewind()
         {
-            lock (ring) unsent = oldest;
+            lock (ring)
+            {
+                unsent = oldest;
+                isProblemUnsent = hasHadProblem;
+            }
         }
 
         public void WriteUnsent(ByteWriter writer)
         {
             lock (ring)
             {
-                for (unsent = Math.Max(unsent, oldest); unsent < next; unsent++)
-                {
-                    Write(writer, ring[unsent % ring.Length]);
-                }
+                for (unsent = Math.Max(unsent, oldest); unsent < next; unsent++) ring[unsent % ring.Length].Write(writer);
+                if (!isProblemUnsent) return;
+                isProblemUnsent = false;
+                int frame = writer.BeginFrame(MessageId.SightingProblem);
+                writer.Utf8(problem ?? "");
+                writer.EndFrame(frame);
             }
-        }
-
-        static void Write(ByteWriter writer, Sighting sighting)
-        {
-            int frame = writer.BeginFrame(MessageId.Sighting);
-            writer.U64(sighting.Time);
-            writer.U16(sighting.Epoch);
-            writer.Float(sighting.Pose.X);
-            writer.Float(sighting.Pose.Y);
-            writer.Float(sighting.Pose.Z);
-            writer.Float(sighting.Pose.Qx);
-            writer.Float(sighting.Pose.Qy);
-            writer.Float(sighting.Pose.Qz);
-            writer.Float(sighting.Pose.Qw);
-            writer.EndFrame(frame);
         }
     }
 }

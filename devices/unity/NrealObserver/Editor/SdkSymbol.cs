@@ -7,39 +7,49 @@ namespace NrealObserver
     using UnityEngine;
 
     /// <summary>
-    /// Keeps the scripting symbol in step with the project's NRSDK. It reads the SDK's source, not its types:
-    /// after a move to an older SDK nothing compiles until the symbol has gone.
+    /// Keeps the scripting symbols in step with the project's NRSDK. It reads the SDK's source, not its types:
+    /// after a move to an older SDK nothing compiles until the symbols have gone.
     /// </summary>
     internal sealed class SdkSymbol : AssetPostprocessor
     {
-        const string Tracker = "NRHMDPoseTracker";
+        const string Tracker = "NRHMDPoseTracker", Hand = "HandState";
+        const string Encoder = "NativeEncoder", Session = "NRSessionManager";
+
+        static readonly string[] scripts = { Tracker, Hand, Encoder, Session };
 
         [InitializeOnLoadMethod]
         static void OnLoad() => EditorApplication.delayCall += Update;
 
         static void OnPostprocessAllAssets(string[] imported, string[] deleted, string[] moved, string[] movedFrom)
         {
-            if (imported.Any(path => IsScript(path, Tracker))) Update();
+            if (imported.Any(path => scripts.Any(script => IsScript(path, script)))) Update();
         }
 
         static void Update()
         {
             string tracker = SourceOf(Tracker);
             if (tracker == "") return; // with no source to go by, a symbol that was set by hand stays
-            bool isWanted = tracker.Contains("OnWorldPoseReset") && SourceOf("HandState").Contains("isPinching");
-            Set(BuildTargetGroup.Android, isWanted);
-            Set(BuildTargetGroup.Standalone, isWanted); // for the emulator
+            bool is19 = SourceOf(Encoder).Contains("gInstance") && SourceOf(Session).Contains("TrackingSubSystem");
+            Set(SdkTraits.HandsSymbol, SourceOf(Hand).Contains("isPinching"));
+            Set(SdkTraits.Sdk19Symbol, is19);
+            Set(SdkTraits.Sdk110Symbol, tracker.Contains("OnWorldPoseReset"));
         }
 
-        static void Set(BuildTargetGroup group, bool isWanted)
+        static void Set(string name, bool isWanted)
+        {
+            Set(BuildTargetGroup.Android, name, isWanted);
+            Set(BuildTargetGroup.Standalone, name, isWanted); // for the emulator
+        }
+
+        static void Set(BuildTargetGroup group, string name, bool isWanted)
         {
             List<string> symbols = PlayerSettings.GetScriptingDefineSymbolsForGroup(group).Split(';')
                 .Select(symbol => symbol.Trim()).Where(symbol => symbol != "").ToList();
-            if (symbols.Contains(SdkTraits.Symbol) == isWanted) return; // as each change compiles everything again
-            if (isWanted) symbols.Add(SdkTraits.Symbol);
-            else symbols.RemoveAll(symbol => symbol == SdkTraits.Symbol);
+            if (symbols.Contains(name) == isWanted) return; // as each change compiles everything again
+            if (isWanted) symbols.Add(name);
+            else symbols.RemoveAll(symbol => symbol == name);
             PlayerSettings.SetScriptingDefineSymbolsForGroup(group, string.Join(";", symbols));
-            Debug.Log($"NrealObserver: {(isWanted ? "set" : "cleared")} {SdkTraits.Symbol} for {group}.");
+            Debug.Log($"NrealObserver: {(isWanted ? "set" : "cleared")} {name} for {group}.");
         }
 
         static string SourceOf(string script)

@@ -1,0 +1,1 @@
+"""Chooses what is drawn for each object."""

@@ -1,1 +1,0 @@
-"""Makes a video again from a take, with hindsight and with whatever the user changes."""

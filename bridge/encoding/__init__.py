@@ -1,0 +1,1 @@
+"""Encodes H.264 and AAC, and writes MP4 files."""

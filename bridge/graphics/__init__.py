@@ -1,0 +1,1 @@
+"""Draws virtual content with OpenGL, as a real lens would see it."""

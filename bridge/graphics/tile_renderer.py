@@ -1,0 +1,176 @@
+"""Draws the content of one tile, without the parts that real furniture and people hide."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import cv2
+import moderngl
+import numpy as np
+
+from nreal_observer.bridge.graphics.antialiasing import smooth_edges
+from nreal_observer.bridge.graphics.content_shadows import ReceivedShadow
+from nreal_observer.bridge.graphics.draw_list import DrawList
+from nreal_observer.bridge.graphics.mesh_drawer import MeshDrawer
+from nreal_observer.bridge.graphics.render_targets import RenderTargets
+from nreal_observer.bridge.graphics.shaders import ShaderPass, Variant
+from nreal_observer.bridge.graphics.shutter import Shutter, mean_of
+from nreal_observer.bridge.graphics.view import NEAR, PinholeView
+from nreal_observer.bridge.imaging.cutout import Cutout
+from nreal_observer.bridge.imaging.layer import Rectangle
+from nreal_observer.bridge.imaging.quality import RenderSettings
+from nreal_observer.bridge.models.level_of_detail import simplified
+from nreal_observer.bridge.models.model import normalized
+from nreal_observer.calibration.base.arrays import Floats, Image
+
+PERSON_THICKNESS = 0.08  # metres over which content fades as it passes into a person
+MAX_PEOPLE = 4  # in one tile, as each has one channel of a texture
+R2_STEPS = (0.754878, 0.569840)  # these spread any number of samples evenly over a pixel
+OVER, DEPTH_ONLY = (moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA), (moderngl.ZERO, moderngl.ONE)
+
+
+@dataclass(frozen=True)
+class TileRenderer:
+    """Draws the content tiles of one picture."""
+
+    context: moderngl.Context
+    targets: RenderTargets
+    drawer: MeshDrawer
+    draw_list: DrawList
+    furniture: DrawList
+    cutouts: Sequence[Cutout]  # the nearest first
+    view: PinholeView
+    settings: RenderSettings
+    shadows: Mapping[int, ReceivedShadow]  # by the mesh on which each falls
+    shutter: Shutter | None
+
+    def draw(self, area: Rectangle, indices: list[int], streak_px: float) -> Image:
+        """Returns the premultiplied RGBA of some of the list's meshes, in an area of the ideal image.
+
+        `streak_px` is how far they move during the exposure. They are drawn at several moments of it, and averaged.
+        """
+        settings, boxes, shutter = self.settings, self.draw_list.corners[indices], self.shutter
+        size = math.ceil(area.size[0] * settings.scale), math.ceil(area.size[1] * settings.scale)
+        behind_people = self._bind_people_mattes(area, size, indices)
+        occluders = _occluding_furniture(self.furniture, area, boxes, self.view) if len(self.furniture) else []
+        drawn = np.vstack([boxes, self.furniture.corners[occluders]])
+        point_px = max(self.view.point_px * settings.scale, 1)
+        self.drawer.set_uniforms(point_size=point_px)
+        self.context.line_width = max(point_px / 2, 1)  # macOS has only lines of one pixel, and ignores this
+        moments = shutter.moments(streak_px) if shutter else [0.0]
+        # With several moments, MSAA would cost too much. Shifting each within the pixel keeps thin lines whole.
+        is_jittered = len(moments) > 1
+        samples = 0 if is_jittered else settings.samples_for(size)
+        jitters = _jitters(len(moments)) if is_jittered else np.zeros((len(moments), 2))
+        clip_from_anchor = self.view.clip_from_anchor(area, drawn)
+
+        def draw_moment(moment_s: float, jitter: Floats) -> Image:
+            shifted = clip_from_anchor.copy()
+            shifted[:2] += np.outer(2 * jitter / size, clip_from_anchor[3])
+            self.drawer.set_uniforms(clip_from_anchor=shifted, **(shutter.uniforms(moment_s) if shutter else {}))
+            self._draw_meshes(self.targets.begin(size, samples), indices, occluders, behind_people)
+            rgba = self.targets.read()
+            if not samples:
+                smooth_edges(rgba)
+            return rgba
+
+        rgba = mean_of(map(draw_moment, moments, jitters))
+        return rgba if settings.scale == 1 else np.asarray(cv2.resize(rgba, area.size), np.uint8)
+
+    def _draw_meshes(
+        self, framebuffer: moderngl.Framebuffer, indices: list[int], occluders: list[int], behind_people: set[int]
+    ) -> None:
+        context = self.context
+        context.enable_only(moderngl.DEPTH_TEST | moderngl.PROGRAM_POINT_SIZE)
+        context.depth_func = "<="
+        if occluders:
+            context.polygon_offset = (1.0, 16.0)  # so that content that lies flat on a table does not z-fight with it
+            for at in occluders:
+                self.drawer.draw(self.furniture, at, Variant(ShaderPass.OCCLUDER, is_moving=bool(self.shutter)), None)
+            context.polygon_offset = (0.0, 0.0)
+        self._draw_sorted(framebuffer, indices, behind_people)
+
+    def _draw_sorted(self, framebuffer: moderngl.Framebuffer, indices: list[int], behind_people: set[int]) -> None:
+        """Draws the opaque meshes from front to back, and then the transparent ones from back to front."""
+
+        def draw_mesh(at: int, cull_faces: tuple[str | None, ...] = (None,)) -> None:
+            mesh = simplified(draw_list.meshes[at], sizes_px[at], self.settings.lod_error_px)
+            shader_pass = ShaderPass.COLOR_BEHIND_PEOPLE if at in behind_people else ShaderPass.COLOR
+            if shadow := self.shadows.get(at):
+                self.drawer.bind_texture("shadow_map", shadow.texture)
+                self.drawer.set_uniforms(map_from_anchor=shadow.map_from_anchor)
+            variant = Variant(shader_pass, draw_list.items[at].unlit, bool(shadow), bool(self.shutter))
+            for cull_face in cull_faces if mesh.material.double_sided else ("back",):
+                self.drawer.draw(draw_list, at, variant, cull_face, mesh)
+
+        draw_list = self.draw_list
+        corners = self.view.to_camera(draw_list.corners[indices])
+        depths = dict(zip(indices, corners[..., 2].mean(axis=1).tolist(), strict=True))
+        # Each mesh's size in pixels where it comes nearest, even if the picture's edge cuts it off.
+        edges = np.linalg.norm(corners[:, [1, 2, 4]] - corners[:, :1], axis=2).max(axis=1)
+        sizes_px = dict(zip(indices, edges * self.view.lens.fx / corners[..., 2].min(axis=1).clip(NEAR), strict=True))
+        nearest_first = sorted(indices, key=lambda at: (depths[at], -at))
+        transparent = {at for at in indices if draw_list.meshes[at].material.is_transparent}
+        faded: dict[int, list[int]] = {}
+        for at in nearest_first:
+            if at not in transparent and draw_list.items[at].tint[3] < 1:
+                faded.setdefault(id(draw_list.items[at]), []).append(at)
+            elif at not in transparent:
+                draw_mesh(at)
+
+        self.context.enable(moderngl.BLEND)
+        for at in reversed(nearest_first):
+            if at in transparent:
+                framebuffer.depth_mask, self.context.blend_func = False, OVER
+                draw_mesh(at, ("front", "back"))
+            elif parts := faded.pop(id(draw_list.items[at]), None):
+                # An opaque item fades as a whole. A depth pre-pass keeps its insides from showing.
+                framebuffer.depth_mask = True
+                for factors in (DEPTH_ONLY, OVER):
+                    self.context.blend_func = factors
+                    for part in parts:
+                        draw_mesh(part)
+
+    def _bind_people_mattes(self, area: Rectangle, size: tuple[int, int], indices: list[int]) -> set[int]:
+        """Binds the mattes of the people in a tile, and returns the meshes that those people may hide."""
+        draw_list, warp = self.draw_list, self.view.warp
+        screen_area = warp.distorted_area(area) if self.cutouts else None
+        cutouts = [cutout for cutout in self.cutouts if screen_area and cutout.area.within(screen_area)][:MAX_PEOPLE]
+        if not cutouts:
+            return set()
+        planes = occlusion_planes(cutouts, self.view)
+        is_behind = (draw_list.corners[indices] @ planes[:, :3].T + planes[:, 3] > 0).any(axis=(1, 2))
+        behind_people = {
+            at for at, behind in zip(indices, is_behind, strict=True) if behind and not draw_list.items[at].is_worn
+        }
+        if behind_people:
+            mattes = [warp.undistort(one.area, one.alpha, area, size) for one in cutouts]
+            self.drawer.bind_texture("people_mattes", self.drawer.upload(cv2.merge(mattes)))
+            self.drawer.set_uniforms(behind_from_anchor=planes)
+        return behind_people
+
+
+def _jitters(count: int) -> Floats:
+    """Returns offsets within a pixel. They have no trend in time, which would lengthen or shorten a streak."""
+    times = np.arange(count) - (count - 1) / 2
+    offsets = np.outer(np.arange(count), R2_STEPS) % 1
+    return np.asarray(offsets - offsets.mean(axis=0) - np.outer(times, times @ offsets) / (times @ times))
+
+
+def occlusion_planes(cutouts: Sequence[Cutout], view: PinholeView) -> Floats:
+    """Returns a plane for each person, which gives 0 for a point just in front of them and 1 for one just behind."""
+    planes = np.zeros((MAX_PEOPLE, 4))
+    for plane, cutout in zip(planes, cutouts, strict=False):
+        away = normalized(np.subtract(cutout.standing_at, view.eye) * (1, 0, 1)) / PERSON_THICKNESS
+        plane[:] = (*away, 0.5 - away @ cutout.standing_at)
+    return planes
+
+
+def _occluding_furniture(furniture: DrawList, area: Rectangle, boxes: Floats, view: PinholeView) -> list[int]:
+    """Returns the furniture that may hide content. It skips the usual case: a table under it, seen from above."""
+    lowest = min(boxes[..., 1].min(), view.eye[1])
+    return [
+        at
+        for at, screen_area in enumerate(view.screen_areas(furniture.corners))
+        if screen_area and screen_area.within(area) and furniture.corners[at, :, 1].max() > lowest + 1e-4
+    ]

@@ -1,0 +1,1 @@
+"""3D models as plain arrays."""

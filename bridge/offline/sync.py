@@ -1,0 +1,103 @@
+"""Finds where a separately filmed clip lies on a take's timeline."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nreal_observer.bridge.offline.camera_path import CameraPath
+from nreal_observer.bridge.offline.clips import ExternalClip, TakeClip
+from nreal_observer.calibration.base.errors import UserError
+from nreal_observer.calibration.base.units import SECOND
+from nreal_observer.calibration.delay.paths import offset_between_paths
+from nreal_observer.calibration.timing.sound_sync import offset_between_sounds
+from nreal_observer.devices.media.frames import Sound
+from nreal_observer.devices.media.resampling import Resampler
+
+RATE = 8000
+MAX_S = 3600
+
+
+def sync_clip(
+    clip: ExternalClip,
+    cameras: list[TakeClip],
+    how: Literal["auto", "sound", "motion"],
+    *,
+    path_of_clip: Callable[[], CameraPath],
+    inform: Callable[[str], None],
+) -> ExternalClip:
+    """Returns the clip at its place on the timeline, with the scene offset of the camera that it was matched with."""
+    failures = []
+    for method in ("sound", "motion") if how == "auto" else (how,):
+        try:
+            first_ns, camera = _by_sound(clip, cameras) if method == "sound" else _by_motion(path_of_clip(), cameras)
+        except UserError as error:
+            failures.append(f"By {method}: {error}")
+            continue
+        inform(f"By its {method}, the clip starts {(first_ns - camera.take.start_ns) / SECOND:+.3f} s into the take.")
+        return replace(clip, first_ns=first_ns, scene_offset_ns=camera.scene_offset_ns)
+    advice = "Give --sync SECONDS, the time in the take at which the clip starts."
+    raise UserError(f"{clip.file.path}: cannot be synced. {' '.join(failures)}\n{advice}")
+
+
+def _by_sound(clip: ExternalClip, cameras: list[TakeClip]) -> tuple[int, TakeClip]:
+    """Returns the clip's start, and the camera whose sound matches it.
+
+    A phone that was refused its microphone still claims to have sound, so each camera is tried in turn.
+    """
+    failure = UserError(f"the {'take' if clip.has_sound else 'clip'} has none.")
+    audible = [one for one in cameras if clip.has_sound and one.has_sound and next(one.sounds(), None)]
+    for camera in audible:
+        start_ns = camera.take.start_ns
+        try:
+            offset_ns, _ = offset_between_sounds(
+                _mix_to_array(camera.sounds(), start_ns), _mix_to_array(clip.sounds(), 0), RATE
+            )
+            return start_ns + offset_ns, camera
+        except UserError as error:
+            failure = error
+    raise failure
+
+
+def _by_motion(path: CameraPath, cameras: list[TakeClip]) -> tuple[int, TakeClip]:
+    """Returns the clip's start, and the camera whose live path matches the clip's path best."""
+    clip_poses = [(t_ns, found.anchor_from_camera) for t_ns, found in path.located() if found.basis != "fading"]
+    matches, failure = [], UserError("the take has no camera.")
+    for camera in cameras:
+        live = [(one.t_ns, one.anchor_from_camera) for one in camera.tracked() if one.anchor_from_camera]
+        try:
+            offset_ns, confidence = offset_between_paths(live, clip_poses)
+            matches.append((confidence, offset_ns, camera))
+        except UserError as error:
+            failure = error
+    if not matches:
+        raise failure
+    return max(matches, key=lambda match: match[0])[1:]
+
+
+def _as_mono(sounds: Iterable[Sound]) -> Iterator[Sound]:
+    """Mixes stereo to mono. Sides of opposite polarity, as from a balanced microphone, are subtracted and not added."""
+    correlation = 0.0
+    for sound in sounds:
+        if sound.is_stereo:
+            left, right = sound.samples.astype(np.float32).T
+            correlation += float(left @ right)
+            mono = (left + right if correlation >= 0 else left - right) / 2
+            yield replace(sound, samples=mono.astype(np.int16))
+        else:
+            yield sound
+
+
+def _mix_to_array(sounds: Iterable[Sound], zero_ns: int) -> NDArray[np.int16]:
+    """Returns one array in which each piece of sound lies at its own time, with silence between."""
+    track, length = np.zeros(MAX_S * RATE, np.int16), 0  # its pages cost nothing until they are written
+    resampler = Resampler(RATE)
+    for sound in _as_mono(sounds):
+        at = (sound.t_ns - zero_ns) * RATE // SECOND
+        at = length if abs(at - length) < RATE // 100 else at  # pieces that follow on are joined as they are
+        samples = resampler.samples_of(sound)
+        if len(samples) and 0 <= at <= len(track) - len(samples):
+            track[at : at + len(samples)], length = samples, at + len(samples)
+    return track[:length]

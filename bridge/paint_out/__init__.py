@@ -1,0 +1,1 @@
+"""Paints the printed anchor and the spare markers out of the picture."""

@@ -1,1 +1,0 @@
-"""Draws virtual content as a real lens would see it."""

@@ -1,0 +1,156 @@
+"""Drives the frame pipeline in real time: it feeds in the cameras' frames, and sends the programme on."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from nreal_observer.bridge.ipc.commands import camera_preview
+from nreal_observer.bridge.ipc.events import StudioStatus
+from nreal_observer.bridge.pipeline.frame_pipeline import FramePipeline, LocatedFrame
+from nreal_observer.bridge.studio.adaptive_quality import AdaptiveQuality, LoadSample
+from nreal_observer.bridge.studio.channel import CameraChannel
+from nreal_observer.bridge.studio.feed_receiver import FeedQueue
+from nreal_observer.bridge.studio.preview import MONITOR, Previewer
+from nreal_observer.bridge.studio.programme import Programme
+from nreal_observer.bridge.studio.recording_controller import RecordingController
+from nreal_observer.bridge.studio.run_window import RunWindow
+from nreal_observer.bridge.take.records import WEARER
+from nreal_observer.calibration.base.units import MILLISECOND, SECOND
+from nreal_observer.devices.media.frames import CameraFrame
+
+IDLE_NS = 20 * MILLISECOND  # the longest wait when there is only one thing to wait for
+BEHIND_FRAMES = 2  # with so many waiting, the matte does the least that it can
+POLL_NS = 2 * MILLISECOND  # the wait for each of several things
+
+
+class FrameProcessor:
+    """The drawing thread's work on frames. They have been stored in the take before they get here.
+
+    Every camera is located all the time, so that a cut finds it ready. A camera that is off air is drawn only while
+    someone watches its preview.
+    """
+
+    def __init__(
+        self,
+        pipeline: FramePipeline,
+        channels: Sequence[CameraChannel],
+        feed: FeedQueue,
+        *,
+        programme: Programme,
+        previewer: Previewer,
+        recordings: RecordingController,
+        run_window: RunWindow,
+        quality: AdaptiveQuality,
+        inform: Callable[[str], None],
+    ) -> None:
+        self._pipeline = pipeline
+        self._channels = channels
+        self._feed = feed
+        self._programme = programme
+        self._previewer = previewer
+        self._recordings = recordings
+        self._run_window = run_window
+        self._quality = quality
+        self._inform = inform
+        self._is_live = any(channel.source.is_live for channel in channels)
+        # For each frame in the pipeline's queue: when its locating began and ended.
+        self._locating_ns: dict[int, deque[tuple[int, int]]] = {channel.number: deque() for channel in channels}
+
+    def step(self) -> None:
+        """Composites a frame that is due, or else locates new frames, or else waits briefly for either."""
+        if self._composite_due_frame():
+            return
+        channels, pipeline = self._channels, self._pipeline
+        is_waiting = any(pipeline.waiting(channel.number) for channel in channels)
+        for channel in channels:
+            is_idle = not is_waiting and not any(other.pending for other in channels)
+            channel.fetch((IDLE_NS if len(channels) == 1 else POLL_NS) * is_idle / SECOND)
+            channel.has_ended = channel.is_exhausted and not pipeline.waiting(channel.number)
+        playing = [channel for channel in channels if not channel.has_ended]
+        if playing and channels[self._programme.leader - 1].has_ended:
+            self._recordings.cut(playing[0].number, self._programme.cut.inset)
+        times_ns = {channel: channel.time_of(channel.pending) for channel in channels if channel.pending}
+        # Files stay in step. Live cameras take turns, or a phone's backlog would hold the others up.
+        turns = list(times_ns) if self._is_live else sorted(times_ns, key=times_ns.__getitem__)[:1]
+        turns = [channel for channel in turns if pipeline.has_room(channel.number)]
+        for channel in turns:
+            self._locate(channel, times_ns[channel])
+            self._composite_due_frame()
+        if not turns and (is_waiting or not playing):
+            self._feed.wait_for_entry(POLL_NS if is_waiting else IDLE_NS)
+
+    def describe(self, status: StudioStatus) -> StudioStatus:
+        """Adds the programme's part to a status. Any thread may call it."""
+        programme, cut = self._programme, self._programme.cut
+        return replace(
+            status,
+            programme=cut.camera,
+            inset=cut.inset,
+            matte=programme.is_matte_on,
+            hides_anchor=programme.hides_anchor,
+            quality=self._quality.quality.name.lower(),
+            is_quality_lowered=self._quality.is_lowered,
+            outputs=programme.output_statuses(),
+        )
+
+    def _locate(self, channel: CameraChannel, t_ns: int) -> None:
+        frame, channel.pending = channel.pending, None
+        assert frame
+        if not self._run_window.is_over_by(t_ns):
+            started_ns = time.perf_counter_ns()
+            self._pipeline.hides_anchor = self._programme.hides_anchor
+            channel.matte.is_behind = self._is_live and channel.source.waiting >= BEHIND_FRAMES
+            self._pipeline.submit(channel.number, frame, t_ns)
+            self._locating_ns[channel.number].append((started_ns, time.perf_counter_ns()))
+        channel.on_frame_submitted(t_ns, is_queue_empty=not self._pipeline.waiting(channel.number))
+
+    def _composite_due_frame(self) -> bool:
+        self._feed.apply_entries()
+        if (located := self._pipeline.pop_due(time.perf_counter_ns())) is None:
+            return False
+        channel = self._channels[located.camera - 1]
+        began_ns, located_ns = self._locating_ns[located.camera].popleft()
+        channel.drawing_ns, started_ns = located.scene_ns, time.perf_counter_ns()
+        channel.store_background()
+        if shown := self._show(located):
+            now_ns = time.perf_counter_ns()
+            channel.add_latency(now_ns - located.frame.t_ns - (started_ns - located_ns))
+            self._adapt_quality(channel, now_ns, locating_ns=located_ns - began_ns, drawing_ns=now_ns - started_ns)
+            self._recordings.on_picture(shown)
+        channel.on_frame_drawn(located.scene_ns, is_queue_empty=not self._pipeline.waiting(channel.number))
+        return True
+
+    def _show(self, located: LocatedFrame) -> CameraFrame | None:
+        """Composites a frame for those who need it. Returns the programme's frame, if this camera clocks it."""
+        pipeline, previewer, camera = self._pipeline, self._previewer, located.camera
+        cut = self._programme.cut  # it is read once, as another thread makes the cuts
+        is_on_air, is_leader = cut.camera == camera, cut.leader == camera
+        is_previewed = previewer.is_due(camera_preview(camera))
+        if not (is_leader or is_previewed):
+            return None
+        pipeline.quality, pipeline.is_matte_on = self._quality.quality, self._programme.is_matte_on
+        composite = pipeline.composite(located, draws=is_on_air or is_previewed)
+        if is_previewed:
+            # The inset and the logo will be drawn on the pixels of the camera on air.
+            clean = replace(composite, rgb=composite.rgb.copy()) if is_on_air else composite
+            previewer.offer(camera_preview(camera), pipeline.with_aids(clean))
+        if not is_leader:
+            return None
+        rgb, composite = pipeline.make_programme(composite, wearer_view=cut.camera == WEARER, inset=cut.inset)
+        shown = self._programme.show(CameraFrame(rgb, located.scene_ns))
+        if previewer.is_due(MONITOR):
+            previewer.offer(MONITOR, pipeline.with_aids(composite))
+        return shown
+
+    def _adapt_quality(self, channel: CameraChannel, now_ns: int, *, locating_ns: int, drawing_ns: int) -> None:
+        before, source = self._quality.quality, channel.source
+        load = LoadSample(now_ns, waiting=source.waiting, busy_ns=locating_ns + drawing_ns, drawing_ns=drawing_ns)
+        self._quality.on_frame(load, period_ns=SECOND / float(source.rate))
+        if (quality := self._quality.quality) < before:
+            self._inform(
+                f"The render quality is lowered to {quality.name.lower()}, to keep up with the camera. "
+                "A take loses nothing by that, and 'render' draws it at the best."
+            )
+        elif quality > before:
+            self._inform(f"The render quality is raised to {quality.name.lower()}.")

@@ -1,0 +1,1 @@
+"""The state of the headsets and their objects, at any time."""

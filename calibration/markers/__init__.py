@@ -1,0 +1,1 @@
+"""Printed boards: their files, their detection and their pose."""

@@ -1,0 +1,1 @@
+"""The room map: keyframes that outlast a run, and their file."""

@@ -1,0 +1,1 @@
+"""Converts other clocks' times to this machine's clock."""

@@ -1,0 +1,1 @@
+"""The SLAM back end: keyframes and bundle adjustment."""

@@ -1,0 +1,1 @@
+"""The SLAM front end: turns a frame into observations and a pose."""

@@ -1,0 +1,1 @@
+"""Landmarks, markers and their projection."""

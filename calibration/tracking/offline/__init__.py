@@ -1,0 +1,1 @@
+"""Solves the camera path of a whole recording."""

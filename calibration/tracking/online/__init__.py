@@ -1,0 +1,1 @@
+"""Locates the camera in each frame as it arrives."""

@@ -1,0 +1,1 @@
+"""Poses over time: their history, their extrapolation, and their text files."""

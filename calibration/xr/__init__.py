@@ -1,0 +1,1 @@
+"""Joins a phone's own poses (WebXR) with those of our tracker."""

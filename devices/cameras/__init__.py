@@ -1,1 +1,0 @@
-"""Sources of pictures, each with its capture time."""

@@ -1,0 +1,1 @@
+"""Reads webcams, network streams, played files and microphones."""

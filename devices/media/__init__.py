@@ -1,0 +1,1 @@
+"""The frame and sound types, and the decoding of video and sound."""

@@ -1,0 +1,1 @@
+"""Addresses, ports, URLs, TLS and round-trip time."""

@@ -1,8 +1,0 @@
-import pytest
-
-from support.wearer import Studio
-
-
-@pytest.fixture
-def studio():
-    return Studio()
