@@ -80,6 +80,7 @@ class HeadsetStatus:
     world: int = 0
     measured: Pose | None = None  # the measured alignment that is in use
     nudge: Nudge | None = None
+    is_worn: bool = False  # from its sensor, or else from its motion; False until either has shown a wearer
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,16 @@ class HeadsetVerdict:
 
     name: str
     accepted: bool
+
+
+@dataclass(frozen=True)
+class RecordingRequested:
+    """The app of a headset that is on air asks to start a take, or to stop the one that is running."""
+
+    headset: str
+    start: bool  # False to stop
+    name: str | None = None  # the app's own text, which is not yet fit for a file's name
+    seconds: float | None = None  # finite and positive
 
 
 @dataclass(frozen=True)
@@ -175,6 +186,7 @@ class RecordingStatus:
     minutes_left: float | None = None  # until the disk is full
     take: Path | None = None
     limit_ns: int | None = None  # as in its plan
+    needs_sync_mark: bool = False  # the take has no camera, so a beep and a flash must mark it for a clip
 
 
 @dataclass(frozen=True)
@@ -267,6 +279,8 @@ class StudioStatus:
     app_views: tuple[AppViewStatus, ...] = ()
     cast_view: tuple[float, float, float, float] | None = None  # the tangents of the camera on air, with --cast
     models: tuple[ModelSummary, ...] = ()
+    headset: str | None = None  # whose content is on air; None for all
+    is_camera_absent: bool = False  # the wearer's view is recorded, because there is no camera
 
     @property
     def on_air(self) -> CameraStatus:
@@ -340,6 +354,7 @@ Event = (
     | RelayStatus
     | RelayMemory
     | HeadsetVerdict
+    | RecordingRequested
     | StudioStatus
     | Preview
     | Notice
