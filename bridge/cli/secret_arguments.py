@@ -10,7 +10,7 @@ from nreal_observer.bridge.storage.redaction import register_secrets
 from nreal_observer.calibration.base.errors import UserError
 from nreal_observer.devices.network.urls import HIDDEN, SCHEME, shown_url, without_url
 
-TOKEN_OPTIONS = ("--token", "--dashboard-token")
+TOKEN_OPTIONS = ("--token", "--dashboard-token", "--viewer-token")
 # A URL with its scheme missing or mistyped: it has a login or a parameter, or starts with a scheme or a host.
 BROKEN_URL = re.compile(r":.*@|[?&;]\w+=|password=|^[\w.-]{2,}:|^(rts|rtm|htt)ps?\W|^\d+(\.\d+){3}/", re.I)
 

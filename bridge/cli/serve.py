@@ -123,6 +123,12 @@ def secret(text: str) -> str:
 @click.option(
     "--dashboard-token", type=secret, metavar="TEXT", help="Offer the dashboard on the network, to its holder."
 )
+@click.option(
+    "--viewer-token",
+    type=secret,
+    metavar="TEXT",
+    help="Offer the feed, and nothing else, on the network, to its holder.",
+)
 @click.option("--cert", type=FILE, metavar="FILE.pem", help="Your own HTTPS certificate.")
 @click.option("--key", type=FILE, metavar="FILE.pem", help="Its private key, if that is in another file.")
 @options.address_options
@@ -155,6 +161,7 @@ def serve(
     allow: tuple[IPv4Network, ...],
     token: str | None,
     dashboard_token: str | None,
+    viewer_token: str | None,
     cert: Path | None,
     key: Path | None,
     **addresses: Any,
@@ -164,8 +171,7 @@ def serve(
 
     if key and not cert:
         raise UserError("--key needs --cert. Give both, or neither.")
-    if token and token == dashboard_token:
-        raise UserError("--token and --dashboard-token are the same, which would give every phone the dashboard.")
+    _check_tokens(token, dashboard_token, viewer_token)
     if stream_bitrate and not stream:
         raise UserError("--stream-bitrate needs --stream. It does not change a recording.")
     virtual_camera |= virtual_camera_device is not None
@@ -209,7 +215,17 @@ def serve(
         explain_for_headsets(board, print_scale)
     phone_token = token or secrets.token_urlsafe(12)
     register_secrets(phone_token, *(url for url in streams if url != VIRTUAL_CAMERA))
-    run_service(settings, WebOptions(phone_token, dashboard_token, cert, key, recordings, nudges_path(scene), scene))
+    web = WebOptions(phone_token, dashboard_token, cert, key, recordings, nudges_path(scene), scene, viewer_token)
+    run_service(settings, web)
+
+
+def _check_tokens(phone: str | None, dashboard: str | None, viewer: str | None) -> None:
+    if phone and phone == dashboard:
+        raise UserError("--token and --dashboard-token are the same, which would give every phone the dashboard.")
+    if viewer and viewer == dashboard:
+        raise UserError("--viewer-token and --dashboard-token are the same, which would give viewers the dashboard.")
+    if viewer and viewer == phone:
+        raise UserError("--viewer-token and --token are the same, which would let every viewer be the camera.")
 
 
 def _first_recording(

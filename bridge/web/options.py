@@ -15,3 +15,4 @@ class WebOptions:
     recordings: Path
     nudges_file: Path
     scene_file: Path | None = None
+    viewer_token: str | None = None
