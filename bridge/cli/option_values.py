@@ -11,6 +11,7 @@ import click
 
 from nreal_observer.bridge.ipc.settings import WEARERS_VIEW
 from nreal_observer.bridge.storage.nudges import Nudge
+from nreal_observer.bridge.take.edit import shape_ratio
 from nreal_observer.calibration.base.decimal_commas import USE_A_POINT, comma_hint, decimal_comma_in
 from nreal_observer.calibration.base.errors import warn_user
 from nreal_observer.calibration.delay.results import MAX_DELAY_MS
@@ -142,10 +143,9 @@ def size(text: str) -> tuple[int | None, int]:
 
 
 def aspect_ratio(text: str) -> Fraction:
-    found = re.fullmatch(r"([1-9][0-9]?)[:x/]([1-9][0-9]?)", text.lower())
-    if not found or not 1 / 4 <= int(found[1]) / int(found[2]) <= 4:
-        raise ValueError(f"'{text}' is not a shape such as 9:16 or 1:1.")
-    return Fraction(int(found[1]), int(found[2]))
+    if ratio := shape_ratio(text):
+        return ratio
+    raise ValueError(f"'{text}' is not a shape such as 9:16 or 1:1.")
 
 
 def sync(text: str) -> Literal["auto", "sound", "motion"] | float:

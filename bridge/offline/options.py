@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from nreal_observer.bridge.storage.nudges import Nudge
+from nreal_observer.bridge.take.edit import SoundEdit
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -44,6 +45,7 @@ class RenderOptions:
     keeps_logo: bool = True
     clip: Path | None = None
     sync: Literal["auto", "sound", "motion"] | float = "auto"
+    sound: SoundEdit = field(default_factory=SoundEdit)
 
 
 def option_for(choices: Mapping[Key | None, Value], key: Key) -> Value | None:
