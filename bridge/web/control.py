@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -19,12 +20,14 @@ from nreal_observer.bridge.ipc.processes import Children
 from nreal_observer.bridge.ipc.settings import Settings
 from nreal_observer.bridge.storage.nudges import Nudge, save_nudge
 from nreal_observer.bridge.web.library import Library
+from nreal_observer.bridge.web.recording_outcome import NO_PICTURE, OutcomeTracker, RecordingOutcome, Stopper
 from nreal_observer.bridge.web.replies import expect_no_body, json_reply, read_body
 from nreal_observer.calibration.base.errors import UserError
 
 REPLY_TIMEOUT_S = 5.0
 RECORDING_TIMEOUT_S = 120.0  # a phone may have a minute of frames still to send
 PREVIEW_TIMEOUT_S, PREVIEW_MAX_AGE_S = 1.5, 1.0
+LAPTOP = Stopper("laptop")
 
 logger = logging.getLogger(__name__)
 
@@ -60,8 +63,27 @@ class Control:
         self._preview_came = asyncio.Event()
         self._applied: dict[int, events.MeasuredAlignment] = {}  # the last one from each camera
         self._aligning: dict[int, asyncio.Task[None]] = {}  # the loop holds a task only weakly
+        self._outcomes = OutcomeTracker(library.folder)
+        self._listeners: list[Callable[[events.Event], None]] = []
+
+    @property
+    def last_recording(self) -> RecordingOutcome | None:
+        return self._outcomes.last
+
+    def listen(self, listener: Callable[[events.Event], None]) -> None:
+        """Calls `listener` with each event, on the web's loop, after this object shows the event's effect."""
+        self._listeners.append(listener)
 
     def on_event(self, event: events.Event) -> None:
+        self._outcomes.on_event(event)
+        self._apply(event)
+        for listener in self._listeners:
+            try:
+                listener(event)
+            except Exception:  # the other listeners must still get the event
+                logger.exception("A listener could not handle %s.", type(event).__name__)
+
+    def _apply(self, event: events.Event) -> None:
         match event:
             case events.RelayReady():
                 self.ports = event
@@ -96,16 +118,33 @@ class Control:
         except TimeoutError:
             raise RefusalError(504, "The service has not answered yet. It may still carry this out.") from None
 
-    async def record(self, request: web.Request) -> web.Response:
-        """Serves the record buttons. A reply names the file but not its folder, which a phone should not learn."""
-        if request.match_info["action"] == "start":
-            body = await read_body(request, _StartBody)
-            start = commands.StartRecording(self.library.folder, body.name, body.seconds)
-            return json_reply({"name": (await self.request(start, RECORDING_TIMEOUT_S)).name})
-        await expect_no_body(request)
+    async def start_recording(self, name: str | None = None, seconds: float | None = None) -> Path:
+        """Starts a recording, unless one is running, and returns its path."""
+        path: Path = await self.request(
+            commands.StartRecording(self.library.folder, name, seconds), RECORDING_TIMEOUT_S
+        )
+        return path
+
+    async def stop_recording(self, stopper: Stopper) -> Recorded:
+        """Stops the recording, and returns once its file is complete."""
+        self._outcomes.on_stop_request(stopper)
         recorded: Recorded = await self.request(commands.StopRecording(), RECORDING_TIMEOUT_S)
         if not recorded.frames:
-            raise RefusalError(409, "No picture came while recording, so there is no file.")
+            raise RefusalError(409, NO_PICTURE)
+        return recorded
+
+    async def record(self, request: web.Request, caller: Stopper = LAPTOP) -> web.Response:
+        """Serves the record buttons. A phone is told the file's name, but never its folder."""
+        try:
+            if request.match_info["action"] == "start":
+                body = await read_body(request, _StartBody)
+                return json_reply({"name": (await self.start_recording(body.name, body.seconds)).name})
+            await expect_no_body(request)
+            recorded = await self.stop_recording(caller)
+        except RefusalError as error:
+            if caller.kind != "phone":
+                raise
+            raise RefusalError(error.status, self._outcomes.without_folders(error.text)) from None
         figures = {"frames": recorded.frames, "seconds": recorded.seconds, "missing_s": recorded.missing_s}
         return json_reply({"name": recorded.path.name} | figures)
 

@@ -70,6 +70,7 @@ class StatusReply:
                 "finishing": recording.finishing,
                 "minutes_left": recording.minutes_left,
             },
+            "last_recording": control.last_recording,
             "render": self._renders.status,
             "waiting_renders": self._renders.waiting,
             "disk": None if free is None else {"free_bytes": free, "minutes_left": free / USUAL_BYTES_PER_S / 60},

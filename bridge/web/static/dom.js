@@ -36,3 +36,21 @@ export async function requestJson(method, url, body) {
   if (!response.ok) throw new Error(reply.error ?? `The laptop answered with ${response.status}.`);
   return reply;
 }
+
+const SECOND_PRESS_MS = 700; // longer than a double click or a double tap
+
+// Wraps the action of a button whose meaning changes when it is pressed, such as Record and Stop. A press is ignored while
+// the last one is being carried out, and for a moment after it. Call this once for each button, and not at each update.
+export function singlePress(action) {
+  let isBusy = false;
+  let pressedAt = -Infinity;
+  return async (...values) => {
+    if (isBusy || performance.now() - pressedAt < SECOND_PRESS_MS) return;
+    [isBusy, pressedAt] = [true, performance.now()];
+    try {
+      await action(...values);
+    } finally {
+      isBusy = false;
+    }
+  };
+}

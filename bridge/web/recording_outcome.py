@@ -1,0 +1,81 @@
+"""Remembers how the last recording ended, so that every page can say so, whichever of them ended it."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from nreal_observer.bridge.encoding.result import Recorded
+from nreal_observer.bridge.ipc import events
+from nreal_observer.bridge.ipc.processes import STUDIO
+
+# "laptop" is the dashboard or any other HTTP client. "service" is Ctrl-C, the end of the run, or a failure.
+EndedBy = Literal["laptop", "phone", "app", "booth", "limit", "service"]
+
+NO_PICTURE = "No picture came while recording, so there is no file."
+CRASHED = "The studio process ended unexpectedly. What was recorded until then is kept."
+
+
+class Stopper(NamedTuple):
+    """Who asks for a recording to end."""
+
+    kind: EndedBy
+    camera: int | None = None  # of a phone
+
+
+@dataclass(frozen=True)
+class RecordingOutcome:
+    """How a recording ended. It names no folder, so a phone may be shown all of it."""
+
+    number: int  # counts the recordings of this run, so that a page can tell a new outcome from one it has shown
+    name: str
+    state: Literal["saved", "failed"]
+    seconds: float
+    missing_s: float
+    reason: str | None  # why it failed
+    ended_by: EndedBy
+    ended_by_camera: int | None
+
+
+class OutcomeTracker:
+    """Follows the service's events, and keeps the outcome of the last recording."""
+
+    def __init__(self, folder: Path) -> None:
+        self.last: RecordingOutcome | None = None
+        self._folder = folder
+        self._running: events.RecordingStatus | None = None  # kept until its outcome comes
+        self._stopper: Stopper | None = None
+
+    def on_stop_request(self, stopper: Stopper) -> None:
+        if self._running and not self._running.finishing:
+            self._stopper = self._stopper or stopper
+
+    def on_event(self, event: events.Event) -> None:
+        running = self._running
+        match event:
+            case events.StudioStatus(recording=recording) if recording:
+                self._running = recording
+            case Recorded():
+                self._end(event.path, event.seconds, event.missing_s, None if event.frames else NO_PICTURE)
+            case events.RecordingFailed(text) | events.Failed(text) if running:
+                self._end(running.path, running.seconds, 0.0, self.without_folders(text))
+            case events.ChildEnded(name) if running and name == STUDIO:
+                self._end(running.path, running.seconds, 0.0, CRASHED)
+
+    def without_folders(self, text: str) -> str:
+        """Returns a message with the recordings' folder left out of its paths."""
+        folders = [self._folder, *([self._running.path.parent] if self._running else [])]
+        spellings = {str(one) for folder in folders for one in (folder, folder.absolute()) if one.name}
+        for spelling in sorted(spellings, key=len, reverse=True):
+            text = text.replace(spelling + os.sep, "")
+        return text
+
+    def _end(self, path: Path, seconds: float, missing_s: float, reason: str | None) -> None:
+        limit_ns = self._running.limit_ns if self._running else None
+        is_at_limit = limit_ns is not None and time.perf_counter_ns() >= limit_ns
+        stopper = self._stopper or Stopper("limit" if is_at_limit else "service")
+        number = self.last.number + 1 if self.last else 1
+        state: Literal["saved", "failed"] = "failed" if reason else "saved"
+        self.last = RecordingOutcome(number, path.name, state, seconds, missing_s, reason, *stopper)
+        self._running = self._stopper = None
