@@ -2,8 +2,9 @@
 
 import asyncio
 import re
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import zmq
@@ -17,7 +18,7 @@ from nreal_observer.bridge.web.checklist import PhoneProgress
 from nreal_observer.bridge.web.connections import Connections, Trust
 from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.replies import json_reply, page, to_json
-from nreal_observer.calibration.base.units import MILLISECOND
+from nreal_observer.calibration.base.units import MILLISECOND, SECOND
 from nreal_observer.calibration.geometry.pose import Pose, rotate
 from nreal_observer.devices.network.addresses import LOOPBACK
 from nreal_observer.devices.phone.packets import (
@@ -40,6 +41,7 @@ MICROPHONE_NOTICES = {
     "interrupted": "sends no sound, as a call or another app interrupted it. Tap the notice on the phone.",
 }
 RECEIVE_TIMEOUT_S = 20  # a silent socket, or a POST that has not arrived whole, is closed after this time
+ANNOUNCE_STOP_S = 0.7  # the page pings four times a second
 
 
 class PhoneLink:
@@ -54,6 +56,9 @@ class PhoneLink:
         self._notify = notify
         self._started_ns = time.perf_counter_ns()
         self._announced: set[str] = set()
+        self._is_stopping = False
+        self._untold: set[int] = set()  # the cameras whose pages are open, and do not know that the laptop has stopped
+        self._all_told = threading.Event()
         self._to_studio: list[zmq.Socket[bytes]] = [zmq.Context.instance().socket(zmq.PUSH) for _ in self.cameras]
         self.ports: dict[int, int] = {}  # by camera
         for camera, socket in zip(self.cameras, self._to_studio, strict=True):
@@ -66,6 +71,40 @@ class PhoneLink:
     def progress_of(self, camera: int) -> PhoneProgress:
         is_first = not any(self.pairing.slots)
         return "paired" if self.phone_of(camera) else "opened" if self._page_was_opened and is_first else "unseen"
+
+    @property
+    def paired_ids(self) -> dict[int, str]:
+        """The id of the phone that last filmed as each camera. Any thread may read it."""
+        return {camera: name for camera, name in zip(self.cameras, self.pairing.last_ids, strict=True) if name}
+
+    def remember(self, ids: Mapping[int, str]) -> None:
+        """Takes the `paired_ids` of an earlier run, so that each phone is the same camera again."""
+        self.pairing.last_ids = tuple(map(ids.get, self.cameras))
+
+    def decide(self, number: int, approve: bool, camera: int | None) -> None:
+        """Refuses a waiting phone, or approves it in place of a camera's phone."""
+        now_ns, programme = time.perf_counter_ns(), self._control.studio.programme
+        if camera not in (None, *self.cameras):
+            raise RefusalError(404, f"Camera {camera} is not a phone.")
+        if all(phone.number != number for phone in self.pairing.waiting(now_ns)):
+            raise RefusalError(404, "That phone is not waiting any more.")
+        if not approve:
+            self.pairing.decide(number, False)
+            return
+        on_air = self.cameras.index(programme) if programme in self.cameras else None
+        slot = self.pairing.slot_to_replace(on_air, now_ns) if camera is None else self.cameras.index(camera)
+        if slot is None:
+            raise RefusalError(409, "Every camera has a phone. Say which 'camera' this one should replace.")
+        self.pairing.decide(number, True, slot)
+
+    def announce_stop(self) -> None:
+        """Waits briefly until each open page has been told that the laptop has stopped. The main thread calls it."""
+        since_ns = time.perf_counter_ns() - SECOND
+        phones = {camera: self.phone_of(camera) for camera in self.cameras}
+        self._untold = {camera for camera, phone in phones.items() if phone and phone.last_message_ns > since_ns}
+        self._is_stopping = True
+        if self._untold:
+            self._all_told.wait(ANNOUNCE_STOP_S)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -140,11 +179,15 @@ class PhoneLink:
             packets = list(split_packets(data))
         except BadPacketError as error:
             raise RefusalError(400, f"The phone's message cannot be read: {error}.") from None
+        ping = next((header for header, _ in packets if isinstance(header, Ping)), None)
+        if ping and ping.has_left:
+            self._forward_goodbye(*identity)
+            return {}
         device = next((name for name in DEVICES if name in request.headers.get("User-Agent", "")), "Phone")
         standing = self.pairing.on_message(*identity, f"{device} at {request.remote}", now_ns)
         self._announce_pairing(now_ns)
-        ping = next((header for header, _ in packets if isinstance(header, Ping)), None)
         reply: dict[str, object] = {"standing": standing, "now_ms": now_ns / MILLISECOND, "ping": ping and ping.sent_ms}
+        reply["has_stopped"] = has_stopped = self._is_stopping
         slot = self.pairing.slot_of(identity[0])
         if standing != "paired" or slot is None or (phone := self.pairing.slots[slot]) is None:
             return reply
@@ -153,6 +196,10 @@ class PhoneLink:
         if ping:
             phone.dropped, phone.overflowed = ping.dropped, ping.overflowed
             self._on_microphone_state(phone, ping.microphone)
+        if ping and has_stopped:
+            self._untold.discard(self.cameras[slot])
+            if not self._untold:
+                self._all_told.set()
         is_busy = not all(self._forward(slot, phone, packet, now_ns) for packet in packets)
         if is_busy and transport != "POST":
             raise RefusalError(503, "The studio is busy.")  # so that the phone starts again from our acknowledgement
@@ -174,6 +221,7 @@ class PhoneLink:
             header = structs.replace(header, t_ms=now_ns / MILLISECOND)
         if isinstance(header, Video):
             header = structs.replace(header, lens=phone_view(header.lens, phone.id))
+            self.pairing.on_video(slot)
         try:
             self._to_studio[slot].send(join_packet(Packet(header, packet.payload)), zmq.NOBLOCK)
         except zmq.Again:
@@ -185,6 +233,7 @@ class PhoneLink:
         slot = self.pairing.slot_of(secret)
         if slot is not None and (phone := self.pairing.slots[slot]) and phone.session == session:
             self._forward(slot, phone, Packet(Ping(0, has_left=True), b""), time.perf_counter_ns())
+        self.pairing.on_leaving(secret, session)
 
     def _status_for_page(self, number: int) -> dict[str, object]:
         control = self._control
