@@ -102,11 +102,11 @@ class AppViewSource:
             Rectangle.around(areas) if areas else None, partial(self._draw, meshes, placed, view.look)
         )
 
-    def draw_overlay(self, scene_ns: int, size: tuple[int, int]) -> Drawing | None:
+    def draw_overlay(self, world: WorldSample, size: tuple[int, int]) -> Drawing | None:
         layers = [
             Layer(Rectangle(0, 0, *size), np.asarray(cv2.resize(layer.image.rgba, size), np.uint8))
-            for history in self._present("observer cast", scene_ns)
-            if (layer := _nearest(history.layers, scene_ns, MAX_CAST_AGE_NS))
+            for history in self._present("observer cast", world)
+            if (layer := _nearest(history.layers, world.t_ns, MAX_CAST_AGE_NS))
         ]
         return Drawing(size, layers) if layers else None
 
@@ -115,15 +115,15 @@ class AppViewSource:
 
     def draw_wearer_view(self, world: WorldSample, size: tuple[int, int], quality: Quality) -> Image | None:
         self.lacks_wearer_layer = False
-        for history in self._present("first-person cast", world.t_ns):
+        for history in self._present("first-person cast", world):
             if cast := _nearest(history.layers, world.t_ns, MAX_CAST_AGE_NS):
                 return _on_black(cast.image, size, cast.image.size[0] / cast.image.size[1])
-        for history in self._present("app view", world.t_ns):
+        for history in self._present("app view", world):
             own = [layer for layer in history.layers if layer.is_from_head]
             if (layer := _nearest(own, world.t_ns, MAX_AGE_NS)) and layer.header:
                 left, right, top, bottom = layer.header.frustum
                 return _on_black(layer.image, size, (left + right) / (top + bottom))
-        self.lacks_wearer_layer = any(self._present("app view", world.t_ns))
+        self.lacks_wearer_layer = any(self._present("app view", world))
         return self._meshes.draw_wearer_view(world, size, quality)
 
     def preload(self, scene: Scene) -> None:
@@ -132,11 +132,12 @@ class AppViewSource:
     def set_scene(self, scene: Scene) -> None:
         self._meshes.set_scene(scene)
 
-    def _present(self, kind: StreamKind, t_ns: int) -> Iterator[LayerHistory]:
-        """Yields the layers of the senders of one kind that were on air at this time."""
+    def _present(self, kind: StreamKind, world: WorldSample) -> Iterator[LayerHistory]:
+        """Yields the layers of the senders of one kind that were on air at this sample's time, and belong in it."""
         for history in self._histories():
             stream = self._world.streams.get(history.sender)
-            if history.kind == kind and stream and stream.joined_ns <= t_ns < (stream.left_ns or math.inf):
+            is_wanted = history.kind == kind and world.headset in (None, history.headset)
+            if is_wanted and stream and stream.joined_ns <= world.t_ns < (stream.left_ns or math.inf):
                 yield history
 
     def _choose_layers(self, view: ContentView) -> Iterator[tuple[str, AppLayer, Pose]]:
@@ -147,7 +148,7 @@ class AppViewSource:
         goes_on = is_on_air and self._was_on_air
         step = abs(scene_ns - self._last_ns) / FADE_NS if goes_on else math.inf
         self._last_ns, self._was_on_air = scene_ns, is_on_air
-        for history in self._present("app view", scene_ns):
+        for history in self._present("app view", view.world):
             layers = sorted(history.layers, key=lambda layer: abs(layer.t_ns - scene_ns))
             posed = ((layer, self._usable_pose(history, layer, view)) for layer in layers)
             layer, pose = next(((layer, pose) for layer, pose in posed if pose), (None, None))

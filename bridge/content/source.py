@@ -50,7 +50,7 @@ class ContentSource(Protocol):
 
     def prepare(self, view: ContentView) -> PreparedContent: ...
 
-    def draw_overlay(self, scene_ns: int, size: tuple[int, int]) -> Drawing | None:
+    def draw_overlay(self, world: WorldSample, size: tuple[int, int]) -> Drawing | None:
         """Draws the content that is laid over the whole picture, and so needs no located camera."""
 
     def draw_aids(self, view: ContentView) -> Drawing | None:

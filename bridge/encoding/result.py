@@ -15,3 +15,4 @@ class Recorded:
     skipped: int = 0  # frames that were left out to keep the rate constant
     missing_s: float = 0.0  # the time at the end for which the camera sent nothing
     take: Path | None = None
+    span_ns: tuple[int, int] | None = None  # on the timeline, from its start to its stop

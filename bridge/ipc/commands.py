@@ -12,6 +12,8 @@ from nreal_observer.bridge.scene.reader import Scene
 from nreal_observer.bridge.storage.nudges import Nudge
 from nreal_observer.calibration.geometry.pose import Pose
 
+ALL_HEADSETS = ""
+
 
 class RefusalError(Exception):
     """The reason why a command or an HTTP call was not carried out, with the HTTP status for it."""
@@ -99,6 +101,15 @@ class StartRecording:
 class StopRecording:
     """Stops the recording. The result is `Recorded`, and comes once the file is complete."""
 
+    at_ns: int | None = None  # when the user pressed Stop, if that was earlier. It never stops a later recording
+
+
+@dataclass(frozen=True)
+class MarkSync:
+    """Notes in the take that a beep and a flash begin at this time."""
+
+    t_ns: int
+
 
 @dataclass(frozen=True)
 class WantPreview:
@@ -114,10 +125,11 @@ def camera_preview(camera: int) -> str:
 
 @dataclass(frozen=True)
 class SetProgramme:
-    """Cuts to a camera, and shows or hides the inset. A field that is None stays as it is."""
+    """Cuts to a camera, shows or hides the inset, and chooses whose content is on air. None leaves one as it is."""
 
     camera: int | None  # 0 for the wearer's view
     inset: bool | None
+    headset: str | None = None  # ALL_HEADSETS for the content of every one
 
 
 @dataclass(frozen=True)
@@ -198,6 +210,7 @@ CameraCommand = SetDelay | Calibrate | LearnBackground | SaveMap
 StudioCommand = (
     StartRecording
     | StopRecording
+    | MarkSync
     | WantPreview
     | SetProgramme
     | SetMatte

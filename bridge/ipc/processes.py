@@ -291,6 +291,17 @@ class Parent:
             self.stopping = True
 
 
+class DeferredCommand:
+    """A command that a handler has put off. The handler returns `reply`, and another one runs the command later."""
+
+    def __init__(self, command: object) -> None:
+        self.reply: Future[Any] = Future()
+        self._command = command
+
+    def run(self, handle: Callable[[Any], object]) -> None:
+        _fulfil(self.reply, partial(handle, self._command))
+
+
 def run_on(submit: Callable[[Callable[[], None]], None], job: Callable[[], object]) -> Future[Any]:
     """Gives a job to another thread with `submit`, and returns a future for the job's result."""
     future: Future[Any] = Future()

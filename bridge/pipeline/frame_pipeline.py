@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from nreal_observer.bridge.content.source import ContentView
 from nreal_observer.bridge.graphics.drawing import Drawing
 from nreal_observer.bridge.imaging.black_bars import BarFinder
+from nreal_observer.bridge.imaging.inset import Inset
 from nreal_observer.bridge.imaging.layer import Rectangle
 from nreal_observer.bridge.imaging.logo import Logo
 from nreal_observer.bridge.imaging.quality import Quality
@@ -23,8 +23,6 @@ from nreal_observer.calibration.markers.pnp import Located, Location
 from nreal_observer.devices.media.frames import CameraFrame
 
 MAX_WAITING_FRAMES = 12  # for each camera. The longest wait for poses, 150 ms, is 9 frames at 60 fps
-INSET_SHARE, INSET_MARGIN = 0.3, 0.03  # of the picture's shorter side
-INSET_BORDER_RGB = (233, 238, 244)
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Composite:
     scene_ns: int
     rgb: Image
     plate: Image  # the picture without content if the pipeline exports layers, and otherwise the same array as `rgb`
-    world: WorldSample  # as the wearer sees it, so with no nudges
+    world: WorldSample  # as the wearer sees it, so with no nudges or moves
     location: Location | None = None  # None for the wearer's view
     drawing: Drawing | None = None
     between_bars: Rectangle | None = None  # the part with a picture in it, if the camera adds black bars
@@ -76,14 +74,20 @@ class FramePipeline:
         *,
         logo: Logo | None = None,
         nudges: Mapping[str, Pose] | None = None,
+        moves: Mapping[str, Pose] | None = None,
+        inset: Inset | None = None,
         exports_layers: bool = False,
     ) -> None:
+        """`WorldSample.nudged` explains `nudges` and `moves`."""
         self.quality = quality
         self.is_matte_on, self.hides_anchor = True, False
+        self.headset: str | None = None  # the one whose content is shown; None for all
         self._cameras = cameras
         self._floor = scene.floor
         self._logo = logo
         self._nudges = nudges or {}
+        self._moves = moves or {}
+        self._inset = inset or Inset()
         self._exports_layers = exports_layers
         self._bars = {camera: BarFinder() for camera in cameras}
         self._queues: dict[int, deque[LocatedFrame]] = {camera: deque() for camera in cameras}
@@ -134,7 +138,8 @@ class FramePipeline:
         """
         camera, scene_ns, location = located.camera, located.scene_ns, located.location
         stages, bars, plate = self._cameras[camera], self._bars[camera], located.frame.rgb
-        composite = Composite(camera, scene_ns, plate, plate, stages.predictor.sample(scene_ns), location)
+        world = stages.predictor.sample(scene_ns).of_headset(self.headset)
+        composite = Composite(camera, scene_ns, plate, plate, world, location)
         if not draws:
             return composite
         # A frame that is not located is measured too, so that the light and the bars are right when one is.
@@ -144,13 +149,13 @@ class FramePipeline:
         stages.content.measure_light(plate[bars.area.slices] if bars.area else plate, scene_ns, white)
         if view and stages.look:
             look, later = stages.look.at(located.frame, scene_ns, is_upside_down=stages.uprighter.flip.is_upside_down)
-            view = replace(view, look=look, later_world=later and later.nudged(self._nudges))
+            view = replace(view, look=look, later_world=later and later.nudged(self._nudges, self._moves))
         cleaner = stages.plate_cleaner
         paper = cleaner.prepare(located.markers) if cleaner and located.markers else None
         drawing = self._draw(stages, plate, view, paper) if view else None
         if cleaner and paper and not view:
             cleaner.clean(plate, scene_ns, ())
-        if overlay := stages.content.draw_overlay(scene_ns, _size_of(plate)):
+        if overlay := stages.content.draw_overlay(world, _size_of(plate)):
             drawing = replace(drawing, layers=[*drawing.layers, *overlay.layers]) if drawing else overlay
         rgb = plate.copy() if self._exports_layers else plate
         if drawing:
@@ -173,7 +178,7 @@ class FramePipeline:
         rgb, between_bars = reframe(composite) if reframe else (composite.rgb, composite.between_bars)
         picture = rgb[between_bars.slices] if between_bars else rgb
         if inset and not wearer_view:
-            _add_inset(picture, lambda size: content.draw_wearer_view(composite.world, size, self.quality))
+            self._inset.draw_onto(picture, lambda size: content.draw_wearer_view(composite.world, size, self.quality))
         if self._logo:
             self._logo.draw_onto(picture)
         return rgb, composite
@@ -196,14 +201,14 @@ class FramePipeline:
             return None
         if (located.lens.width, located.lens.height) != (size := _size_of(composite.plate)):
             located = replace(located, lens=located.lens.resized(*size))
-        world, matte = composite.world.nudged(self._nudges), self._cameras[composite.camera].matte
+        world, matte = composite.world.nudged(self._nudges, self._moves), self._cameras[composite.camera].matte
         return ContentView(composite.scene_ns, located, world, self.quality, matte.is_guessing)
 
     def _draw(self, stages: CameraStages, plate: Image, view: ContentView, paper: Rectangle | None) -> Drawing:
         content = stages.content.prepare(view)
         areas = [Rectangle(0, 0, *_size_of(plate))] if self._exports_layers else [*filter(None, (content.area, paper))]
         wanted = Rectangle.around(areas) if areas else None
-        heads, stages.matte.quality = [head.pose for head in view.world.heads], self.quality
+        heads, stages.matte.quality = [head.pose for head in view.world.wearers_heads], self.quality
         people = (
             stages.matte.cutouts(plate, view.scene_ns, view.located, heads, self._floor, wanted, view.world.hands)
             if self.is_matte_on
@@ -216,13 +221,3 @@ class FramePipeline:
 
 def _size_of(rgb: Image) -> tuple[int, int]:
     return rgb.shape[1], rgb.shape[0]
-
-
-def _add_inset(rgb: Image, draw_view: Callable[[tuple[int, int]], Image | None]) -> None:
-    """Puts the wearer's view in the top right corner, if there is a head to see from."""
-    side = min(rgb.shape[:2])
-    height, margin, line = round(INSET_SHARE * side), round(INSET_MARGIN * side), max(side // 360, 1)
-    if height >= 8 and (view := draw_view((height * 16 // 9, height))) is not None:
-        framed = cv2.copyMakeBorder(view, line, line, line, line, cv2.BORDER_CONSTANT, value=INSET_BORDER_RGB)
-        left = rgb.shape[1] - margin - framed.shape[1]
-        rgb[margin : margin + framed.shape[0], left : left + framed.shape[1]] = framed

@@ -4,12 +4,12 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 
 from nreal_observer.bridge.ipc import commands
 from nreal_observer.bridge.ipc.events import STATUS_EVERY_S, Notice, RecordingStatus, StudioStatus
-from nreal_observer.bridge.ipc.processes import EXIT_TIMEOUT_S, Parent
+from nreal_observer.bridge.ipc.processes import EXIT_TIMEOUT_S, DeferredCommand, Parent
 from nreal_observer.bridge.scene.reader import Scene
 from nreal_observer.bridge.studio.app_receiver import AppReceiver
 from nreal_observer.bridge.studio.channel import CameraChannel
@@ -60,7 +60,7 @@ class ControlLoop:
         self._recordings = recordings
         self._run_window = run_window
         self._feed = FeedReceiver(self._on_feed_entry)
-        self._sent_paths: object = None  # of the recording and its take, in the last status
+        self._sent_state: object = None  # of the recording, in the last status
         self._status_due = 0.0
         self._drawing_stalled_s = 0.0
         self._exit_deadline: float | None = None
@@ -71,8 +71,13 @@ class ControlLoop:
     def is_running(self) -> bool:
         return self._thread.is_alive()
 
-    def connect(self) -> bool:
-        """Waits for the relay's feed. Returns False if the service stops first."""
+    def connect(self, deferred: Iterable[DeferredCommand]) -> bool:
+        """Handles the commands that came before the studio was there, and waits for the relay's feed.
+
+        It returns False if the service stops first.
+        """
+        for command in deferred:
+            command.run(self._handle)
         while not (self._feed.is_following or self._parent.stopping):
             self._parent.handle_commands(self._handle)
             time.sleep(0.002)
@@ -107,8 +112,8 @@ class ControlLoop:
                 if is_due := time.monotonic() >= self._status_due:
                     self._status_due = time.monotonic() + STATUS_EVERY_S
                     self._watch_drawing()
-                # The main process needs a new recording's name at once, to resume it after a crash.
-                if is_due or self._parent.has_replies or _paths(self._recordings.status) != self._sent_paths:
+                # The main process needs a recording's name at once, to resume it after a crash, and a phone its end.
+                if is_due or self._parent.has_replies or _state_of(self._recordings.status) != self._sent_state:
                     self._parent.send_status(self._status)
         except Exception as error:
             self.failure = error
@@ -118,13 +123,14 @@ class ControlLoop:
         match command:
             case commands.StartRecording():
                 return self._recordings.request_start(command)
-            case commands.StopRecording():
-                return self._recordings.request_stop()
+            case commands.StopRecording(at_ns):
+                return self._recordings.request_stop(at_ns)
+            case commands.MarkSync(t_ns):
+                self._recordings.mark_sync(t_ns)
             case commands.WantPreview(name):
                 self._previewer.want(name)
-            case commands.SetProgramme(camera, inset):
-                cut = self._programme.cut
-                self._recordings.cut(cut.camera if camera is None else camera, cut.inset if inset is None else inset)
+            case commands.SetProgramme():
+                self._recordings.cut(command)
             case commands.FollowFeed(port):
                 self._feed.follow(port)
             case commands.SetMatte(enabled):
@@ -139,7 +145,7 @@ class ControlLoop:
 
     def _status(self) -> StudioStatus:
         now_ns, recording = time.perf_counter_ns(), self._recordings.status
-        self._sent_paths = _paths(recording)
+        self._sent_state = _state_of(recording)
         is_waiting, is_matte_on = self._run_window.is_waiting(now_ns), self._programme.is_matte_on
         cameras = tuple(one.status(now_ns, is_waiting=is_waiting, is_matte_on=is_matte_on) for one in self._channels)
         return self._describe(StudioStatus(cameras, recording=recording, began_ns=self._run_window.began_ns))
@@ -182,5 +188,5 @@ class ControlLoop:
                 os._exit(1)
 
 
-def _paths(recording: RecordingStatus | None) -> object:
-    return recording and (recording.path, recording.take)
+def _state_of(recording: RecordingStatus | None) -> object:
+    return recording and (recording.path, recording.take, recording.finishing)

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from nreal_observer.bridge.ipc.commands import camera_preview
+from nreal_observer.bridge.ipc.commands import SetProgramme, camera_preview
 from nreal_observer.bridge.ipc.events import StudioStatus
 from nreal_observer.bridge.pipeline.frame_pipeline import FramePipeline, LocatedFrame
 from nreal_observer.bridge.studio.adaptive_quality import AdaptiveQuality, LoadSample
@@ -15,7 +15,7 @@ from nreal_observer.bridge.studio.preview import MONITOR, Previewer
 from nreal_observer.bridge.studio.programme import Programme
 from nreal_observer.bridge.studio.recording_controller import RecordingController
 from nreal_observer.bridge.studio.run_window import RunWindow
-from nreal_observer.bridge.take.records import WEARER
+from nreal_observer.bridge.take.records import WEARER, QualityChanged
 from nreal_observer.calibration.base.units import MILLISECOND, SECOND
 from nreal_observer.devices.media.frames import CameraFrame
 
@@ -37,6 +37,7 @@ class FrameProcessor:
         channels: Sequence[CameraChannel],
         feed: FeedQueue,
         *,
+        stand_in: CameraChannel | None,
         programme: Programme,
         previewer: Previewer,
         recordings: RecordingController,
@@ -46,6 +47,7 @@ class FrameProcessor:
     ) -> None:
         self._pipeline = pipeline
         self._channels = channels
+        self._by_number = {one.number: one for one in (*channels, stand_in) if one}
         self._feed = feed
         self._programme = programme
         self._previewer = previewer
@@ -55,21 +57,22 @@ class FrameProcessor:
         self._inform = inform
         self._is_live = any(channel.source.is_live for channel in channels)
         # For each frame in the pipeline's queue: when its locating began and ended.
-        self._locating_ns: dict[int, deque[tuple[int, int]]] = {channel.number: deque() for channel in channels}
+        self._locating_ns: dict[int, deque[tuple[int, int]]] = {number: deque() for number in self._by_number}
 
     def step(self) -> None:
         """Composites a frame that is due, or else locates new frames, or else waits briefly for either."""
         if self._composite_due_frame():
             return
-        channels, pipeline = self._channels, self._pipeline
+        pipeline, leader = self._pipeline, self._by_number[self._programme.leader]
+        channels = self._channels if leader in self._channels else [*self._channels, leader]
         is_waiting = any(pipeline.waiting(channel.number) for channel in channels)
         for channel in channels:
             is_idle = not is_waiting and not any(other.pending for other in channels)
             channel.fetch((IDLE_NS if len(channels) == 1 else POLL_NS) * is_idle / SECOND)
             channel.has_ended = channel.is_exhausted and not pipeline.waiting(channel.number)
         playing = [channel for channel in channels if not channel.has_ended]
-        if playing and channels[self._programme.leader - 1].has_ended:
-            self._recordings.cut(playing[0].number, self._programme.cut.inset)
+        if playing and leader.has_ended:
+            self._recordings.cut(SetProgramme(playing[0].number, None))
         times_ns = {channel: channel.time_of(channel.pending) for channel in channels if channel.pending}
         # Files stay in step. Live cameras take turns, or a phone's backlog would hold the others up.
         turns = list(times_ns) if self._is_live else sorted(times_ns, key=times_ns.__getitem__)[:1]
@@ -87,6 +90,8 @@ class FrameProcessor:
             status,
             programme=cut.camera,
             inset=cut.inset,
+            headset=cut.headset,
+            is_camera_absent=not self._by_number[programme.leader].locator.is_tracking,
             matte=programme.is_matte_on,
             hides_anchor=programme.hides_anchor,
             quality=self._quality.quality.name.lower(),
@@ -109,7 +114,7 @@ class FrameProcessor:
         self._feed.apply_entries()
         if (located := self._pipeline.pop_due(time.perf_counter_ns())) is None:
             return False
-        channel = self._channels[located.camera - 1]
+        channel = self._by_number[located.camera]
         began_ns, located_ns = self._locating_ns[located.camera].popleft()
         channel.drawing_ns, started_ns = located.scene_ns, time.perf_counter_ns()
         channel.store_background()
@@ -125,11 +130,12 @@ class FrameProcessor:
         """Composites a frame for those who need it. Returns the programme's frame, if this camera clocks it."""
         pipeline, previewer, camera = self._pipeline, self._previewer, located.camera
         cut = self._programme.cut  # it is read once, as another thread makes the cuts
-        is_on_air, is_leader = cut.camera == camera, cut.leader == camera
+        is_on_air, is_leader = cut.camera == camera != WEARER, self._programme.leader_of(cut) == camera
         is_previewed = previewer.is_due(camera_preview(camera))
         if not (is_leader or is_previewed):
             return None
         pipeline.quality, pipeline.is_matte_on = self._quality.quality, self._programme.is_matte_on
+        pipeline.headset = cut.headset
         composite = pipeline.composite(located, draws=is_on_air or is_previewed)
         if is_previewed:
             # The inset and the logo will be drawn on the pixels of the camera on air.
@@ -147,7 +153,10 @@ class FrameProcessor:
         before, source = self._quality.quality, channel.source
         load = LoadSample(now_ns, waiting=source.waiting, busy_ns=locating_ns + drawing_ns, drawing_ns=drawing_ns)
         self._quality.on_frame(load, period_ns=SECOND / float(source.rate))
-        if (quality := self._quality.quality) < before:
+        if (quality := self._quality.quality) != before:
+            t_ns = channel.drawing_ns or now_ns
+            self._recordings.on_quality(QualityChanged(t_ns, quality.name.lower(), self._quality.is_lowered))
+        if quality < before:
             self._inform(
                 f"The render quality is lowered to {quality.name.lower()}, to keep up with the camera. "
                 "A take loses nothing by that, and 'render' draws it at the best."

@@ -1,15 +1,16 @@
-"""The studio process's entry point. With no camera, it only keeps time for --duration and --wait-for-headset."""
+"""The studio process's entry point. With no camera, it loads no OpenGL until something is to be recorded."""
 
 import sys
 import threading
 import time
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 from nreal_observer.bridge.encoding.encoders import live_encoder
 from nreal_observer.bridge.ipc import commands
 from nreal_observer.bridge.ipc.events import STATUS_EVERY_S, Finished, StudioReady, StudioStatus
-from nreal_observer.bridge.ipc.processes import Parent
-from nreal_observer.bridge.ipc.settings import Settings
+from nreal_observer.bridge.ipc.processes import DeferredCommand, Parent
+from nreal_observer.bridge.ipc.settings import WEARERS_VIEW, CameraChoice, Settings
 from nreal_observer.bridge.studio.feed_receiver import FeedReceiver
 from nreal_observer.bridge.studio.frame_processor import IDLE_NS
 from nreal_observer.bridge.studio.run_window import RunWindow
@@ -32,6 +33,9 @@ def run(parent: Parent, settings: Settings, phone_ports: dict[int, int], before:
     # A busy drawing thread would otherwise keep each step of the storing threads waiting for 5 ms.
     sys.setswitchinterval(THREAD_SWITCH_S)
     run_window = RunWindow(settings, before.began_ns if before else None)
+    deferred: list[DeferredCommand] = []
+    if not settings.cameras and (settings.record or (deferred := _run_without_camera(parent, run_window, ready))):
+        settings, lenses = replace(settings, cameras=(CameraChoice(WEARERS_VIEW),), starts_on_wearer=True), [None]
     with ExitStack() as stack:
         if settings.cameras:
             # The encoder is chosen now, so that the first recording need not wait for that.
@@ -46,23 +50,31 @@ def run(parent: Parent, settings: Settings, phone_ports: dict[int, int], before:
                 run_window=run_window,
                 before=before,
             )
-            studio.run(ready)
-        else:
-            _run_without_camera(parent, run_window, ready)
+            studio.run(ready, deferred)
     parent.send(Finished())
 
 
-def _run_without_camera(parent: Parent, run_window: RunWindow, ready: StudioReady) -> None:
-    def handle(command: commands.StudioCommand) -> None:
+def _run_without_camera(parent: Parent, run_window: RunWindow, ready: StudioReady) -> list[DeferredCommand]:
+    """Keeps time for --duration and --wait-for-headset. If a recording is asked for, returns the studio's commands."""
+
+    def handle(command: commands.StudioCommand) -> object:
         if isinstance(command, commands.FollowFeed):
             feed.follow(command.port)
             parent.send(ready)
-        elif not isinstance(command, commands.WantPreview | commands.SetScene):
+        if isinstance(command, commands.FollowFeed | commands.SetScene):
+            standing[type(command)] = DeferredCommand(command)
+        elif isinstance(command, commands.StartRecording):
+            starts.append(DeferredCommand(command))
+            return starts[-1].reply
+        elif not isinstance(command, commands.WantPreview):
             raise UserError("There is no camera, so there is no picture. Start the service with --camera.")
+        return None
 
+    standing: dict[type, DeferredCommand] = {}
+    starts: list[DeferredCommand] = []
     world, status_due = WorldState(), 0.0
     with closing(FeedReceiver(world.apply)) as feed:
-        while not parent.stopping and not run_window.is_over_by(now_ns := time.perf_counter_ns()):
+        while not (parent.stopping or starts) and not run_window.is_over_by(now_ns := time.perf_counter_ns()):
             parent.handle_commands(handle)
             if feed.is_following:
                 run_window.poll(world, now_ns)
@@ -70,4 +82,5 @@ def _run_without_camera(parent: Parent, run_window: RunWindow, ready: StudioRead
             if time.monotonic() >= status_due or parent.has_replies:
                 status_due = time.monotonic() + STATUS_EVERY_S
                 world.forget_before(now_ns)
-                parent.send_status(lambda: StudioStatus(began_ns=run_window.began_ns))
+                parent.send_status(lambda: StudioStatus(began_ns=run_window.began_ns, is_camera_absent=True))
+    return [*standing.values(), *starts] if starts else []

@@ -23,6 +23,7 @@ class Programme:
 
     def __init__(self, settings: Settings, rate: Fraction, previewer: Previewer, warn: Callable[[str], None]) -> None:
         self.cut = Cut(0, WEARER if settings.starts_on_wearer else 1, settings.inset)
+        self.is_camera_absent = False  # the first camera has no picture, so it cannot clock the wearer's view
         self.last_shown: CameraFrame | None = None
         self._previewer = previewer
         self.is_matte_on, self.hides_anchor = True, settings.hides_anchor
@@ -34,12 +35,11 @@ class Programme:
 
     @property
     def leader(self) -> int:
-        return self.cut.leader
+        return self.leader_of(self.cut)
 
-    def switch(self, camera: int, inset: bool, t_ns: int = 0) -> Cut:
-        """Puts a camera on air from the next frame on, and returns the cut for the take."""
-        self.cut = Cut(t_ns, camera, inset)
-        return self.cut
+    def leader_of(self, cut: Cut) -> int:
+        """Returns the camera whose frames clock the programme, or WEARER for the blank stand-in of the first one."""
+        return cut.camera if self.is_camera_absent else cut.leader
 
     def show(self, frame: CameraFrame) -> CameraFrame:
         """Sends a finished frame to the previews and the live outputs, and returns it for the recording.

@@ -22,7 +22,7 @@ from nreal_observer.bridge.studio.disk import DiskWatch
 from nreal_observer.bridge.studio.source import FrameArrival
 from nreal_observer.bridge.take import folder as names
 from nreal_observer.bridge.take.claim import claim_recording
-from nreal_observer.bridge.take.records import Began, Ended, Record
+from nreal_observer.bridge.take.records import Began, Ended, Record, SyncMarked, VideoFailed
 from nreal_observer.bridge.take.scene_writer import SceneWriter
 from nreal_observer.bridge.take.writer import TakeWriter
 from nreal_observer.bridge.world import feed
@@ -69,7 +69,7 @@ class Recording:
     Its controller calls it under one lock, except for `add_picture`, which the drawing thread calls with no lock.
     """
 
-    def __init__(self, plan: RecordingPlan, inputs: RecordingInputs, from_ns: int) -> None:
+    def __init__(self, plan: RecordingPlan, inputs: RecordingInputs, from_ns: int, has_no_camera: bool) -> None:
         self.plan = plan
         self.from_ns = from_ns
         self.until_ns: int | None = None
@@ -92,6 +92,7 @@ class Recording:
         self._drawn_ns = 0
         self._first_overdue_ns = OVERDUE_NS
         self._has_had_headset = False
+        self._needs_sync_mark = has_no_camera
 
     @property
     def status(self) -> RecordingStatus:
@@ -100,7 +101,13 @@ class Recording:
             seconds = max(seconds, (self.last_frame_ns - self._start_ns) / SECOND - 1)
         take = self._take.folder if self._take else None
         return RecordingStatus(
-            self._path, seconds, self.until_ns is not None, self._disk.minutes_left, take, self.plan.limit_ns
+            self._path,
+            seconds,
+            finishing=self.until_ns is not None,
+            minutes_left=self._disk.minutes_left,
+            take=take,
+            limit_ns=self.plan.limit_ns,
+            needs_sync_mark=self._needs_sync_mark and take is not None,
         )
 
     @property
@@ -145,6 +152,7 @@ class Recording:
 
     def log(self, record: Record) -> None:
         self._has_had_headset |= _shows_active_headset(record, self._start_ns)
+        self._needs_sync_mark &= not isinstance(record, SyncMarked)
         if self._take:
             self._take.log(record)
         if self._scenes and isinstance(record, feed.ObjectAdded):
@@ -182,15 +190,18 @@ class Recording:
             for chosen in self._sound.add(channel.number, replace(sound, t_ns=t_ns)):
                 self._encode(self._mixer.add_camera(chosen))
 
-    def add_app_item(self, source: LayerHistory, item: StreamItem) -> None:
-        """Stores a picture, a header or a sound of an app. A sound is mixed into the video's too."""
+    def store_app_item(self, source: LayerHistory, item: StreamItem) -> None:
+        """Stores a picture, a header or a sound of an app in the take."""
         if self._take:
             self._take.add_app_item(source, item, self._start_ns - APP_LEAD_IN_NS)
-        if isinstance(item, Sound) and (self.until_ns is None or item.t_ns < self.until_ns):
+
+    def add_app_sound(self, sender: int, sound: Sound) -> None:
+        """Mixes an app's sound into the video's."""
+        if self.until_ns is None or sound.t_ns < self.until_ns:
             if self._has_sound_track:
-                self._encode(self._mixer.add_app(source.sender, item))
+                self._encode(self._mixer.add_app(sender, sound))
             else:
-                self._lacks_app_sound |= bool(item.samples.any())
+                self._lacks_app_sound |= bool(sound.samples.any())
 
     def poll(self, now_ns: int, absent_until_ns: int | None) -> None:
         """Repeats pictures for overdue frames. The camera on air will send none up to `absent_until_ns`."""
@@ -220,13 +231,16 @@ class Recording:
             self._encode(self._mixer.flush())
             self._recorder.hold_through(last_ns, self._placeholder)
             recorded = self._recorder.finish()
+        except UserError:
+            self.log(VideoFailed(last_ns))
+            raise
         finally:
             with self._files:
                 self._close_take(Ended(last_ns, recorded.repeated, recorded.skipped, recorded.frames))
         self._recorder.start_faststart()  # after the claim on the name is released
         recorded = replace(recorded, missing_s=missing_ns / SECOND, take=self._take.folder if self._take else None)
         self._warn_of_shortfalls(recorded)
-        return recorded
+        return replace(recorded, span_ns=(self.from_ns, self.until_ns or last_ns))
 
     def _encode(self, sounds: Iterable[Sound]) -> None:
         assert self._recorder

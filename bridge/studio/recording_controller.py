@@ -6,18 +6,20 @@ import threading
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 from pathvalidate import sanitize_filename
 
 from nreal_observer.bridge.encoding.result import Recorded
-from nreal_observer.bridge.ipc.commands import RefusalError, StartRecording
+from nreal_observer.bridge.ipc.commands import RefusalError, SetProgramme, StartRecording
 from nreal_observer.bridge.ipc.events import Failed, RecordingFailed, RecordingStatus
 from nreal_observer.bridge.ipc.settings import RecordingPlan
 from nreal_observer.bridge.scene.reader import Scene
 from nreal_observer.bridge.studio.app_preroll import AppPreroll
 from nreal_observer.bridge.studio.asset_filter import AssetFilter
+from nreal_observer.bridge.studio.camera_stats import PICTURE_TIMEOUT_NS
 from nreal_observer.bridge.studio.channel import USUAL_LATENESS_NS, CameraChannel
 from nreal_observer.bridge.studio.disk import new_file
 from nreal_observer.bridge.studio.programme import Programme
@@ -26,7 +28,7 @@ from nreal_observer.bridge.studio.recording_end import FOR_STOP, EndTimeouts, Re
 from nreal_observer.bridge.studio.run_window import RunWindow
 from nreal_observer.bridge.studio.source import FrameArrival
 from nreal_observer.bridge.take.folder import take_beside
-from nreal_observer.bridge.take.records import AnchorHidden, MatteSwitched
+from nreal_observer.bridge.take.records import WEARER, AnchorHidden, Cut, MatteSwitched, QualityChanged, SyncMarked
 from nreal_observer.bridge.world import feed
 from nreal_observer.bridge.world.snapshot import LeadInBuffer
 from nreal_observer.calibration.base.errors import UserError, internal_error
@@ -62,7 +64,11 @@ class RecordingController:
     The cameras' threads and the drawing thread feed it. Only the control thread stops, polls and closes it.
     """
 
-    def __init__(self, inputs: RecordingInputs, programme: Programme, run_window: RunWindow) -> None:
+    def __init__(
+        self, inputs: RecordingInputs, programme: Programme, run_window: RunWindow, stand_in: CameraChannel | None
+    ) -> None:
+        """`stand_in` is the blank camera that clocks the wearer's view while the first camera has no picture."""
+        self._stand_in = stand_in
         self._inputs = inputs
         self._channels = inputs.channels
         self._programme = programme
@@ -79,6 +85,7 @@ class RecordingController:
         self._started_by: StartRecording | None = None
         self._stop_reply: Future[Recorded] | None = None
         self._edited_ns = 0
+        self._quality: QualityChanged | None = None  # the last change
         self._stored: set[CameraChannel] = set()  # the cameras that have frames in the present recording
         self._recording: Recording | None = None  # while it is being fed
         self._end: RecordingEnd | None = None
@@ -92,7 +99,8 @@ class RecordingController:
 
     @property
     def _leader(self) -> CameraChannel:
-        return self._channels[self._programme.leader - 1]
+        leader = self._programme.leader
+        return self._stand_in if self._stand_in and leader == WEARER else self._channels[leader - 1]
 
     def request_start(self, command: StartRecording) -> Future[Path]:
         """Handles `StartRecording`. `poll` starts it, once the last recording is complete and there is a picture."""
@@ -103,7 +111,7 @@ class RecordingController:
         self._start_request = self._start_request or _StartRequest(command, time.perf_counter_ns())
         return self._start_request.reply
 
-    def request_stop(self) -> Future[Recorded] | Recorded:
+    def request_stop(self, at_ns: int | None = None) -> Future[Recorded] | Recorded:
         """Handles `StopRecording`. `pop_outcome` answers it."""
         with self._lock:
             if self._plan and self._plan.is_resumed:  # the studio has restarted, and has had no frame yet
@@ -111,22 +119,25 @@ class RecordingController:
                 return recorded
             if self.status is None:
                 raise UserError("Nothing is being recorded.")
-            self.stop(FOR_STOP)
+            if self._recording and self._is_live and at_ns is not None and at_ns < self._recording.from_ns:
+                raise UserError("The recording that was to be stopped has ended already, and another has begun.")
+            self.stop(FOR_STOP, at_ns)
         self._stop_reply = self._stop_reply or Future()
         return self._stop_reply
 
-    def stop(self, timeouts: EndTimeouts) -> None:
+    def stop(self, timeouts: EndTimeouts, at_ns: int | None = None) -> None:
         """Marks the end of the recording. `poll` closes it once everything up to there has come."""
         with self._lock:
             now_ns = time.perf_counter_ns()
             if self._end:
                 self._end.timeouts = min(self._end.timeouts, timeouts)
             elif recording := self._recording:
-                until_ns = now_ns if self._is_live else (self._leader.video.reached_ns or 0) + 1
+                until_ns = min(now_ns, at_ns or now_ns) if self._is_live else (self._leader.video.reached_ns or 0) + 1
                 recording.until_ns = until_ns = min(
                     filter(None, (until_ns, self._run_window.until_ns, recording.plan.limit_ns))
                 )
-                self._end = RecordingEnd(self._channels, (recording.from_ns, until_ns), now_ns, timeouts)
+                channels = list(dict.fromkeys((*self._channels, self._leader)))
+                self._end = RecordingEnd(channels, (recording.from_ns, until_ns), now_ns, timeouts)
 
     def cancel_plan(self) -> RecordingPlan | None:
         """Cancels the recording that --record asked for, if it has not started, and returns its plan."""
@@ -134,11 +145,33 @@ class RecordingController:
             plan, self._plan = self._plan, None
             return plan
 
-    def cut(self, camera: int, inset: bool) -> None:
+    def cut(self, change: SetProgramme) -> None:
+        """Changes what is on air from the next frame on."""
         with self._lock:
-            cut = self._programme.switch(camera, inset, self._time_of_edit())
+            before = self._programme.cut
+            cut = Cut(
+                self._time_of_edit(),
+                before.camera if change.camera is None else change.camera,
+                before.inset if change.inset is None else change.inset,
+                before.headset if change.headset is None else change.headset or None,
+            )
+            if cut.camera != before.camera:
+                self._note_absent_camera()
+            self._programme.cut = cut
             if self._recording:
                 self._recording.log(cut)
+
+    def mark_sync(self, t_ns: int) -> None:
+        with self._lock:
+            if not (self._recording and self._recording.is_open and self._recording.covers(t_ns)):
+                raise UserError("Nothing is being recorded, so there is nothing to sync a camera with.")
+            self._recording.log(SyncMarked(t_ns))
+
+    def on_quality(self, change: QualityChanged) -> None:
+        with self._lock:
+            self._quality = change
+            if self._recording:
+                self._recording.log(change)
 
     def set_matte(self, is_on: bool) -> None:
         with self._lock:
@@ -172,15 +205,15 @@ class RecordingController:
         with self._lock:
             self._app_preroll.add(source, item, time.perf_counter_ns())
             if isinstance(item, Sound):
-                self._programme.play_app(source.sender, item)
+                self._programme.play_app(source.sender, self._as_heard(source, item))
             if self._recording and self._recording.is_open:
-                self._recording.add_app_item(source, item)
+                self._add_app_item(self._recording, source, item)
 
     def on_frame(self, channel: CameraChannel, frame: FrameArrival) -> None:
         with self._lock:
             now_ns, is_leader = time.perf_counter_ns(), channel is self._leader
             t_ns = channel.on_arrival(frame, now_ns)
-            if self._run_window.is_over_by(t_ns):
+            if self._run_window.is_over_by(t_ns) or (channel is self._stand_in and not is_leader):
                 return
             if is_leader and not self._run_window.is_waiting(t_ns):
                 self._run_window.begins_at(t_ns)
@@ -219,6 +252,8 @@ class RecordingController:
                 request.reply.set_exception(error)
             self._start_request = None if request.reply.done() else request
         with self._lock:
+            if self._recording is None:  # in a take, a camera that is absent may be in a gap and send its frames later
+                self._note_absent_camera()
             now_ns, recording, leader = time.perf_counter_ns(), self._recording, self._leader
             self._pass_sound_on(now_ns)
             settled_ns = leader.watermark_ns(leader.video.reached_ns, now_ns, USUAL_LATENESS_NS)
@@ -276,13 +311,16 @@ class RecordingController:
                 from_ns = max(now_ns * self._is_live, (self._leader.video.reached_ns or 0) + 1)
                 self._begin(self._plan or _plan_for(request.command, from_ns), from_ns)
             request.recording, request.since_ns = self._recording, now_ns
-        elif now_ns - request.since_ns > PICTURE_WAIT_NS:
+        elif (
+            now_ns - request.since_ns > PICTURE_WAIT_NS and self._leader.locator.is_tracking
+        ):  # a blank one never fails
             raise UserError("There is no picture to record. Start the camera first.")
 
     def _begin(self, plan: RecordingPlan, from_ns: int) -> None:
         with self._lock:
             if self._recording is None:
-                self._recording, self._plan = Recording(plan, self._inputs, from_ns), None
+                has_no_camera = self._leader is self._stand_in or not self._inputs.settings.has_real_camera
+                self._recording, self._plan = Recording(plan, self._inputs, from_ns, has_no_camera), None
                 for channel in self._channels:
                     channel.source.is_recording = True
 
@@ -297,11 +335,27 @@ class RecordingController:
         records = [record for entry in self._snapshot.entries() for record in self._assets.records_for(entry)]
         records += [programme.cut, MatteSwitched(0, programme.is_matte_on)]
         records += [AnchorHidden(0, True)] * programme.hides_anchor
+        records += [self._quality] if self._quality else []
         recording.open(RecordingStart(start_ns, frame, self._scene, records, programme.last_shown))
         for source, item in self._app_preroll.items() if recording.is_open else ():
-            recording.add_app_item(source, item)
+            self._add_app_item(recording, source, item)
         while self._early_sounds:
             recording.add_sound(*self._early_sounds.popleft())
+
+    def _add_app_item(self, recording: Recording, source: LayerHistory, item: StreamItem) -> None:
+        recording.store_app_item(source, item)
+        if isinstance(item, Sound):
+            recording.add_app_sound(source.sender, self._as_heard(source, item))
+
+    def _as_heard(self, source: LayerHistory, sound: Sound) -> Sound:
+        """Silences an app whose content is not on air. A mixer would wait for sound that was left out."""
+        is_on_air = self._programme.cut.headset in (None, source.headset)
+        return sound if is_on_air else replace(sound, samples=np.zeros_like(sound.samples))
+
+    def _note_absent_camera(self) -> None:
+        video = self._channels[0].video
+        is_absent = video.reached_ns is None or time.perf_counter_ns() - video.advanced_at_ns > PICTURE_TIMEOUT_NS
+        self._programme.is_camera_absent = self._stand_in is not None and is_absent
 
     def _open_ahead_of_leader(self, recording: Recording, frame: FrameArrival, t_ns: int) -> None:
         """Opens the recording with another camera's frame, as the camera on air has a longer delay or is in a gap."""

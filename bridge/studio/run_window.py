@@ -33,7 +33,7 @@ class RunWindow:
         is_awaited = self._settings.wait_for_headset and self._ready_ns is None
         if is_awaited and not is_view_starting and _has_ready_headset(world, now_ns):
             self._ready_ns = now_ns
-        if not self._settings.cameras or (self.has_phones and not self._settings.record):
+        if (self.has_phones or not self._settings.cameras) and not self._settings.record:
             self.begins_at(now_ns)  # with nothing to record, --duration does not wait for a picture
 
     def is_waiting(self, t_ns: int) -> bool:

@@ -16,8 +16,8 @@ from nreal_observer.bridge.imaging.logo import Logo
 from nreal_observer.bridge.imaging.quality import Quality
 from nreal_observer.bridge.ipc import commands
 from nreal_observer.bridge.ipc.events import STATUS_EVERY_S, CameraStatus, MapSaved, Notice, StudioReady, StudioStatus
-from nreal_observer.bridge.ipc.processes import Parent, run_on
-from nreal_observer.bridge.ipc.settings import PHONE, WEARERS_VIEW, Settings
+from nreal_observer.bridge.ipc.processes import DeferredCommand, Parent, run_on
+from nreal_observer.bridge.ipc.settings import PHONE, WEARERS_VIEW, CameraChoice, Settings
 from nreal_observer.bridge.matte.learned.live import live_finder
 from nreal_observer.bridge.matte.person_matte import PersonMatte
 from nreal_observer.bridge.paint_out.anchor_hider import AnchorHider
@@ -44,6 +44,7 @@ from nreal_observer.bridge.studio.source import LocalSource, Source
 from nreal_observer.bridge.studio.tripod_memory import TripodMemory
 from nreal_observer.bridge.studio.view_requests import LiveViewRequester
 from nreal_observer.bridge.studio.worker import Worker
+from nreal_observer.bridge.take.records import WEARER, Cut
 from nreal_observer.bridge.world.predictor import WorldPredictor
 from nreal_observer.calibration.base.errors import UserError
 from nreal_observer.calibration.base.units import MILLISECOND, SECOND
@@ -90,28 +91,32 @@ class Studio:
             self._open_camera(stack, number, anchor, lens, phone_ports.get(number), earlier[number - 1])
             for number, lens in enumerate(lenses, 1)
         ]
+        # A phone may come late or never, and the wearer's view must not wait for it.
+        stand_in = self._open_camera(stack, WEARER, anchor, None, None, None) if 1 in phone_ports else None
+        self._with_stand_in = [*channels, stand_in] if stand_in else channels
         self._is_live = any(channel.source.is_live for channel in channels)
         for channel in channels:
             if self._is_live and isinstance(channel.source, LocalSource):
                 channel.source.keep_pace_with_live_cameras()
         self._quality = AdaptiveQuality(Quality[settings.quality.upper()] if settings.quality else None)
-        self._meshes: list[MeshSource] = []
-        self._sources: list[AppViewSource] = []
+        self._meshes: dict[int, MeshSource] = {}
+        self._sources: dict[int, AppViewSource] = {}
         self._requesters: list[LiveViewRequester] = []
         apps = self._apps = stack.enter_context(closing(AppReceiver(settings, warn)))
-        pipeline = self._open_pipeline(stack, anchor)
         previewer = stack.enter_context(closing(Previewer(parent.send)))
         programme = stack.enter_context(closing(Programme(settings, channels[0].source.rate, previewer, warn)))
         self._programme = programme
         if before and before.cameras:
-            programme.switch(before.programme, before.inset)
+            programme.cut = Cut(0, before.programme, before.inset, before.headset)
             programme.is_matte_on, programme.hides_anchor = before.matte, before.hides_anchor
+        pipeline = self._open_pipeline(stack, anchor)
         inputs = RecordingInputs(settings, anchor, channels, warn, has_apps=lambda: apps.has_senders)
-        recordings = self._recordings = RecordingController(inputs, programme, run_window)
+        recordings = self._recordings = RecordingController(inputs, programme, run_window, stand_in)
         self._processor = FrameProcessor(
             pipeline,
             channels,
             self._feed,
+            stand_in=stand_in,
             programme=programme,
             previewer=previewer,
             recordings=recordings,
@@ -140,11 +145,11 @@ class Studio:
         self._forgotten_ns = 0
         self._warm_up_ns: int | None = None
 
-    def run(self, ready: StudioReady) -> None:
+    def run(self, ready: StudioReady, deferred: Sequence[DeferredCommand]) -> None:
         is_crash = False
         try:
             # If the relay cannot start, no recording must have been begun, least of all over an earlier one.
-            if self._control.connect():
+            if self._control.connect(deferred):
                 server = self._apps.server
                 self._apps.start(self._recordings.on_app_item, self._repeat_requests)
                 self._parent.send(replace(ready, view_port=server.port, cast_ports=server.cast_ports))
@@ -176,7 +181,8 @@ class Studio:
         phone_port: int | None,
         earlier: CameraStatus | None,
     ) -> CameraChannel:
-        settings, choice = self._settings, self._settings.cameras[number - 1]
+        settings = self._settings
+        choice = CameraChoice(WEARERS_VIEW) if number == WEARER else settings.cameras[number - 1]
         warn, tell = self._camera_notifiers(number)
         source: Source
         if phone_port is not None:
@@ -216,8 +222,10 @@ class Studio:
             # A played file can wait for a model, so that none of its frames lacks the object.
             loader = BackgroundLoader(Worker("Loading a model", warn).submit) if self._is_live else None
             meshes = stack.enter_context(closing(MeshSource(settings.scene, warn, loader)))
-            self._meshes.append(meshes)
-            self._sources.append(source := self._open_content(channel, meshes))
+            self._meshes[channel.number] = meshes
+        for channel in self._with_stand_in:
+            warn, _ = self._camera_notifiers(channel.number)
+            source = self._sources[channel.number] = self._open_content(channel, self._meshes[channel.number or 1])
             predictor = WorldPredictor(self._feed.world)
             hider = (
                 AnchorHider(anchor, Worker("Hiding the anchor", warn).submit) if self._is_live else AnchorHider(anchor)
@@ -235,7 +243,7 @@ class Studio:
 
         world, requester = self._feed.world, None
         if self._settings.uses_app_view:
-            requester = LiveViewRequester(self._apps, world, channel, cut=lambda: self._programme.cut)
+            requester = LiveViewRequester(self._apps, world, channel, self._programme)
             self._requesters.append(requester)
         return AppViewSource(meshes, world, self._apps.histories, requester=requester, on_fallback=on_fallback)
 
@@ -245,13 +253,13 @@ class Studio:
 
     def _describe(self, status: StudioStatus) -> StudioStatus:
         """Adds the programme and the apps' pictures to a status. The control thread calls it."""
-        leader = self._programme.leader - 1
-        channel, cast_view = self._channels[leader], None
+        leader = self._programme.leader
+        channel, cast_view = self._channels[(leader or 1) - 1], None
         if self._settings.receives_cast and (arrival := channel.last_arrival):
             left, right, top, bottom = Frustum.of(channel.locator.lens or Lens.typical(*arrival.size))
             cast_view = (round(left, 3), round(right, 3), round(top, 3), round(bottom, 3))
         app_views = self._apps.statuses(self._sources[leader].shares)
-        models = tuple(self._meshes[leader].summaries())
+        models = tuple(self._meshes[leader or 1].summaries())
         return replace(self._processor.describe(status), app_views=app_views, cast_view=cast_view, models=models)
 
     def _prepare(self) -> None:
@@ -270,7 +278,7 @@ class Studio:
             self._warm_up()
 
     def _draw_until_done(self) -> None:
-        for channel in self._channels if self._control.is_running else ():
+        for channel in self._with_stand_in if self._control.is_running else ():
             channel.source.start(partial(self._recordings.on_frame, channel))
         while self._control.is_running:
             self._poll()
@@ -282,7 +290,7 @@ class Studio:
         """Compiles the shaders before the first frame. If frames have come, it does nothing, as they would stall."""
         self._warm_up_ns = None
         if not any(channel.last_arrival for channel in self._channels):
-            for meshes in self._meshes:
+            for meshes in self._meshes.values():
                 meshes.warm_up(self._quality.quality)
 
     def _poll(self) -> None:

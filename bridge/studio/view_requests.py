@@ -8,13 +8,13 @@ content then keeps its true time. For a camera that is too far behind to predict
 import math
 import time
 from collections import deque
-from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from nreal_observer.bridge.imaging.warp import warp_of
 from nreal_observer.bridge.studio.app_receiver import AppReceiver, LiveStream, wearer_view_request
 from nreal_observer.bridge.studio.channel import CameraChannel
-from nreal_observer.bridge.take.records import Cut
+from nreal_observer.bridge.studio.programme import Programme
+from nreal_observer.bridge.take.records import WEARER
 from nreal_observer.bridge.world.state import WorldState
 from nreal_observer.calibration.base.units import MILLISECOND, SECOND
 from nreal_observer.calibration.geometry.lens import Lens
@@ -55,10 +55,8 @@ class _FirstRequest(NamedTuple):
 class LiveViewRequester:
     """One camera's `ViewRequester`. Another thread calls `repeat`; the rest belongs to the drawing thread."""
 
-    def __init__(
-        self, receiver: AppReceiver, world: WorldState, channel: CameraChannel, cut: Callable[[], Cut]
-    ) -> None:
-        self._receiver, self._world, self._channel, self._cut = receiver, world, channel, cut
+    def __init__(self, receiver: AppReceiver, world: WorldState, channel: CameraChannel, programme: Programme) -> None:
+        self._receiver, self._world, self._channel, self._programme = receiver, world, channel, programme
         self._hold_ns = MAX_HOLD_NS if channel.source.is_live else FILE_HOLD_NS
         self._poses: deque[tuple[int, Pose]] = deque(maxlen=60)
         self._lags: deque[tuple[int, int]] = deque(maxlen=240)  # when each frame was located, and how late it was
@@ -90,7 +88,9 @@ class LiveViewRequester:
         self._note_lag(scene_ns, now_ns, max(view.response_ns for view in views.values()))
         # An inset is asked for at the full width too, or the shim would restart its encoder at each change.
         from_head = wearer_view_request(size if on_air == "wearer" else INSET_SHAPE, _width_for(size))
-        requests = {min(views): from_head} if on_air == "wearer" else {}
+        wearers_request = dict.fromkeys(sorted(filter(self._is_shown, views))[:1], from_head)
+        requests = wearers_request if on_air == "wearer" else {}
+        # An app whose content is not on air is asked too, so that a render can choose it.
         for sender, view in views.items() if on_air == "camera" else ():
             anchor_from_world = self._world.alignment_of(sender, now_ns - (view.offset_ns or 0), scene_ns)
             if anchor_from_world and isinstance(location, Located):
@@ -101,8 +101,8 @@ class LiveViewRequester:
             self._asked = (now_ns, requests)
             self._sent.append((scene_ns, now_ns))
         self._count += 1
-        if on_air == "camera" and self._cut().inset and self._count % INSET_EVERY == 0:
-            requests = requests | {min(views): from_head}
+        if on_air == "camera" and self._programme.cut.inset and self._count % INSET_EVERY == 0:
+            requests = requests | wearers_request
         late = LateFrame(scene_ns, is_steady=self._channel.source.is_live) if self._is_behind else None
         for sender, request in requests.items():
             tag = self._receiver.server.request(sender, request, late)
@@ -125,13 +125,19 @@ class LiveViewRequester:
             if on_air != self._view:  # there has just been a cut, and the next frame will ask for the new view
                 delays.append(self._framed_ns + MAX_HOLD_NS - scene_ns)
             else:
-                delays += [self._delay_of(sender, scene_ns) for sender in views.keys() & self._first.keys()]
+                senders = filter(self._is_shown, views.keys() & self._first.keys())
+                delays += [self._delay_of(sender, scene_ns) for sender in senders]
         return max(delays, default=0)
 
     def _view_on_air(self) -> View | None:
         """Returns the view that this camera's frames now put in the programme."""
-        cut, camera = self._cut(), self._channel.number
-        return "camera" if cut.camera == camera else "wearer" if cut.leader == camera else None
+        if self._programme.leader != self._channel.number:
+            return None
+        return "wearer" if self._programme.cut.camera == WEARER else "camera"
+
+    def _is_shown(self, sender: int) -> bool:
+        headset, stream = self._programme.cut.headset, self._world.streams.get(sender)
+        return headset is None or (stream is not None and stream.headset == headset)
 
     def _note_lag(self, scene_ns: int, now_ns: int, response_ns: int) -> None:
         """Decides whether the camera is too far behind.

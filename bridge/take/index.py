@@ -111,6 +111,8 @@ class LogIndex:
         self.cuts: list[records.Cut] = []
         self.matte_switches: list[records.MatteSwitched] = []
         self.anchor_switches: list[records.AnchorHidden] = []
+        self.quality_changes: list[records.QualityChanged] = []
+        self.sync_marks_ns: list[int] = []
         self.scene_changes: list[records.SceneChanged] = []
         self.app_streams: dict[int, records.AppStream] = {}  # like the next, by number
         self.app_stream_ends: dict[int, records.AppStreamEnded] = {}
@@ -174,6 +176,10 @@ class LogIndex:
                 self.matte_switches.append(record)
             case records.AnchorHidden():
                 self.anchor_switches.append(record)
+            case records.QualityChanged() if record not in self.quality_changes:
+                self.quality_changes.append(record)
+            case records.SyncMarked() if record.t_ns not in self.sync_marks_ns:
+                self.sync_marks_ns.append(record.t_ns)
             case records.SceneChanged() if record not in self.scene_changes:
                 self.scene_changes.append(record)
             case records.AppStream():

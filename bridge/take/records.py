@@ -35,6 +35,7 @@ class Cut(Entry, frozen=True, tag="Cut"):
 
     camera: int
     inset: bool = False  # whether the wearer's view is shown in a corner
+    headset: str | None = None  # the one whose content is shown and heard; None for all
 
     @property
     def leader(self) -> int:
@@ -52,6 +53,21 @@ class AnchorHidden(Entry, frozen=True, tag="AnchorHidden"):
     """The dashboard's "Hide anchor" was switched. The new setting holds after this time."""
 
     is_on: bool
+
+
+class QualityChanged(Entry, frozen=True, tag="QualityChanged"):
+    """The live picture is drawn at this quality from this time on the timeline."""
+
+    level: str
+    is_lowered: bool  # because the laptop could not keep up
+
+
+class SyncMarked(Entry, frozen=True, tag="SyncMarked"):
+    """The dashboard began a beep and a flash at this time on our clock, for a camera that films on its own."""
+
+
+class VideoFailed(Entry, frozen=True, tag="VideoFailed"):
+    """The live video could not be written, so the recording ended before the user stopped it."""
 
 
 class SceneChanged(Entry, frozen=True, tag="SceneChanged"):
@@ -183,6 +199,9 @@ Record = (
     | Cut
     | MatteSwitched
     | AnchorHidden
+    | QualityChanged
+    | SyncMarked
+    | VideoFailed
     | SceneChanged
     | Backup
     | FilesStored

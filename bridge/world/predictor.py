@@ -36,32 +36,52 @@ class WorldSample:
     placements: Sequence[Placement]
     assets: Mapping[bytes, bytes] = field(default_factory=dict)
     t_ns: int = 0
+    headset: str | None = None  # the only one whose objects are in `placements`; None for all
+    left_out: Sequence[Placement] = ()  # the objects of the other headsets
 
     @property
     def heads(self) -> list[Placement]:
         return [placement for placement in self.placements if is_head(placement.key)]
 
     @property
+    def wearers_heads(self) -> list[Placement]:
+        """The heads of all wearers. One whose content is left out still stands in the picture."""
+        return [one for one in (*self.placements, *self.left_out) if is_head(one.key)]
+
+    @property
     def hands(self) -> list[dict[str, Vector]]:
         """Each tracked hand's joints, by their names."""
         hands: dict[tuple[str, str], dict[str, Vector]] = defaultdict(dict)
-        for one in self.placements:
+        for one in (*self.placements, *self.left_out):
             if one.key.startswith("hand.") and not (one.flags or 0) & TRACKING_LOST:
                 hand, _, joint = one.key.rpartition(".")
                 hands[one.headset, hand][joint] = one.pose.position
         return list(hands.values())
 
-    def nudged(self, nudges: Mapping[str, Pose]) -> "WorldSample":
-        """Moves each headset's content by its nudge.
+    def of_headset(self, headset: str | None) -> "WorldSample":
+        """Leaves out the objects of all other headsets. None leaves out nothing."""
+        if headset is None:
+            return self
+        own = [one for one in self.placements if one.headset == headset]
+        others = [one for one in self.placements if one.headset != headset]
+        return replace(self, placements=own, headset=headset, left_out=others)
 
+    def nudged(self, nudges: Mapping[str, Pose], moves: Mapping[str, Pose] | None = None) -> "WorldSample":
+        """Moves each headset's content by its nudge, and then single objects by the move for their key.
+
+        A move shifts an object along the anchor's axes, and turns it about those axes where it stands.
         The wearer is in the picture and cannot be moved, so their head, hands and controller stay in place.
         """
 
         def moved(one: Placement) -> Placement:
-            nudge = None if is_head(one.key) or is_input(one.key) else nudges.get(one.headset)
-            return one if nudge is None else replace(one, pose=nudge @ one.pose)
+            if is_head(one.key) or is_input(one.key):
+                return one
+            pose = nudges[one.headset] @ one.pose if one.headset in nudges else one.pose
+            if moves and (move := moves.get(one.key)):
+                pose = Pose(pose.position) @ move @ Pose(rotation=pose.rotation)
+            return replace(one, pose=pose)
 
-        return replace(self, placements=list(map(moved, self.placements))) if nudges else self
+        return replace(self, placements=list(map(moved, self.placements))) if nudges or moves else self
 
 
 class WorldPredictor:

@@ -49,7 +49,7 @@ class StandIns:
     def measure_light(self, rgb, scene_ns, paper):
         pass
 
-    def draw_overlay(self, scene_ns, size):
+    def draw_overlay(self, world, size):
         return None
 
     def prepare(self, view):
