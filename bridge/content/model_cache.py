@@ -18,10 +18,11 @@ from nreal_observer.calibration.base.errors import UserError
 class _Entry(NamedTuple):
     rig: Rig | None
     stamps: dict[Path, Stamp]
+    problem: str | None = None  # why the file could not be read
 
 
 class ModelCache:
-    """The rigs of model files and built-in shapes, by name. Only `rig` may be called from another thread."""
+    """The rigs of model files and built-in shapes, by name. Another thread may call only `rig` and `problem`."""
 
     def __init__(self, warn: Callable[[str], None], loader: BackgroundLoader | None) -> None:
         self._warn = warn
@@ -44,6 +45,11 @@ class ModelCache:
         entry = self._entries[name] = self._current(name) or self._read(name, must_load)
         return entry.rig
 
+    def problem(self, name: str | None) -> str | None:
+        """Returns why a model's file could not be read when it was last tried. The message names the file."""
+        entry = self._entries.get(name or "")
+        return entry.problem if entry else None
+
     def _current(self, name: str) -> _Entry | None:
         entry = self._entries.get(name)
         return entry if entry and all(stamp_of(path) == stamp for path, stamp in entry.stamps.items()) else None
@@ -59,7 +65,7 @@ class ModelCache:
                 raise
             previous = self._entries.get(name, _Entry(None, {})).rig
             self._warn(f"{error} The model stays as it was." if previous else str(error))
-            return _Entry(previous, stamps)
+            return _Entry(previous, stamps, str(error))
         for warning in warnings:
             self._warn(warning)
         if self._loader:

@@ -125,10 +125,10 @@ class Control:
         )
         return path
 
-    async def stop_recording(self, stopper: Stopper) -> Recorded:
+    async def stop_recording(self, stopper: Stopper, command: commands.StopRecording | None = None) -> Recorded:
         """Stops the recording, and returns once its file is complete."""
         self._outcomes.on_stop_request(stopper)
-        recorded: Recorded = await self.request(commands.StopRecording(), RECORDING_TIMEOUT_S)
+        recorded: Recorded = await self.request(command or commands.StopRecording(), RECORDING_TIMEOUT_S)
         if not recorded.frames:
             raise RefusalError(409, NO_PICTURE)
         return recorded

@@ -26,7 +26,7 @@ class Stopper(NamedTuple):
 
 @dataclass(frozen=True)
 class RecordingOutcome:
-    """How a recording ended. It names no folder, so a phone may be shown all of it."""
+    """How a recording ended. Only `recorded` names a folder, so a phone may be shown the rest."""
 
     number: int  # counts the recordings of this run, so that a page can tell a new outcome from one it has shown
     name: str
@@ -36,6 +36,7 @@ class RecordingOutcome:
     reason: str | None  # why it failed
     ended_by: EndedBy
     ended_by_camera: int | None
+    recorded: Recorded | None  # None if its file could not be completed
 
 
 class OutcomeTracker:
@@ -57,11 +58,11 @@ class OutcomeTracker:
             case events.StudioStatus(recording=recording) if recording:
                 self._running = recording
             case Recorded():
-                self._end(event.path, event.seconds, event.missing_s, None if event.frames else NO_PICTURE)
+                self._end(event, None if event.frames else NO_PICTURE)
             case events.RecordingFailed(text) | events.Failed(text) if running:
-                self._end(running.path, running.seconds, 0.0, self.without_folders(text))
+                self._end(running, self.without_folders(text))
             case events.ChildEnded(name) if running and name == STUDIO:
-                self._end(running.path, running.seconds, 0.0, CRASHED)
+                self._end(running, CRASHED)
 
     def without_folders(self, text: str) -> str:
         """Returns a message with the recordings' folder left out of its paths."""
@@ -71,11 +72,15 @@ class OutcomeTracker:
             text = text.replace(spelling + os.sep, "")
         return text
 
-    def _end(self, path: Path, seconds: float, missing_s: float, reason: str | None) -> None:
+    def _end(self, ended: Recorded | events.RecordingStatus, reason: str | None) -> None:
         limit_ns = self._running.limit_ns if self._running else None
         is_at_limit = limit_ns is not None and time.perf_counter_ns() >= limit_ns
         stopper = self._stopper or Stopper("limit" if is_at_limit else "service")
         number = self.last.number + 1 if self.last else 1
         state: Literal["saved", "failed"] = "failed" if reason else "saved"
-        self.last = RecordingOutcome(number, path.name, state, seconds, missing_s, reason, *stopper)
+        recorded = ended if isinstance(ended, Recorded) else None
+        missing_s = recorded.missing_s if recorded else 0.0
+        self.last = RecordingOutcome(
+            number, ended.path.name, state, ended.seconds, missing_s, reason, *stopper, recorded
+        )
         self._running = self._stopper = None

@@ -46,7 +46,7 @@ class StatusReply:
         control, phones = self._control, self._phones
         relay, studio, recording = control.relay, control.studio, control.studio.recording
         addresses, vpns = self.addresses_and_vpns()
-        free = control.library.free_bytes()
+        free, outcome = control.library.free_bytes(), control.last_recording
         ports = replace(control.settings.addresses, web_port=self._links.web_port)
         if control.ports:
             ports = replace(ports, sharing_port=control.ports.sharing_port, discovery_port=control.ports.discovery_port)
@@ -70,7 +70,7 @@ class StatusReply:
                 "finishing": recording.finishing,
                 "minutes_left": recording.minutes_left,
             },
-            "last_recording": control.last_recording,
+            "last_recording": outcome and {name: value for name, value in vars(outcome).items() if name != "recorded"},
             "render": self._renders.status,
             "waiting_renders": self._renders.waiting,
             "disk": None if free is None else {"free_bytes": free, "minutes_left": free / USUAL_BYTES_PER_S / 60},
