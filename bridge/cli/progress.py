@@ -7,19 +7,22 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from rich.console import Console, RenderableType
 from rich.progress import Progress, TaskID
 from rich.text import Text
 
 from nreal_observer.bridge.cli.keep_awake import kept_awake
+from nreal_observer.bridge.ipc.job_control import PAUSE
 
 OnProgress = Callable[[str, float], None]
 
-DASHBOARD_NICENESS = 10
-THIS_PROCESS, BELOW_NORMAL_PRIORITY_CLASS = ctypes.c_void_p(-1), 0x4000  # as Windows defines them
+INTERACTIVE_NICENESS, IDLE_NICENESS = 10, 19
+THIS_PROCESS = ctypes.c_void_p(-1)  # like the next two, as Windows defines it
+BELOW_NORMAL_PRIORITY_CLASS, IDLE_PRIORITY_CLASS = 0x4000, 0x40
 WARNINGS_SHOWN = 6
 
 
@@ -64,35 +67,58 @@ def progress_bar(console: Console, warnings: Collection[str] = ()) -> Iterator[O
         yield on_progress
 
 
-def lower_priority() -> None:
-    """Makes this process give way to the live picture."""
+def lower_priority(is_interactive: bool = False) -> None:
+    """Makes this process give way to the live picture. Unless a user waits for each answer, it gets only idle time."""
     if sys.platform == "win32":
-        ctypes.windll.kernel32.SetPriorityClass(THIS_PROCESS, BELOW_NORMAL_PRIORITY_CLASS)
-    else:
-        os.nice(DASHBOARD_NICENESS)
+        priority = BELOW_NORMAL_PRIORITY_CLASS if is_interactive else IDLE_PRIORITY_CLASS
+        ctypes.windll.kernel32.SetPriorityClass(THIS_PROCESS, priority)
+        return
+    # On Linux each thread has a priority of its own, and a library may have started some already.
+    for thread in [int(path.name) for path in Path("/proc/self/task").glob("*")] or [0]:
+        with suppress(OSError):  # it has ended, or its priority is lower already
+            os.setpriority(os.PRIO_PROCESS, thread, INTERACTIVE_NICENESS if is_interactive else IDLE_NICENESS)
+            if sys.platform == "linux" and not is_interactive:
+                os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+
+
+def take_standard_input() -> BinaryIO:
+    """Returns the standard input for a thread to wait on, and leaves an empty one in its place.
+
+    On Windows, a DLL that inspects standard input as it loads (SciPy's does) would wait behind that thread's read.
+    """
+    pipe = os.fdopen(os.dup(sys.stdin.fileno()), "rb", buffering=0)
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), sys.stdin.fileno())
+    return pipe
 
 
 @contextmanager
 def progress_lines() -> Iterator[OnProgress]:
     """Yields a function that prints each step's progress as a line, for the dashboard to read.
 
-    It also lowers the job's priority below the live picture's, and interrupts the job when its input closes.
+    That function blocks while the dashboard has paused the job. The job also gets the lowest priority, and is
+    interrupted when its input closes.
     """
     lower_priority()
-    # On Windows, a DLL that inspects standard input as it loads (SciPy's does) would wait behind the read below.
-    pipe = os.dup(sys.stdin.fileno())
-    with Path(os.devnull).open("rb") as nothing:
-        os.dup2(nothing.fileno(), sys.stdin.fileno())
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts a background command with it ignored
+    pipe, may_run = take_standard_input(), threading.Event()
+    may_run.set()
 
-    def interrupt_when_input_closes() -> None:
-        os.read(pipe, 1)
+    def follow_input() -> None:
+        while byte := pipe.read(1):
+            if byte == PAUSE:
+                may_run.clear()
+            else:
+                may_run.set()
         _thread.interrupt_main()
+        may_run.set()
 
-    threading.Thread(target=interrupt_when_input_closes, name="input", daemon=True).start()
+    threading.Thread(target=follow_input, name="input", daemon=True).start()
     last_line = ""
 
     def on_progress(step: str, share: float) -> None:
         nonlocal last_line
+        may_run.wait()
         if (line := f"progress {min(max(share, 0), 1):.2f} {step}") != last_line:
             print(last_line := line, file=sys.stderr, flush=True)
 

@@ -4,6 +4,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from nreal_observer.bridge.ipc.commands import RefusalError
 from nreal_observer.bridge.take.folder import MANIFEST, take_beside
 from nreal_observer.bridge.web.descriptions import RecordingFiles
 from nreal_observer.calibration.base.errors import readable
@@ -26,6 +27,14 @@ class Library:
     def take_of(self, path: Path) -> Path | None:
         take = self._takes.get(path.name) or take_beside(path)
         return take if (take / MANIFEST).is_file() or is_take(take) else None
+
+    def recording_and_take(self, name: str) -> tuple[Path, Path]:
+        """Returns the files of a listed name, or refuses the request."""
+        recording = self.paths().get(name)
+        take = self.take_of(recording) if recording else None
+        if recording is None or take is None:
+            raise RefusalError(404, "There is no take of that name.")
+        return recording, take
 
     def paths(self) -> dict[str, Path]:
         """Returns the files by their listed names. A name that is not UTF-8 is listed under a readable, unique one."""
