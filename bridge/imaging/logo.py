@@ -1,5 +1,6 @@
 """A logo in a corner of the picture."""
 
+import io
 import warnings
 from pathlib import Path
 
@@ -43,6 +44,13 @@ class Logo:
         top = margin if self._corner.startswith("top") else height - margin - down
         rgba = np.array(self._image.resize((across, down), PIL.Image.Resampling.HAMMING))
         return Layer(Rectangle(left, top, left + across, top + down), rgba)
+
+
+def logo_as_png(path: Path) -> bytes:
+    """Returns a logo in a form that every browser shows."""
+    png = io.BytesIO()
+    _read_premultiplied(path).convert("RGBA").save(png, "PNG")
+    return png.getvalue()
 
 
 def _read_premultiplied(path: Path) -> PIL.Image.Image:

@@ -51,6 +51,13 @@ class SetAccepted:
 
 
 @dataclass(frozen=True)
+class Dismiss:
+    """Forgets a headset that does not respond. Unlike a removed one, it is on air again if it returns."""
+
+    headset: str
+
+
+@dataclass(frozen=True)
 class SetRecording:
     """Tells the relay whether a take is being recorded, because uploads are limited during a take."""
 
@@ -134,7 +141,7 @@ class SetProgramme:
 
 @dataclass(frozen=True)
 class SetDelay:
-    """Sets a camera's delay for this run."""
+    """Sets a camera's delay."""
 
     camera: int
     delay_ns: int
@@ -204,7 +211,7 @@ class ShutDown:
     """Tells a child process to finish its work and end. `Parent` handles it."""
 
 
-HeadsetCommand = SetLock | SetAccepted | SetHidden | SetNudges | SetAlignment | SendRpc
+HeadsetCommand = SetLock | SetAccepted | Dismiss | SetHidden | SetNudges | SetAlignment | SendRpc
 RelayCommand = HeadsetCommand | SetRecording | SetScene | OfferView | SetCastView
 CameraCommand = SetDelay | Calibrate | LearnBackground | SaveMap
 StudioCommand = (

@@ -41,6 +41,8 @@ class CameraChoice:
     source: str
     lens: str | None = None
     delay_ns: int | None = None  # None for the one that was measured last, if any
+    device: str | None = None  # the phone that this camera was in the last run
+    is_delay_remembered: bool = False  # `delay_ns` was typed in that run, and holds only for that device
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class Settings:
     view_secret: bytes = field(default_factory=secrets.token_bytes, repr=False)  # it signs the tickets for app view
     starts_on_wearer: bool = False
     inset: bool = False
+    matte: bool = True  # whether people hide the content behind them
     hides_anchor: bool = False
     quality: str | None = None  # None adapts it to the laptop's speed
     streams: tuple[str, ...] = ()

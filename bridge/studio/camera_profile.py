@@ -51,6 +51,7 @@ class CameraProfile:
         self._delay_lock = threading.Lock()
         self._delay_view: str | None = None  # of the last frame that arrived, so it may be ahead of `view`
         self._typed_delays_ns: dict[str | None, int | None] = {}  # by device; None once its delay has been measured
+        self._last_device: str | None = None  # the one that the last run had
         self._is_delay_from_gyroscope = False
         self._rejections = 0
         self._warn, self._inform = warn, inform
@@ -66,6 +67,12 @@ class CameraProfile:
         return _device(self.view)
 
     @property
+    def typed_delay_ns(self) -> int | None:
+        """The delay that was typed or given for the present device. Before the first frame, it is the last run's."""
+        typed, device = self._typed_delays_ns.copy(), _device(self._delay_view)
+        return typed.get(device, self._given_delay_ns if device else typed.get(self._last_device, self._given_delay_ns))
+
+    @property
     def is_lens_known(self) -> bool:
         return self.lens_origin != ASSUMED
 
@@ -78,6 +85,10 @@ class CameraProfile:
             if self._reading:
                 return lens_for_picture(self._reading, *self._size)[0]
         return None
+
+    def restore_typed_delay(self, device: str, delay_ns: int) -> None:
+        """Takes a delay that was typed in an earlier run. It applies once that device sends a frame."""
+        self._last_device, self._typed_delays_ns[device] = device, delay_ns
 
     def recall_delay(self, view: str) -> None:
         """Chooses the delay for a frame that has arrived. Any thread may call it."""
@@ -139,7 +150,7 @@ class CameraProfile:
             self._write_later(partial(self._lenses.remember, *self._camera_and_zoom(), lens, "board"))
 
     def set_delay(self, delay_ns: int, error_ms: float | None = None) -> None:
-        """Sets the delay. A delay without `error_ms` was typed, and holds only for this device and this run."""
+        """Sets the delay. A delay without `error_ms` was typed, and holds only for this device."""
         with self._delay_lock:
             view = self._delay_view
             self.delay_ns, self.delay_error_ms, self._is_delay_from_gyroscope = delay_ns, error_ms, False

@@ -26,7 +26,7 @@ class Programme:
         self.is_camera_absent = False  # the first camera has no picture, so it cannot clock the wearer's view
         self.last_shown: CameraFrame | None = None
         self._previewer = previewer
-        self.is_matte_on, self.hides_anchor = True, settings.hides_anchor
+        self.is_matte_on, self.hides_anchor = settings.matte, settings.hides_anchor
         self._outputs = LiveOutputs(
             settings.streams, rate, warn, settings.stream_bit_rate, settings.virtual_camera_device
         )

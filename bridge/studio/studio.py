@@ -200,7 +200,12 @@ class Studio:
         tracker = Tracker(
             anchor, lens, warn, lens_must_fit=choice.source != PHONE, name=f"camera {number}", mounting=self._mounting
         )
-        profile = CameraProfile(tracker, lens, choice.delay_ns, warn, tell, self._file_worker.submit)
+        typed_for = choice.device if choice.is_delay_remembered else None
+        profile = CameraProfile(
+            tracker, lens, None if typed_for else choice.delay_ns, warn, tell, self._file_worker.submit
+        )
+        if typed_for and choice.delay_ns is not None:
+            profile.restore_typed_delay(typed_for, choice.delay_ns)
         stack.callback(profile.save)
         if earlier and earlier.delay_ms != profile.delay_ns / MILLISECOND:
             profile.set_delay(round(earlier.delay_ms * MILLISECOND), earlier.delay_error_ms)
