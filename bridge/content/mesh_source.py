@@ -132,6 +132,9 @@ class MeshSource:
     def summaries(self) -> list[ModelSummary]:
         return self._meshes.summaries()
 
+    def broken_models(self) -> list[tuple[str, str]]:
+        return self._meshes.broken_models()
+
     def warm_up(self, quality: Quality) -> None:
         """Makes the graphics driver compile the scene's shaders now, as that would stall the first live frames."""
         self._renderer.warm_up(self._meshes.warm_up_items(), self._meshes.room, quality)

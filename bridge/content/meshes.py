@@ -133,6 +133,11 @@ class MeshContent:
             if kind.has_file
         ]
 
+    def broken_models(self) -> list[tuple[str, str]]:
+        """Returns each key whose model file cannot be read, with the reason. Another thread may call it."""
+        problems = {key: self._models.problem(style.model) for key, style in self.scene.objects.items()}
+        return [(key, problem) for key, problem in problems.items() if problem]
+
     def check_camera(self, placements: Sequence[Placement], eye: Vector) -> None:
         """Warns of each model that has the camera inside it, from where its faces cannot be seen."""
         for placement in placements:

@@ -64,6 +64,7 @@ class Take:
             self._substitutes, uncertain = recovery.recover_objects(log, keys)
             self._damage += uncertain
 
+        self.sync_marks_ns, self.quality_changes = log.sync_marks_ns, log.quality_changes
         self.cuts, self.ended, self.alignments = log.cuts, log.ended, log.alignments
         self.headsets = {world: log.senders[n].headset for world, n in log.worlds.items() if n in log.senders}
         self.senders, self.lateness_ns = log.senders, log.lateness_ns

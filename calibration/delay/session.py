@@ -74,7 +74,10 @@ class DelaySession:
         if not self._is_located:
             return "Point the camera at the anchor, and stand where you do not hide it."
         if not self._sightings or self._picture_ns - self._sightings[-1].t_ns > SECOND // 2:
-            return "Face the camera from an arm's length, with the marker on the glasses. Move slowly if it blurs."
+            return (
+                "Fix the small marker (page 9 of the print) on the glasses, and face the camera from an arm's length. "
+                "Move slowly if it blurs."
+            )
         if self._step is None or self._picture_ns - self._step[0] > RECENT_NS:
             return "The glasses are sending no head pose. Connect them."
         if self._sightings[-1].side_px < MIN_SIDE_PX:

@@ -163,7 +163,7 @@ class LensSession:
         if views and wanted is None:
             return "That is enough."
         if wanted is None or self._latest is None:
-            return "Show the sheet to the camera, close enough to fill a third of the picture."
+            return "Show the camera the chessboard (page 8 of the print), close enough to fill a third of the picture."
         return "Move more slowly, or add light." if self._latest.blur_px > blur_limit(views) else wanted
 
 
