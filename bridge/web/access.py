@@ -1,7 +1,7 @@
-"""Access control: checks each request's host, origin and token."""
+"""Access control: finds each request's roles, and compares them with those that its route names."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from ipaddress import ip_address
 
@@ -10,13 +10,16 @@ from aiohttp.typedefs import Handler, Middleware
 
 from nreal_observer.bridge.ipc.commands import RefusalError
 from nreal_observer.bridge.web.connections import Connections, Trust
+from nreal_observer.bridge.web.options import WebOptions
 from nreal_observer.bridge.web.replies import json_reply
+from nreal_observer.bridge.web.roles import ROLES, Role, allowed_roles
 from nreal_observer.calibration.base.errors import UserError
 
 COOKIE = "nreal_observer_dashboard"
 HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'self'; img-src 'self' blob:; connect-src 'self' wss://{host}; frame-ancestors 'none'"
+        "default-src 'self'; img-src 'self' blob:; media-src 'self' blob:; connect-src 'self' wss://{host}; "
+        "frame-ancestors 'none'"
     ),
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
@@ -25,18 +28,70 @@ HEADERS = {
     "Server": "nreal-observer",
 }
 
-Check = Callable[[web.Request], Trust]
+TRUST = {Role.OWNER: Trust.OWNER, Role.PHONE: Trust.TOKEN, Role.VIEWER: Trust.TOKEN}
 
 
-def guard(check: Check, connections: Connections) -> Middleware:
-    """Runs the check before every request, and turns refusals into replies."""
+class LocalGate:
+    """Admits requests on loopback, which all come from the owner."""
+
+    def roles_of(self, request: web.Request) -> Role:
+        # Any other name is DNS rebinding: a web site points its name at loopback, so that its pages can read ours.
+        if _host_of(request) not in ("127.0.0.1", "localhost", "::1"):
+            raise RefusalError(403, "Use http://127.0.0.1 to reach the dashboard.")
+        return Role.ANYONE | Role.OWNER
+
+    def refusal(self, request: web.Request, allowed: Role) -> RefusalError:
+        return RefusalError(403, "This address is not open to the dashboard.")
+
+
+class NetworkGate:
+    """Admits requests from the network by their tokens."""
+
+    def __init__(self, host_names: Sequence[str], options: WebOptions) -> None:
+        self._names = host_names
+        tokens = {
+            Role.OWNER: options.dashboard_token,
+            Role.PHONE: options.phone_token,
+            Role.VIEWER: options.viewer_token,
+        }
+        self._tokens = {role: token for role, token in tokens.items() if token}
+
+    def roles_of(self, request: web.Request) -> Role:
+        host = _host_of(request)
+        if not (_is_address(host) or host == "localhost" or any(fnmatchcase(host, name) for name in self._names)):
+            raise RefusalError(403, "Use the laptop's address, as the QR code gives it.")
+        roles = Role.ANYONE
+        for role, token in self._tokens.items():
+            remembered = request.cookies.get(COOKIE, "") if role == Role.OWNER else ""
+            if _matches(_token_of(request) or remembered, token):
+                roles |= role
+        return roles
+
+    def refusal(self, request: web.Request, allowed: Role) -> RefusalError:
+        if Role.PHONE in allowed:
+            return RefusalError(403, "This link is not valid, or has been revoked. Scan the QR code again.")
+        if Role.OWNER not in self._tokens:
+            return RefusalError(403, "The dashboard answers only on the laptop itself. --dashboard-token changes that.")
+        return RefusalError(401, "The dashboard's token is missing or wrong.")
+
+
+Gate = LocalGate | NetworkGate
+
+
+def guard(gate: Gate, connections: Connections) -> Middleware:
+    """Lets a request through only if its route names one of its roles, and turns refusals into replies."""
 
     @web.middleware
     async def middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            trust = check(request)
+            # The route that matched decides, because a path can be spelt in many ways.
+            match = request.match_info
+            allowed = Role.OWNER if match.http_exception else allowed_roles(match.handler)
+            if not (roles := gate.roles_of(request) & allowed):
+                raise gate.refusal(request, allowed)
             _check_origin(request)
-            connections.grant(request, trust)
+            request[ROLES] = roles
+            connections.grant(request, max(TRUST.get(role, Trust.ANONYMOUS) for role in roles))
             return await handler(request)
         except (RefusalError, UserError) as error:
             status = error.status if isinstance(error, RefusalError) else 409
@@ -45,36 +100,6 @@ def guard(check: Check, connections: Connections) -> Middleware:
             return json_reply({"error": str(error)}, status)
 
     return middleware
-
-
-def check_local(request: web.Request) -> Trust:
-    # Any other name is DNS rebinding: a web site points its name at loopback, so that its pages can read ours.
-    if _host_of(request) not in ("127.0.0.1", "localhost", "::1"):
-        raise RefusalError(403, "Use http://127.0.0.1 to reach the dashboard.")
-    return Trust.OWNER
-
-
-def network_check(names: Sequence[str], phone_token: str, dashboard_token: str | None) -> Check:
-    def check(request: web.Request) -> Trust:
-        host = _host_of(request)
-        if not (_is_address(host) or host == "localhost" or any(fnmatchcase(host, name) for name in names)):
-            raise RefusalError(403, "Use the laptop's address, as the QR code gives it.")
-        # The route that matched decides, because a path can be spelt in many ways.
-        resource = request.match_info.route.resource
-        route = resource.canonical if resource else ""
-        if route.startswith("/static"):
-            return Trust.ANONYMOUS
-        if route.startswith("/phone"):
-            if not _matches(_token_of(request), phone_token):
-                raise RefusalError(403, "This link is not valid, or is from an earlier run. Scan the QR code again.")
-            return Trust.TOKEN
-        if dashboard_token is None:
-            raise RefusalError(403, "The dashboard answers only on the laptop itself. --dashboard-token changes that.")
-        if not _matches(_token_of(request) or request.cookies.get(COOKIE, ""), dashboard_token):
-            raise RefusalError(401, "The dashboard's token is missing or wrong.")
-        return Trust.OWNER
-
-    return check
 
 
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:

@@ -8,7 +8,7 @@ from nreal_observer.devices.network.addresses import LOOPBACK, reachable_address
 
 @dataclass(frozen=True)
 class Links:
-    """Makes the URLs of the phone page and the dashboard."""
+    """Makes the URLs of the phone page, the dashboard and the viewers' feed."""
 
     bind: str
     web_port: int
@@ -16,6 +16,7 @@ class Links:
     phone_token: str
     dashboard_token: str | None
     is_self_signed: bool
+    viewer_token: str | None = None
 
     def hosts(self) -> list[str]:
         return reachable_addresses(self.bind)
@@ -29,3 +30,6 @@ class Links:
 
     def remote_dashboard(self, host: str) -> str | None:
         return self.dashboard_token and f"https://{host}:{self.web_port}/?token={quote(self.dashboard_token, safe='')}"
+
+    def viewer(self, host: str) -> str | None:
+        return self.viewer_token and f"https://{host}:{self.web_port}/feed?token={quote(self.viewer_token, safe='')}"

@@ -27,6 +27,7 @@ from nreal_observer.bridge.web.options import WebOptions
 from nreal_observer.bridge.web.phone_link import PhoneLink
 from nreal_observer.bridge.web.renders import Renders
 from nreal_observer.bridge.web.replies import STATIC
+from nreal_observer.bridge.web.roles import Role, allow
 from nreal_observer.calibration.base.errors import UserError, internal_error
 from nreal_observer.devices.network.addresses import LOOPBACK, listen_tcp
 from nreal_observer.devices.phone.packets import MAX_MESSAGE_BYTES
@@ -48,7 +49,7 @@ class WebServer:
         own = own_certificate(lambda text: notify(Notice(text)))
         with nullcontext(options.certificate) if options.certificate else own as certificate:
             tls, hosts = tls_context(certificate, options.key), host_names(certificate)
-        self._check = access.network_check(hosts, options.phone_token, options.dashboard_token)
+        self._gate = access.NetworkGate(hosts, options)
         addresses = settings.addresses
         with ExitStack() as stack:
             network = stack.enter_context(listen_tcp(addresses.bind, addresses.web_port, "--web-port"))
@@ -61,11 +62,16 @@ class WebServer:
         self._network = Connections(network, tls, self._on_notice)
         self._local = Connections(local, None, self._on_notice)
         self.links = Links(
-            addresses.bind, *ports, options.phone_token, options.dashboard_token, not options.certificate
+            addresses.bind,
+            *ports,
+            options.phone_token,
+            options.dashboard_token,
+            not options.certificate,
+            options.viewer_token,
         )
         self._control = Control(settings, children, Library(options.recordings), options.nudges_file)
-        self._phone = PhoneLink(self._control, self._network, self._on_notice)
-        self.phone_ports = self._phone.ports
+        self.phone = PhoneLink(self._control, self._network, self._on_notice)
+        self.phone_ports = self.phone.ports
         self._renders = Renders(self._control.library, options.scene_file, lambda text: self._on_notice(Notice(text)))
         self._library = LibraryRoutes(self._control, self._renders)
         # Windows' default loop leaves a socket open when its peer has reset it, and we count open sockets.
@@ -78,10 +84,11 @@ class WebServer:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.phone.announce_stop()
         self._loop.call_soon_threadsafe(self._stop.set)
         self._thread.join()
         self._loop.close()
-        self._phone.close()
+        self.phone.close()
 
     def on_event(self, event: Event) -> None:
         """Passes an event to the web thread, and never waits."""
@@ -104,20 +111,21 @@ class WebServer:
         # Every phone breaks off its first handshake to show the certificate warning. That is not worth logging.
         logging.getLogger("aiohttp.server").addFilter(_is_worth_logging)
         logging.getLogger("asyncio").addFilter(_is_worth_logging)
-        dashboard = Dashboard(self._control, self._phone, self._renders, self.links).routes()
+        dashboard = Dashboard(self._control, self.phone, self._renders, self.links).routes()
         dashboard += self._library.routes()
-        everything = [*self._phone.routes(), *dashboard]
+        dashboard = [*allow(Role.OWNER, dashboard), *allow(Role.ANYONE, [web.get("/static/{name:.+}", _static)])]
+        everything = [*allow(Role.PHONE, self.phone.routes()), *dashboard]
         await asyncio.gather(
-            self._serve_port(self._local, access.check_local, dashboard, LOCAL_IDLE_S),
-            self._serve_port(self._network, self._check, everything, NETWORK_IDLE_S),
+            self._serve_port(self._local, access.LocalGate(), dashboard, LOCAL_IDLE_S),
+            self._serve_port(self._network, self._gate, everything, NETWORK_IDLE_S),
             self._end_jobs_at_stop(),
         )
 
     async def _serve_port(
-        self, connections: Connections, check: access.Check, routes: Iterable[web.RouteDef], idle_s: float
+        self, connections: Connections, gate: access.Gate, routes: Iterable[web.RouteDef], idle_s: float
     ) -> None:
-        app = web.Application(middlewares=[access.guard(check, connections)], client_max_size=MAX_MESSAGE_BYTES)
-        app.add_routes([*routes, web.get("/static/{name:.+}", _static)])
+        app = web.Application(middlewares=[access.guard(gate, connections)], client_max_size=MAX_MESSAGE_BYTES)
+        app.add_routes(routes)
         app.on_response_prepare.append(access.add_headers)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2, keepalive_timeout=idle_s)
         await runner.setup()
