@@ -5,13 +5,13 @@ import re
 from contextlib import suppress
 from fractions import Fraction
 from ipaddress import IPv4Address
-from typing import Literal
+from typing import get_args
 
 import click
 
 from nreal_observer.bridge.ipc.settings import WEARERS_VIEW
 from nreal_observer.bridge.storage.nudges import Nudge
-from nreal_observer.bridge.take.edit import shape_ratio
+from nreal_observer.bridge.take.edit import MAX_LEVEL, SyncMethod, shape_ratio
 from nreal_observer.calibration.base.decimal_commas import USE_A_POINT, comma_hint, decimal_comma_in
 from nreal_observer.calibration.base.errors import warn_user
 from nreal_observer.calibration.delay.results import MAX_DELAY_MS
@@ -134,6 +134,13 @@ def time_s(text: str | float) -> float:
     raise ValueError(f"'{text}' is not a time such as 12.5 or 1:30.{comma_hint(str(text))}")
 
 
+def level(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (number := float(text)) <= MAX_LEVEL:
+            return number
+    raise ValueError(f"'{text}' is not a level from 0 to {MAX_LEVEL}, where 1 is unchanged.{comma_hint(text)}")
+
+
 def size(text: str) -> tuple[int | None, int]:
     """Parses `WxH`, or a height alone, for which the width is None."""
     found = re.fullmatch(r"(?:([0-9]{2,5})[x×])?([0-9]{2,5})p?", text.lower())
@@ -148,11 +155,12 @@ def aspect_ratio(text: str) -> Fraction:
     raise ValueError(f"'{text}' is not a shape such as 9:16 or 1:1.")
 
 
-def sync(text: str) -> Literal["auto", "sound", "motion"] | float:
-    for method in ("auto", "sound", "motion"):
+def sync(text: str) -> SyncMethod | float:
+    methods: tuple[SyncMethod, ...] = get_args(SyncMethod)
+    for method in methods:
         if text.lower() == method:
             return method
     with suppress(ValueError):
         if abs(offset_s := float(text)) < 1e6:
             return offset_s
-    raise ValueError(f"'{text}' is not auto, sound, motion or a number of seconds.{comma_hint(text)}")
+    raise ValueError(f"'{text}' is not {', '.join(methods)} or a number of seconds.{comma_hint(text)}")

@@ -13,6 +13,7 @@ from nreal_observer.bridge.cli.options import FILE, anchor_on_option, content_op
 from nreal_observer.bridge.cli.progress import interrupted_by_signals, progress_bar, progress_lines
 from nreal_observer.bridge.imaging.logo_corners import CORNERS
 from nreal_observer.bridge.offline.options import RenderOptions
+from nreal_observer.bridge.take.edit import SoundEdit
 from nreal_observer.calibration.base.errors import UserError
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -65,7 +66,15 @@ logger = logging.getLogger(__name__)
 @click.option("--logo-corner", type=click.Choice(CORNERS, case_sensitive=False), help="Which corner.")
 @click.option("--no-logo", is_flag=True, help="Leave out the recorded logo.")
 @click.option("--clip", type=FILE, metavar="VIDEO", help="Draw on this clip, filmed separately, instead.")
-@click.option("--sync", type=values.sync, metavar="auto|sound|motion|S", help="How to place the clip.  [default: auto]")
+@click.option(
+    "--sync", type=values.sync, metavar="auto|sound|motion|beep|flash|S", help="How to place the clip.  [default: auto]"
+)
+@click.option("--microphone-level", type=values.level, metavar="0..4", help="The camera's sound.  [default: 1]")
+@click.option("--app-level", type=values.level, metavar="0..4", help="The app's own sound.  [default: 1]")
+@click.option("--music", type=FILE, metavar="FILE", help="Music or a voice-over, which starts with the video.")
+@click.option("--music-level", type=values.level, metavar="0..4", help="That file's sound.  [default: 1]")
+@click.option("--fade-in", "fade_in_s", type=values.time_s, metavar="S", help="Fade the sound in for this long.")
+@click.option("--fade-out", "fade_out_s", type=values.time_s, metavar="S", help="Fade the sound out for this long.")
 @click.option("--for-dashboard", is_flag=True, hidden=True)
 def render(take: Path, force: bool, no_logo: bool, for_dashboard: bool, **parameters: Any) -> None:
     """Composite a take again: better than live, and with whatever was wrong put right."""
@@ -74,6 +83,9 @@ def render(take: Path, force: bool, no_logo: bool, for_dashboard: bool, **parame
     if parameters["clip"] and parameters["camera"] is not None:
         raise UserError("--clip stands in for the take's cameras, so it cannot go with --camera.")
     parameters |= {name: dict(parameters[name]) for name in ("lenses", "delays_ms", "nudges")}
+    parameters["music"] = parameters["music"] and str(parameters["music"])
+    sound = {name: value for name in SoundEdit.__struct_fields__ if (value := parameters.pop(name)) is not None}
+    parameters["sound"] = SoundEdit(**sound)
     options = RenderOptions(
         **{name: value for name, value in parameters.items() if value is not None}, keeps_logo=not no_logo
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from nreal_observer.bridge.storage.nudges import Nudge
-from nreal_observer.bridge.take.edit import SoundEdit
+from nreal_observer.bridge.take.edit import SoundEdit, SyncMethod
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -44,8 +44,9 @@ class RenderOptions:
     logo_corner: str | None = None
     keeps_logo: bool = True
     clip: Path | None = None
-    sync: Literal["auto", "sound", "motion"] | float = "auto"
+    sync: SyncMethod | float = "auto"
     sound: SoundEdit = field(default_factory=SoundEdit)
+    edit_files: tuple[Path, ...] = ()  # the edit and the files that it names, which no output may replace
 
 
 def option_for(choices: Mapping[Key | None, Value], key: Key) -> Value | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
+from typing import Any, cast
 
 from nreal_observer.bridge.encoding.sound_mixer import mix_sounds
 from nreal_observer.bridge.encoding.sound_selection import select_sounds
@@ -50,7 +51,7 @@ class RenderTimeline:
     """The times of a render's frames, and for each of them the camera, its clip and its solved path."""
 
     def __init__(self, take: Take, options: RenderOptions, callbacks: RenderCallbacks) -> None:
-        self._take = take
+        self.take = take
         self._options = options
         self._callbacks = callbacks
         self.anchor = anchor_for(take, options, callbacks.warn)
@@ -84,9 +85,23 @@ class RenderTimeline:
         return cameras if clips else None
 
     @property
+    def is_microphone_stereo(self) -> bool:
+        return any(clip.is_stereo for clip in self._clips_with_sound())
+
+    def microphone_sounds(self) -> Iterator[Sound] | None:
+        """Returns a --clip's sound, or else at each time that of the first camera that has any then."""
+        if not (clips := self._clips_with_sound()):
+            return None
+        return clips[0].sounds() if len(clips) == 1 else select_sounds([clip.sounds() for clip in clips])
+
+    def app_sounds(self) -> list[Iterator[Sound]]:
+        """Returns the own sound of each app whose content is shown."""
+        return list(map(self._app_sounds, self._apps_with_sound()))
+
+    @property
     def began_ns(self) -> int:
         """When the take's first frame reached the service, which is the camera's delay after the time that it shows."""
-        return self._take.start_ns + max(self._take.cameras[self._first_camera].delay_at(self._take.start_ns), 0)
+        return self.take.start_ns + max(self.take.cameras[self._first_camera].delay_at(self.take.start_ns), 0)
 
     def scene_time(self, camera: int, t_ns: int) -> int:
         """Returns the time of the world that a camera's frame shows. The wearer's view goes by the first camera."""
@@ -105,14 +120,14 @@ class RenderTimeline:
 
     def cut_at(self, t_ns: int) -> tuple[int, bool]:
         """Returns the camera that is shown, and whether the wearer's view is inset."""
-        options, cut = self._options, self._take.cut_at(t_ns + MILLISECOND)
+        options, cut = self._options, self.take.cut_at(t_ns + MILLISECOND)
         camera = CLIP if options.clip else cut.camera if options.camera is None else options.camera
         return camera, cut.inset if options.inset is None else options.inset
 
     def locate(self) -> None:
         """Solves the path of each camera that is shown. This is slow."""
         used = sorted({self.cut_at(t_ns)[0] for t_ns in self.frame_times_ns} - {WEARER, *self._paths})
-        whole = (self._take.start_ns - SECOND, self._take.end_ns + SECOND)
+        whole = (self.take.start_ns - SECOND, self.take.end_ns + SECOND)
         part = (max(self.frame_times_ns[0] - MARGIN_NS, whole[0]), min(self.frame_times_ns[-1] + MARGIN_NS, whole[1]))
         for camera in used:
             if camera == CLIP:
@@ -122,7 +137,7 @@ class RenderTimeline:
             if part != whole and not self._is_located_throughout(camera):
                 # The anchor may be in view only far from this part, as with a tripod.
                 self._paths[camera] = self._locate(camera, self.clips[camera], whole)
-        if self._take.is_cut_short:
+        if self.take.is_cut_short:
             self._drop_lost_end()
 
     def _clips_with_sound(self) -> list[SourceClip]:
@@ -130,12 +145,12 @@ class RenderTimeline:
         return clips[:1] if clips and clips[0] is self.clips.get(CLIP) else clips
 
     def _apps_with_sound(self) -> list[AppStream]:
-        shown = (one for one in self._take.app_streams if one.headset not in self._options.without_headsets)
-        return [stream for stream in shown if has_app_sound(self._take.folder, stream)]
+        shown = (one for one in self.take.app_streams if one.headset not in self._options.without_headsets)
+        return [stream for stream in shown if has_app_sound(self.take.folder, stream)]
 
     def _app_sounds(self, stream: AppStream) -> Iterator[Sound]:
         offset_ns = self.scene_time(self._first_camera, 0)
-        return (replace(sound, t_ns=sound.t_ns - offset_ns) for sound in read_app_sounds(self._take.folder, stream))
+        return (replace(sound, t_ns=sound.t_ns - offset_ns) for sound in read_app_sounds(self.take.folder, stream))
 
     def _is_located_throughout(self, camera: int) -> bool:
         on_air_ns = (t_ns for t_ns in self.frame_times_ns if self.cut_at(t_ns)[0] == camera)
@@ -160,35 +175,35 @@ class RenderTimeline:
         """Ends the render with the video, so that it does not freeze. A kill leaves the log a little longer."""
         camera = self.cut_at(self.frame_times_ns[-1])[0]
         if camera in self._take_clips and (read_ns := self._paths[camera].times_ns):
-            last_ns = [t_ns for t_ns in self.recorded_times(camera) if t_ns > self._take.end_ns - MAX_LOST_END_NS]
+            last_ns = [t_ns for t_ns in self.recorded_times(camera) if t_ns > self.take.end_ns - MAX_LOST_END_NS]
             lost_ns = min(set(last_ns) - set(read_ns[-2 * len(last_ns) :]), default=math.inf)
             kept_ns = [t_ns for t_ns in self.frame_times_ns if t_ns < lost_ns - self.period_ns / 2]
             self.frame_times_ns = kept_ns or self.frame_times_ns
 
     def _check_cameras(self) -> None:
-        options, count = self._options, len(self._take.cameras)
+        options, count = self._options, len(self.take.cameras)
         named = {"--camera": [options.camera or None], "--lens": options.lenses, "--delay": options.delays_ms}
         for option, numbers in named.items():
-            if unknown := [number for number in numbers if number is not None and number not in self._take.cameras]:
+            if unknown := [number for number in numbers if number is not None and number not in self.take.cameras]:
                 raise UserError(f"{option} names camera {unknown[0]}, and the take has {count}. See 'info'.")
         if not count:
-            raise UserError(f"{self._take.folder}: its manifest lists no camera, so it is damaged. Restore a copy.")
+            raise UserError(f"{self.take.folder}: its manifest lists no camera, so it is damaged. Restore a copy.")
 
     def _open_take_clips(self) -> dict[int, TakeClip]:
         """Returns a clip for each camera. The first one shown keeps its times, and corrected delays move the others."""
-        cameras, delays_ns = self._take.cameras, {}
+        cameras, delays_ns = self.take.cameras, {}
         for number, camera in cameras.items():
             delay_ms = option_for(self._options.delays_ms, number)
             delays_ns[number] = camera.delay_ns if delay_ms is None else round(delay_ms * MILLISECOND)
         offset_ns, warn = cameras[self._first_camera].shift_ns - delays_ns[self._first_camera], self._callbacks.warn
-        return {n: TakeClip(self._take, camera, delays_ns[n], offset_ns, warn) for n, camera in cameras.items()}
+        return {n: TakeClip(self.take, camera, delays_ns[n], offset_ns, warn) for n, camera in cameras.items()}
 
     def _rate(self) -> Fraction:
         """Returns the live video's rate. A camera that is chosen alone keeps its own, if that differs clearly."""
-        rate, camera = self._take.manifest.frame_rate, self._options.camera
+        rate, camera = self.take.manifest.frame_rate, self._options.camera
         if not camera or camera == self._first_camera:
             return rate
-        own = running_rate([t_ns / SECOND for t_ns in self._take.cameras[camera].frame_times()])
+        own = running_rate([t_ns / SECOND for t_ns in self.take.cameras[camera].frame_times()])
         return plausible_rate(own, rate) if own and abs(own / rate - 1) > 0.1 else rate
 
     def _locate(self, camera: int, clip: SourceClip, span: tuple[int, int]) -> CameraPath:
@@ -203,23 +218,23 @@ class RenderTimeline:
             self._callbacks.warn(text)
 
         lens, chosen = option_for(self._lenses, camera), self._options.is_anchor_on_wall
-        is_on_wall, hides = self._take.is_anchor_on_wall if chosen is None else chosen, self._options.hide_anchor
+        is_on_wall, hides = self.take.is_anchor_on_wall if chosen is None else chosen, self._options.hide_anchor
         path = solve_path(
             clip,
             span,
             self.anchor,
             given=lens,
             is_on_wall=is_on_wall,
-            logs_markers=self._take.ever_hides_anchor if hides is None else hides,
+            logs_markers=self.take.ever_hides_anchor if hides is None else hides,
             measures_look=self._options.has_camera_look,
             warn=warn_with_render_advice,
             on_frame=on_frame,
         )
         is_chosen = self._options.board is not None or self._options.print_scale is not None
-        is_other = is_chosen and self.anchor is not self._take.files.anchor
+        is_other = is_chosen and self.anchor is not self.take.files.anchor
         if not (is_other and next(path.located(), None)):  # the live poses are of the other anchor
             # With the take's board lost, the default anchor is only a guess, and the live poses are not.
-            everywhere = not is_chosen and self._take.files.anchor is None
+            everywhere = not is_chosen and self.take.files.anchor is None
             fill_from_live(path, clip, is_on_wall=is_on_wall, everywhere=everywhere)
         add_xr_poses(path, clip)
         from_ns = span[0] if camera == CLIP else self.frame_times_ns[0]
@@ -227,10 +242,10 @@ class RenderTimeline:
         return path
 
     def _add_clip(self, file: VideoFile, clips: list[TakeClip]) -> tuple[Fraction, tuple[int, int]]:
-        take, how, clip = self._take, self._options.sync, ExternalClip(file)
+        take, how, clip = self.take, self._options.sync, ExternalClip(file)
         if isinstance(how, str):
             path_of_clip = partial(self._locate_clip, file)
-            clip = sync_clip(clip, clips, how, path_of_clip=path_of_clip, inform=self._callbacks.inform)
+            clip = sync_clip(clip, clips, cast(Any, how), path_of_clip=path_of_clip, inform=self._callbacks.inform)
         else:
             clip = ExternalClip(file, take.start_ns + round(how * SECOND), clips[0].scene_offset_ns)
         self.clips[CLIP] = clip
@@ -244,17 +259,17 @@ class RenderTimeline:
 
     def _frame_times(self, first_ns: int, last_ns: int) -> list[int]:
         """Returns the times of the output's frames. --start and --end count from the take's first frame."""
-        options, period_ns, zero_ns = self._options, self.period_ns, self._take.start_ns - MILLISECOND
+        options, period_ns, zero_ns = self._options, self.period_ns, self.take.start_ns - MILLISECOND
         from_ns = zero_ns + options.start_s * SECOND if options.start_s else first_ns
         until_ns = float("inf") if options.end_s is None else zero_ns + options.end_s * SECOND
         every = (first_ns + round(index * period_ns) for index in range(round((last_ns - first_ns) / period_ns) + 1))
         if frame_times_ns := [t_ns for t_ns in every if from_ns <= t_ns < until_ns]:
             return frame_times_ns
-        raise UserError(f"--start and --end leave no frame. The take is {self._take.seconds:.2f} s long.")
+        raise UserError(f"--start and --end leave no frame. The take is {self.take.seconds:.2f} s long.")
 
     def _size(self) -> Size:
         """Returns the size of the chosen camera's frames, or else that of the live video."""
-        take, times_ns = self._take, self.frame_times_ns
+        take, times_ns = self.take, self.frame_times_ns
         if camera := CLIP if self._options.clip else self._options.camera:
             if first := next(self.clips[camera].frames(times_ns[0] - SECOND, times_ns[-1] + SECOND), None):
                 return first.size

@@ -34,17 +34,19 @@ from nreal_observer.calibration.delay.results import MAX_DELAY_MS
 FORMAT_VERSION = 1
 SUFFIX = ".edit.toml"
 MAX_OBJECTS = 1000
+MAX_LEVEL = 4
 
 Seconds = Annotated[float, Meta(ge=0, le=1e6, description="a number of seconds, from 0")]
 Turn = Annotated[float, Meta(ge=-360, le=360, description="a number of degrees, from -360 to 360")]
-Level = Annotated[float, Meta(ge=0, le=4, description="a number from 0 to 4, where 0 is silent and 1 is unchanged")]
+Level = Annotated[float, Meta(ge=0, le=MAX_LEVEL, description=f"a number from 0 (silent) to {MAX_LEVEL}")]
 FileName = Annotated[str, Meta(min_length=1, max_length=4096, description="a file's path")]
 Corner = Annotated[
     Literal["top-left", "top-right", "bottom-left", "bottom-right"],
     Meta(description='"top-left", "top-right", "bottom-left" or "bottom-right"'),
 ]
+SyncMethod = Literal["auto", "sound", "motion", "beep", "flash"]
 Sync = Annotated[
-    Literal["auto", "sound", "motion"] | float, Meta(description='"auto", "sound", "motion" or a number of seconds')
+    SyncMethod | float, Meta(description='"auto", "sound", "motion", "beep", "flash" or a number of seconds')
 ]
 
 
