@@ -45,6 +45,10 @@ class MeshSource:
     def measure_light(self, rgb: Image, scene_ns: int, paper: PaperWhite | None) -> None:
         self._meter.read(rgb, scene_ns, paper)
 
+    def forget_light(self) -> None:
+        """Starts the light's estimate anew, so that a still does not depend on the frames that were drawn before."""
+        self._meter = LightMeter()
+
     def match_white(self, layer: Layer) -> None:
         """Scales the colours that an app has drawn, in place, so that its white looks like the anchor's paper."""
         scene, white = self._meshes.scene, self._meter.white

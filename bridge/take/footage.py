@@ -16,7 +16,7 @@ from nreal_observer.devices.media.pixel_aspect import upright_pixel_aspect, with
 from nreal_observer.devices.media.tracks import video_track
 from nreal_observer.devices.phone.decoder import tag_colors
 
-SEEK_PAST_NS = 5 * SECOND
+SEEK_PAST_NS, SEEK_MARGIN_NS = SECOND, 200 * MILLISECOND
 MAX_SOUND_STEP_NS = 200 * MILLISECOND  # in a damaged part of a file, a larger step means a wrong time
 
 
@@ -63,7 +63,7 @@ def _frames_of(index: SegmentIndex, from_ns: int, until_ns: int) -> Iterator[Cam
         if track is None or track.codec_context is None:
             raise OSError("it has no video")
         if from_ns - segment.t_ns > SEEK_PAST_NS and not is_damaged:  # a damaged file's seek index may be wrong
-            container.seek((from_ns - segment.t_ns - SECOND) * av.time_base // SECOND)
+            container.seek((from_ns - segment.t_ns - SEEK_MARGIN_NS) * av.time_base // SECOND)
         decoder = Decoder(container, track, is_accurate=True)
         for frame in decoder.frames():
             shown_ms = round((frame.time or 0) * 1000)
