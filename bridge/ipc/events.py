@@ -10,6 +10,7 @@ from nreal_observer.bridge.ipc.commands import RefusalError
 from nreal_observer.bridge.ipc.relay_memory import RelayMemory
 from nreal_observer.bridge.scene.model_summary import ModelSummary
 from nreal_observer.bridge.storage.nudges import Nudge
+from nreal_observer.bridge.streaming.fragments import FeedFragment
 from nreal_observer.bridge.streaming.targets import OutputStatus
 from nreal_observer.calibration.base.bounded_dict import BoundedDict
 from nreal_observer.calibration.geometry.pose import Pose
@@ -19,6 +20,7 @@ from nreal_observer.devices.sharing.values import Value
 STATUS_EVERY_S = 0.25
 
 LinkState = Literal["ok", "delayed", "not responding"]
+WearBasis = Literal["sensor", "motion"]
 AlignmentBasis = Literal["sighting", "measurement", "scene", "nudges"]
 ALIGNMENT_BASES: dict[AlignmentBasis, str] = {
     "sighting": "a sighting of the anchor",
@@ -81,6 +83,8 @@ class HeadsetStatus:
     measured: Pose | None = None  # the measured alignment that is in use
     nudge: Nudge | None = None
     is_worn: bool = False  # from its sensor, or else from its motion; False until either has shown a wearer
+    worn_by: WearBasis | None = None  # None if the app sends no head, so that we cannot tell
+    is_connected: bool = True  # False for a shim that has gone without a goodbye, and may return
 
 
 @dataclass(frozen=True)
@@ -187,6 +191,8 @@ class RecordingStatus:
     take: Path | None = None
     limit_ns: int | None = None  # as in its plan
     needs_sync_mark: bool = False  # the take has no camera, so a beep and a flash must mark it for a clip
+    from_ns: int = 0  # where the take starts on the timeline
+    until_ns: int | None = None  # where it ends, once that is known
 
 
 @dataclass(frozen=True)
@@ -245,6 +251,8 @@ class CameraStatus:
     dropped: int = 0
     position_ns: int = 0  # how far a file has been played
     undecodable: Undecodable | None = None  # a phone's stream, for which its page should try another codec
+    device: str | None = None  # the name of the webcam or the phone
+    typed_delay_ms: float | None = None  # the delay that the user has set by hand
 
 
 @dataclass(frozen=True)
@@ -281,6 +289,7 @@ class StudioStatus:
     models: tuple[ModelSummary, ...] = ()
     headset: str | None = None  # whose content is on air; None for all
     is_camera_absent: bool = False  # the wearer's view is recorded, because there is no camera
+    broken_models: tuple[tuple[str, str], ...] = ()  # an object's key, and why its model file cannot be read
 
     @property
     def on_air(self) -> CameraStatus:
@@ -357,6 +366,7 @@ Event = (
     | RecordingRequested
     | StudioStatus
     | Preview
+    | FeedFragment
     | Notice
     | Recorded
     | RecordingFailed

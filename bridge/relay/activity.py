@@ -24,6 +24,9 @@ class LinkHealth:
         self._is_idle = True  # it has sent no sample since its last heartbeat
         self._samples: deque[tuple[int, int]] = deque(maxlen=4000)  # time and object
 
+    def silence_ns(self, now_ns: int) -> int:
+        return now_ns - self._last_received_ns
+
     def on_activity(self, t_ns: int, is_heartbeat: bool = False) -> None:
         self._last_received_ns = t_ns
         if is_heartbeat:

@@ -116,6 +116,11 @@ class UnconnectedDevices:
         self._attempts.pop(address, None)
         self._mismatches.pop(UnpairedApp(name, address), None)
 
+    def forget_refusals(self, refusal: str) -> None:
+        """Forgets the devices that were refused for a reason that no longer holds."""
+        for address in [address for address, (_, reason) in self._attempts.items() if reason == refusal]:
+            del self._attempts[address]
+
     def attempts(self, now_ns: int, connected: Container[str]) -> tuple[ConnectionAttempt, ...]:
         return tuple(
             ConnectionAttempt(address, refusal)

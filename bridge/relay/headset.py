@@ -9,6 +9,7 @@ from nreal_observer.bridge.ipc.events import AlignmentBasis, HeadsetStatus, Noti
 from nreal_observer.bridge.ipc.relay_memory import RelayMemory, WorldKey
 from nreal_observer.bridge.relay.activity import LinkHealth
 from nreal_observer.bridge.relay.outbox import HeadsetOutbox, Quota
+from nreal_observer.bridge.relay.wear import STILL_NS, WearDetector
 from nreal_observer.bridge.storage.nudges import Nudge
 from nreal_observer.bridge.world import feed
 from nreal_observer.calibration.geometry.alignment import Sightings
@@ -65,13 +66,14 @@ class HeadsetSession:
         self.outbox = outbox
         self.memory = memory
         self.is_removed = False
+        self.wear = WearDetector()
         self._is_place_assumed_again = False
         self._nudge = nudge
         self._health = LinkHealth(t_ns)
         self.world = World(outbox.new_number())
         self._scene_alignment = scene_alignment
         self._connections = 0
-        self._is_responding = False
+        self.is_responding = False
         self._changed_ns = t_ns
         self._announced: tuple[bool, bool, Pose | None] = (False, False, None)
         self._logged_alignment: tuple[object, ...] = ()
@@ -107,17 +109,17 @@ class HeadsetSession:
         self._connections -= 1
         self._log(f"lost a connection: {reason}")
         if not self.is_connected:
-            self._is_responding = False
+            self.is_responding = False
             self.outbox.inform(f"Headset {self.name} left: {reason}.")
             self._announce(t_ns)
 
     def on_activity(self, t_ns: int, is_heartbeat: bool = False) -> None:
         """Notes that the app has sent something, and so is responding."""
         self._health.on_activity(t_ns, is_heartbeat)
-        if not self._is_responding:
+        if not self.is_responding:
             if self._announced[0]:
                 self._log("is responding again")
-            self._is_responding = True
+            self.is_responding = True
             self._announce(t_ns)
 
     def on_sample(self, t_ns: int, object_id: int) -> None:
@@ -125,8 +127,8 @@ class HeadsetSession:
         self._health.on_sample(t_ns, object_id)
 
     def tick(self, now_ns: int) -> None:
-        if self._is_responding and self._health.state(now_ns) == "not responding":
-            self._is_responding = False
+        if self.is_responding and self._health.state(now_ns) == "not responding":
+            self.is_responding = False
             self._announce(now_ns)
             self.outbox.warn(f"Headset {self.name} is not responding. Its content fades out while that lasts.")
             self._log("is not responding")
@@ -145,6 +147,7 @@ class HeadsetSession:
         """Ends the session. Returns its quota, which still applies if the headset comes back."""
         self.outbox.add_entry(feed.WorldLeft(t_ns, self.world.number))
         self.outbox.flush(t_ns)
+        self.outbox.quota.take_requests.clear()
         return self.outbox.quota
 
     def status(self, now_ns: int, *, objects: int, ping_ms: float | None, shim: ShimStatus | None) -> HeadsetStatus:
@@ -164,6 +167,9 @@ class HeadsetSession:
             world=self.world.number,
             measured=self.world.measured,
             nudge=self._nudge,
+            is_worn=self.wear.is_worn(now_ns) and self._health.silence_ns(now_ns) < STILL_NS,
+            worn_by=self.wear.basis,
+            is_connected=self.is_connected,
         )
 
     def enter_world(self, t_ns: int, world: World) -> None:
@@ -173,7 +179,7 @@ class HeadsetSession:
 
     def start_new_world(self, t_ns: int) -> None:
         """Enters a new world, for another run of the app, which has another origin."""
-        world = World(self.outbox.new_number())
+        world, self.wear = World(self.outbox.new_number()), WearDetector()
         self.align(t_ns, world)
         self.enter_world(t_ns, world)
 
@@ -234,7 +240,7 @@ class HeadsetSession:
 
     def _announce(self, t_ns: int) -> None:
         """Tells the bus and the log if the headset's connection, response or alignment has changed."""
-        state = (self.is_connected, self._is_responding, self.world.anchor_from_world)
+        state = (self.is_connected, self.is_responding, self.world.anchor_from_world)
         if state != self._announced and (self.is_connected or self._announced[0]):
             self._announced, self._changed_ns = state, t_ns
             self.outbox.publish([self.bus_message()])

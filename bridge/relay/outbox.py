@@ -6,8 +6,9 @@ from itertools import count
 import msgspec
 
 from nreal_observer.bridge.bus import messages as bus
-from nreal_observer.bridge.ipc.events import HeadsetVerdict, Notice, NoticeFilter
+from nreal_observer.bridge.ipc.events import HeadsetVerdict, Notice, NoticeFilter, RecordingRequested
 from nreal_observer.bridge.relay.feed_buffer import FeedBuffer
+from nreal_observer.bridge.relay.take_requests import TakeRequests
 from nreal_observer.bridge.world import feed
 from nreal_observer.bridge.world.snapshot import FeedSnapshot
 from nreal_observer.calibration.base.bounded_dict import BoundedDict
@@ -54,7 +55,17 @@ class Disconnect(msgspec.Struct, frozen=True):
     guid: str
 
 
-Outgoing = feed.FeedEntry | bus.Message | Notice | HeadsetVerdict | ToShim | StockCall | SetWaiting | Disconnect
+Outgoing = (
+    feed.FeedEntry
+    | bus.Message
+    | Notice
+    | HeadsetVerdict
+    | RecordingRequested
+    | ToShim
+    | StockCall
+    | SetWaiting
+    | Disconnect
+)
 
 
 class RelayOutbox(list[Outgoing]):
@@ -85,9 +96,10 @@ class RelayOutbox(list[Outgoing]):
 
 
 class Quota:
-    """Limits the bytes that one headset adds to a take each second. It outlasts the headset's connections."""
+    """Limits the bytes that one headset adds to a take, and its requests for takes. It outlasts its connections."""
 
     def __init__(self, now_ns: int, has_shim: bool) -> None:
+        self.take_requests = TakeRequests()
         self._feed = TokenBucket(FEED_BYTES_PER_SECOND, FEED_BURST_BYTES)
         # The feed is charged at the time of its samples, so that the backlog after a gap in the Wi-Fi passes whole.
         self._feed_clock_ns = max(now_ns - SHIM_BACKLOG_NS, 0) if has_shim else now_ns
@@ -157,6 +169,12 @@ class HeadsetOutbox:
         if self.is_on_air:
             self._outbox += messages
 
+    def request_take(self, now_ns: int, request: RecordingRequested) -> None:
+        """Passes an app's request on, within its rate. A request is never kept for when the headset is accepted."""
+        if self.is_on_air:
+            self.quota.take_requests.add(request)
+            self._outbox += self.quota.take_requests.pop_allowed(now_ns)
+
     def send_to_app(self, command: ToShim | StockCall) -> None:
         self._outbox.append(command)
 
@@ -180,6 +198,7 @@ class HeadsetOutbox:
             self.warn(self._warnings.popitem(last=False)[0])
 
     def tick(self, now_ns: int) -> None:
+        self._outbox += self.quota.take_requests.pop_allowed(now_ns)
         if not self._buffer.is_empty:
             self.quota.advance_feed(now_ns)
             if self.quota.has_feed_room:

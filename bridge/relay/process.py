@@ -9,7 +9,14 @@ import zmq
 
 from nreal_observer.bridge.bus.messages import Message, encode
 from nreal_observer.bridge.ipc import commands
-from nreal_observer.bridge.ipc.events import STATUS_EVERY_S, HeadsetVerdict, Notice, RelayReady, RelayStatus
+from nreal_observer.bridge.ipc.events import (
+    STATUS_EVERY_S,
+    HeadsetVerdict,
+    Notice,
+    RecordingRequested,
+    RelayReady,
+    RelayStatus,
+)
 from nreal_observer.bridge.ipc.processes import Parent
 from nreal_observer.bridge.ipc.settings import Settings
 from nreal_observer.bridge.relay.broadcast import Broadcaster, FeedPublisher
@@ -20,7 +27,7 @@ from nreal_observer.bridge.storage.pairing_keys import KeyCache
 from nreal_observer.bridge.world.feed import Entry
 from nreal_observer.calibration.base.token_bucket import TokenBucket
 from nreal_observer.calibration.base.units import MILLISECOND, SECOND
-from nreal_observer.devices.sharing.admission import Admission
+from nreal_observer.devices.sharing.admission import LOCKED_OUT, Admission
 from nreal_observer.devices.sharing.hub import Hub
 from nreal_observer.devices.sharing.server import SharingServer, first_object_id
 
@@ -114,7 +121,7 @@ class Relay:
                 self._server.hub.throw_out(item.guid)
                 if self._casts:
                     self._casts.server.disconnect(item.guid)
-            elif isinstance(item, HeadsetVerdict):
+            elif isinstance(item, HeadsetVerdict | RecordingRequested):
                 self._parent.send(item)
             else:
                 self._send_notice(item)
@@ -163,10 +170,14 @@ class Relay:
                 self._server.set_lock(locked)
                 memory = self._sessions.memory
                 memory.locked_in, memory.has_changed = self._server.admission.locked_in, True
+                if not locked:
+                    self._sessions.forget_refusals(LOCKED_OUT)
             case commands.SetAccepted(headset, True):
                 self._sessions.accept(now_ns, headset)
             case commands.SetAccepted(headset, False):
                 self._sessions.remove(now_ns, headset)
+            case commands.Dismiss(headset):
+                self._sessions.dismiss(now_ns, headset)
             case commands.SetRecording(is_recording):
                 self._sessions.set_recording(is_recording)
             case commands.SetHidden(object_id, hidden):

@@ -19,12 +19,14 @@ from nreal_observer.bridge.scene.reader import Scene
 from nreal_observer.bridge.storage.nudges import Nudge
 from nreal_observer.bridge.world import feed
 from nreal_observer.calibration.base.bounded_dict import BoundedDict
+from nreal_observer.calibration.base.errors import UserError
 from nreal_observer.calibration.base.units import SECOND
 from nreal_observer.calibration.geometry.pose import Pose
 from nreal_observer.devices.sharing import events
 from nreal_observer.devices.sharing.admission import is_local
 
 SHIM_RETURNS_WITHIN_NS = 300 * SECOND
+ABSENT_SHIM_LISTED_NS = 15 * SECOND  # its state is kept for longer, but the user need do nothing about it
 MAX_ABSENT_SHIMS = 16
 MAX_QUOTAS = 32
 EVERY_ADDRESS = (IPv4Network("0.0.0.0/0"),)
@@ -93,6 +95,7 @@ class Sessions:
             headset.tick(now_ns)
         for shim in self._shims.values():
             shim.tick(now_ns)
+            shim.report_take(self._assets.is_recording)
         absent = [shim for shim in self._shims.values() if shim.guid is None]
         for rank, shim in enumerate(sorted(absent, key=lambda shim: -shim.last_received_ns)):
             if rank >= MAX_ABSENT_SHIMS or now_ns - shim.last_received_ns > SHIM_RETURNS_WITHIN_NS:
@@ -122,6 +125,19 @@ class Sessions:
             self.outgoing += map(Disconnect, self._guids_of(headset))
             if (shim := self._shims.get(name)) and shim.guid is None:
                 self._end_run(now_ns, shim)
+
+    def dismiss(self, now_ns: int, name: str) -> None:
+        """Forgets a headset that does not respond. There is no verdict, so it may return as if it were new."""
+        if (headset := self._headsets.get(name)) is None:
+            return
+        if headset.is_responding:
+            raise UserError(f"Headset {name} is responding again, so it was not dismissed.")
+        self.outgoing += map(Disconnect, self._guids_of(headset))
+        if shim := self._shims.get(name):
+            self._end_run(now_ns, shim)
+
+    def forget_refusals(self, refusal: str) -> None:
+        self._unconnected.forget_refusals(refusal)
 
     def set_recording(self, is_recording: bool) -> None:
         self._assets.is_recording = is_recording
@@ -160,11 +176,12 @@ class Sessions:
         yield from self._bus_state([headset for headset in self._headsets.values() if headset.is_on_air])
 
     def status(self, now_ns: int, round_trips_ms: Mapping[str, float | None]) -> RelayStatus:
-        shims = [shim for shim in self._shims.values() if shim.headset.is_on_air]
+        listed = {name: headset for name, headset in self._headsets.items() if self._is_listed(now_ns, headset)}
+        shims = [shim for name, shim in self._shims.items() if name in listed and shim.headset.is_on_air]
         objects = [status for shim in shims for status in shim.statuses(self._scene, now_ns)]
         objects += [one for app in self._connections.values() if app.headset.is_on_air for one in app.statuses(now_ns)]
         headsets, waiting = [], []
-        for name, headset in self._headsets.items():
+        for name, headset in listed.items():
             shim, guids = self._shims.get(name), self._guids_of(headset)
             if not headset.is_on_air:
                 owned = sum(len(self._connections[guid].objects) for guid in guids)
@@ -177,9 +194,13 @@ class Sessions:
             headsets.append(
                 headset.status(now_ns, objects=owned, ping_ms=ping_ms, shim=shim.status() if shim else None)
             )
-        attempts = self._unconnected.attempts(now_ns, {headset.address for headset in self._headsets.values()})
+        attempts = self._unconnected.attempts(now_ns, {headset.address for headset in listed.values()})
         mismatches = self._unconnected.mismatches(now_ns)
         return RelayStatus(tuple(headsets), tuple(objects), attempts, waiting=tuple(waiting), key_mismatches=mismatches)
+
+    def _is_listed(self, now_ns: int, headset: HeadsetSession) -> bool:
+        shim = self._shims.get(headset.name)
+        return headset.is_connected or shim is None or now_ns - shim.last_received_ns < ABSENT_SHIM_LISTED_NS
 
     def _apps(self) -> list[StockApp | ShimApp]:
         return [*self._connections.values(), *self._shims.values()]

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator, KeysView
 
 from nreal_observer.bridge.bus import messages as bus
-from nreal_observer.bridge.ipc.events import ObjectStatus, ShimStatus
+from nreal_observer.bridge.ipc.events import ObjectStatus, RecordingRequested, ShimStatus
 from nreal_observer.bridge.relay.headset import HeadsetSession, World
 from nreal_observer.bridge.relay.outbox import ToShim
 from nreal_observer.bridge.relay.shim_objects import ShimObjects
@@ -113,6 +113,7 @@ class ShimApp:
         self._offset_ns: int | None = None
         self._notes: list[str] = []
         self._sighting_problem: str | None = None
+        self._take_state: bytes | None = None  # as this connection was last told
         self._ping_due_ns = self._offer_due_ns = 0
         self._outbox.add_entry(feed.SenderJoined(t_ns, self._sender, headset.name, rest_after_ns=0))
 
@@ -133,6 +134,7 @@ class ShimApp:
 
     def connect(self, t_ns: int, guid: str) -> None:
         self.guid, self.last_received_ns, self._ping_due_ns = guid, t_ns, 0
+        self._take_state = None
         self._parts.on_reconnect()
         self._send(ShimKind.WELCOME, frames.WELCOME.pack(frames.VERSION))
         self.tick(t_ns)
@@ -146,6 +148,13 @@ class ShimApp:
             self._send(ShimKind.PING, frames.PING.pack(now_ns))
             self._send(ShimKind.ACK, frames.ACK.pack(self._highest_seq, not self.headset.world.is_located))
             self._request_assets(now_ns)
+
+    def report_take(self, is_recording: bool) -> None:
+        """Tells the app whether it may ask for a take and whether one is running, if either has changed."""
+        is_on_air = self.headset.is_on_air
+        if (state := frames.TAKE_STATE.pack(is_on_air, is_on_air and is_recording)) != self._take_state:
+            self._take_state = state
+            self._send(ShimKind.TAKE_STATE, state)
 
     def offer_view(self, now_ns: int, port: int, secret: bytes) -> None:
         """Offers the view connection now and then, once the studio can know of this sender and of its clock."""
@@ -173,6 +182,8 @@ class ShimApp:
                     self._notes = [
                         printable(line, 300) for line in body.decode(errors="replace").splitlines()[:MAX_NOTES] if line
                     ]
+                case ShimKind.RECORD:
+                    self._on_record(t_ns, frames.Record.decode(body))
                 case ShimKind.GOODBYE:
                     self.has_said_goodbye = True
         except (MalformedError, struct.error) as error:
@@ -214,6 +225,11 @@ class ShimApp:
     def _request_assets(self, now_ns: int) -> None:
         if request := self._parts.request(now_ns):
             self._send(ShimKind.WANT, request)
+
+    def _on_record(self, t_ns: int, record: frames.Record) -> None:
+        name = printable(record.name.strip(), 255) or None
+        details = (name, record.seconds or None) if record.start else (None, None)
+        self._outbox.request_take(t_ns, RecordingRequested(self.headset.name, record.start, *details))
 
     def _on_pong(self, t_ns: int, sent_ns: int, device_us: int) -> None:
         if not 0 <= t_ns - sent_ns < MAX_ROUND_TRIP_NS or device_us > MAX_TIME_US:

@@ -17,6 +17,8 @@ from nreal_observer.calibration.geometry.pose import Pose, Vector
 from nreal_observer.calibration.trajectory.history import Sample
 from nreal_observer.devices.shim.batches import (
     MAX_OBJECTS,
+    PUT_OFF,
+    PUT_ON,
     TELEPORTED,
     TRACKING_LOST,
     Batch,
@@ -73,6 +75,7 @@ class ShimObjects:
 
     def __init__(self, headset: HeadsetSession, parts: ShimParts, *, run: int, sender: int) -> None:
         self._headset, self._outbox, self._memory = headset.name, headset.outbox, headset.memory
+        self._wear = headset.wear
         self._parts = parts
         self._run = run
         self._sender = sender
@@ -116,6 +119,8 @@ class ShimObjects:
                 tracked.scale, tracked.color = change.scale or tracked.scale, change.color or tracked.color
                 if tracked.key is not None:
                     updated.append(tracked)
+                    if is_head(tracked.key):
+                        self._on_head(min(true_ns, t_ns), sample.pose, change.flags)
             elif tracked:  # a newer sample has overtaken this one
                 tracked.scale, tracked.color = tracked.scale or change.scale, tracked.color or change.color
             if change.event:
@@ -205,6 +210,10 @@ class ShimObjects:
             else:
                 tracked.key = key
                 self._outbox.publish([bus.Created(self._headset, t_ns, object_id, key)])
+
+    def _on_head(self, t_ns: int, pose: Pose, flags: int) -> None:
+        sensor = bool(flags & PUT_ON) if flags & (PUT_ON | PUT_OFF) else None
+        self._wear.on_head(t_ns, pose, sensor=sensor, is_tracking=not flags & TRACKING_LOST)
 
     def _on_rpc(self, t_ns: int, number: int, name: str) -> None:
         tracked, object_id = self._present.get(number), self._first_id + number

@@ -200,6 +200,8 @@ class StockApp:
             if pose:
                 move = feed.Move(stock.id, Sample(pose, self.headset.world.number, is_cut=stock.has_teleported))
                 self._outbox.add_samples(feed.Sampled(now_ns, self.sender, sent_ns, [move]))
+                if is_head(stock.key) and not self.headset.login.hello:  # a shim's own head says more
+                    self.headset.wear.on_head(sent_ns, pose)
             if pose is None or len(data) != feed.TRANSFORM_BYTES:
                 self._outbox.add_entry(feed.ValuesSent(sent_ns, stock.id, data))
             self._outbox.publish(self._bus_messages(stock, with_pose=pose is not None))

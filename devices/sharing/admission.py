@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv4Network
 
+LOCKED_OUT = "new headsets are locked out"
+
 
 def is_local(address: str) -> bool:
     """Tells whether an address is a program on this laptop. Other loopback addresses count as devices, for tests."""
@@ -33,5 +35,5 @@ class Admission:
         if self._allowed and not any(IPv4Address(address) in network for network in self._allowed):
             return "it is not on the --allow list"
         if self.locked_in is not None and address not in self.locked_in:
-            return "new headsets are locked out"
+            return LOCKED_OUT
         return None

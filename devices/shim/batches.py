@@ -25,6 +25,7 @@ NO_TEXTURE = bytes(16)
 
 REMOVED, HAS_SCALE, HAS_COLOR, RESTED, DECLARED, HAS_EVENT = 1, 2, 4, 8, 16, 32
 VISIBLE, GRABBED, TRACKING_LOST, TELEPORTED = 1, 2, 4, 8
+PUT_ON, PUT_OFF = 1 << 10, 1 << 11  # on the head, once the glasses' sensor has said either
 
 Color = tuple[int, int, int, int]  # sRGB and alpha
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 VERSION = 1
 CHUNK_BYTES = 16384
+MAX_TAKE_S = 86_400
+DEVICE_ID = r"[A-Za-z0-9_-]{1,36}"
 
 HELLO = struct.Struct("<HQ")  # version, run
 WELCOME = struct.Struct("<H")
@@ -17,6 +19,8 @@ SIGHTING = struct.Struct("<QH7f")  # time, epoch, pose
 SIGHTING_UP = struct.Struct("<3f")  # follows it: the direction against gravity. An older shim leaves it out
 WANT = struct.Struct("<16sI")  # hash, offset
 CHUNK = struct.Struct("<16sII")  # hash, total, offset
+RECORD = struct.Struct("<?f")  # whether to start, the seconds or 0
+TAKE_STATE = struct.Struct("<??")  # whether the app may ask, whether a take is running
 
 
 class ShimKind(IntEnum):
@@ -39,6 +43,8 @@ class ShimKind(IntEnum):
     KEY_PROOF = 20014
     VIEW_OFFER = 20015
     SIGHTING_PROBLEM = 20016
+    RECORD = 20017
+    TAKE_STATE = 20018
 
 
 FROM_SHIM = (
@@ -49,6 +55,7 @@ FROM_SHIM = (
     ShimKind.NOTES,
     ShimKind.GOODBYE,
     ShimKind.SIGHTING_PROBLEM,
+    ShimKind.RECORD,
 )
 
 
@@ -73,10 +80,32 @@ class Hello(NamedTuple):
             device, _ = read_str8(body, HELLO.size)
         except IndexError:
             raise MalformedError("it is cut short") from None
-        if not re.fullmatch(r"[A-Za-z0-9_-]{1,36}", device):
+        if not re.fullmatch(DEVICE_ID, device):
             raise MalformedError("its device id should be 1 to 36 letters, digits, - and _")
         version, run = HELLO.unpack_from(body)
         return Hello(version, run, device)
+
+
+class Record(NamedTuple):
+    """An app's request to start a take, or to stop it."""
+
+    start: bool
+    name: str = ""
+    seconds: float = 0.0  # 0 for no limit
+
+    def encode(self) -> bytes:
+        return RECORD.pack(self.start, self.seconds) + str8(self.name)
+
+    @staticmethod
+    def decode(body: bytes) -> "Record":
+        try:
+            name, _ = read_str8(body, RECORD.size)
+        except IndexError:
+            raise MalformedError("it is cut short") from None
+        start, seconds = RECORD.unpack_from(body)
+        if not 0 <= seconds <= MAX_TAKE_S:  # NaN fails too
+            raise MalformedError(f"a take's length should be from 0 to {MAX_TAKE_S:,} seconds")
+        return Record(start, name, float(f"{seconds:.7g}"))  # a float32 has no more digits
 
 
 def encode_call(object_id: int, method: str) -> bytes:

@@ -4,6 +4,7 @@ import select
 import socket
 import time
 import uuid
+from contextlib import suppress
 
 from google.protobuf.message import DecodeError
 
@@ -14,6 +15,7 @@ from nreal_observer.devices.sharing.hub import REFUSED_ID
 from nreal_observer.devices.sharing.values import PREFIX, RPC, VALUES
 
 TIMEOUT_S = 5.0
+REFUSED_WITHIN_S = 2.0
 
 
 class SharingClient:
@@ -23,18 +25,19 @@ class SharingClient:
         self, host: str, port: int, greeting: SharingFrame | None = None, retry_for_s: float = TIMEOUT_S
     ) -> None:
         self.guid = str(uuid.uuid4())
-        self._server = f"{host}:{port}"
+        self._address, self._server = (host, port), f"{host}:{port}"
         self.socket = _connect(host, port, retry_for_s)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._reader = FrameReader()
-        if greeting:
-            self.send(*greeting)
-        self.send(MessageId.LOGIN, SERVER, bodies.Login(guid=self.guid).SerializeToString())
+        with suppress(OSError):  # a refused connection may be closed already, which the next call finds out
+            if greeting:
+                self.send(*greeting)
+            self.send(MessageId.LOGIN, SERVER, bodies.Login(guid=self.guid).SerializeToString())
 
     def create(self, key: str) -> int:
-        self.send(MessageId.CREATE, SERVER, bodies.CreateRequest(key=key).SerializeToString())
         deadline = time.perf_counter() + TIMEOUT_S
         try:
+            self.send(MessageId.CREATE, SERVER, bodies.CreateRequest(key=key).SerializeToString())
             while (remaining := deadline - time.perf_counter()) > 0:
                 for frame in self.receive(remaining):
                     created = bodies.Created.FromString(frame.body).created if frame.kind == MessageId.CREATED else None
@@ -44,6 +47,7 @@ class SharingClient:
                         return created.id
         except (OSError, DecodeError):
             pass
+        raise_if_refused(*self._address)
         raise UserError(f"{self._server} does not answer as a Sharing server. Check the port.")
 
     def heartbeat(self) -> None:
@@ -71,6 +75,23 @@ class SharingClient:
 
     def send(self, kind: int, target: str, body: bytes) -> None:
         self.socket.sendall(SharingFrame(kind, target, body).encode())
+
+
+def raise_if_refused(host: str, port: int) -> None:
+    """Explains a failed login, if the service refuses this address.
+
+    The service then closes a connection before it is sent anything. A server of another kind waits for a request.
+    """
+    try:
+        with socket.create_connection((host, port), timeout=REFUSED_WITHIN_S) as connection:
+            is_refused = connection.recv(1) == b""
+    except OSError as error:
+        is_refused = isinstance(error, ConnectionResetError | ConnectionAbortedError)
+    if is_refused:
+        raise UserError(
+            f"{host}:{port} refused this headset. Either new headsets are locked out, or this address is not on the "
+            "--allow list. The dashboard says which, and can unlock."
+        )
 
 
 def _connect(host: str, port: int, retry_for_s: float) -> socket.socket:

@@ -1,6 +1,6 @@
 """Simulates an app with the shim, which sends timed samples, uploads a mesh, and sights the anchor."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import Protocol
 
@@ -8,12 +8,14 @@ import numpy as np
 
 from nreal_observer.calibration.geometry.axes import to_unity
 from nreal_observer.calibration.geometry.pose import Pose
-from nreal_observer.devices.shim.batches import Declaration, PartLook
+from nreal_observer.devices.shim.batches import PUT_OFF, PUT_ON, VISIBLE, Declaration, PartLook
 from nreal_observer.devices.shim.downloads import hash_of
 from nreal_observer.devices.shim.meshes import UnityMesh
 from nreal_observer.devices.simulator.batcher import SimulatedObject
 from nreal_observer.devices.simulator.shim_client import ShimClient
 from nreal_observer.devices.simulator.stock import Motion
+from nreal_observer.devices.simulator.triggers import Trigger, TriggerSchedule
+from nreal_observer.devices.simulator.visitors import Visitors
 
 FRAME_US = 16_667
 GEM_SIZE = 0.025
@@ -43,11 +45,19 @@ def simulate_shim(
     world_from_anchor: Pose,
     show: Callable[[str], None],
     open_view: Callable[[Callable[[], int]], ViewSide] | None = None,
+    *,
+    name: str | None = None,
+    triggers: Sequence[Trigger] = (),
+    visitors: Visitors | None = None,
 ) -> None:
     """Plays the motions as an app with the shim would. Raises OSError if the server goes away first.
 
-    `open_view` gets the app's clock, which reads microseconds.
+    `open_view` gets the app's clock, which reads microseconds. With `visitors`, the head follows its motion only
+    during each visit.
     """
+    if visitors:
+        motions = {**motions, "head": visitors.head(motions["head"])}
+    schedule, wearer = TriggerSchedule(triggers), None
     keys, mesh = list(motions), gem()
     look = PartLook(0, hash_of(mesh))
     parts = {
@@ -62,7 +72,7 @@ def simulate_shim(
         show(f"The dashboard called {method!r} on {keys[number - 1] if 0 < number <= len(keys) else 'the app'}.")
 
     with ExitStack() as stack:
-        client = stack.enter_context(closing(ShimClient(*address, [mesh], on_call)))
+        client = stack.enter_context(closing(ShimClient(*address, [mesh], on_call, name)))
         view = stack.enter_context(closing(open_view(client.now_us))) if open_view else None
         show(
             f"Connected to {address[0]}:{address[1]} as {client.hello.device}, sending {', '.join(keys)}. Ctrl-C stops."
@@ -71,8 +81,18 @@ def simulate_shim(
         while (t := (now_us := client.now_us()) / 1e6) < (np.inf if duration_s is None else duration_s):
             if client.wants_sighting:
                 client.send_sighting(to_unity(world_from_anchor))
+            if visitors and visitors.wearer_at(t) != wearer:
+                before, wearer = wearer, visitors.wearer_at(t)
+                show(f"Visitor {wearer} puts the glasses on." if wearer else f"Visitor {before} takes them off.")
+            sensor = (PUT_ON if wearer else PUT_OFF) if visitors and visitors.has_sensor else 0
+            due = schedule.pop_due(t)
             objects = {
-                number: SimulatedObject(Declaration(key), to_unity(motions[key](t)))
+                number: SimulatedObject(
+                    Declaration(key),
+                    to_unity(motions[key](t)),
+                    VISIBLE | (sensor if key == "head" else 0),
+                    event=due.get(key),
+                )
                 for number, key in enumerate(keys, 1)
             }
             client.sample(now_us, objects | parts)

@@ -15,7 +15,7 @@ from nreal_observer.devices.shim.batches import encode_batch
 from nreal_observer.devices.shim.downloads import hash_of
 from nreal_observer.devices.shim.frames import Hello, ShimKind
 from nreal_observer.devices.simulator.batcher import Batcher, SimulatedObject
-from nreal_observer.devices.simulator.sharing_client import TIMEOUT_S, SharingClient
+from nreal_observer.devices.simulator.sharing_client import TIMEOUT_S, SharingClient, raise_if_refused
 
 MAX_UNSENT_BYTES = 8 << 20
 MAX_UNACKNOWLEDGED = 3600
@@ -30,9 +30,12 @@ def encode_sighting(time_us: int, epoch: int, picture: Pose) -> bytes:
 class ShimClient:
     """A simulated shim, which reconnects by itself. Its methods raise OSError if the server stays away."""
 
-    def __init__(self, host: str, port: int, assets: list[bytes], on_call: Callable[[int, str], None]) -> None:
-        self.hello = Hello(frames.VERSION, secrets.randbits(64), f"simulator-{secrets.token_hex(2)}")
+    def __init__(
+        self, host: str, port: int, assets: list[bytes], on_call: Callable[[int, str], None], name: str | None = None
+    ) -> None:
+        self.hello = Hello(frames.VERSION, secrets.randbits(64), name or f"simulator-{secrets.token_hex(2)}")
         self.wants_sighting = False
+        self.is_recording = False
         self.view_offer: bytes | None = None  # the latest one that has not been used
         self._address = (host, port)
         self._assets = {hash_of(asset): asset for asset in assets}
@@ -48,6 +51,7 @@ class ShimClient:
         while not self._is_synced:
             if time.perf_counter() - self._tried_at > TIMEOUT_S or self._link is None:
                 self.close()
+                raise_if_refused(host, port)
                 raise UserError(f"{host}:{port} does not speak the shim's extension. Check the port, or add --stock.")
             self.serve(0.05)
 
@@ -64,6 +68,9 @@ class ShimClient:
         self.wants_sighting = False
         if self._is_synced:  # or else the server asks again
             self._send(ShimKind.SIGHTING, encode_sighting(self.now_us(), 0, picture))
+
+    def request_take(self, request: frames.Record) -> None:
+        self._send(ShimKind.RECORD, request.encode())
 
     def serve(self, seconds: float) -> None:
         """Answers the server for this long. Pings are answered at once, or the clock's fit would be wrong."""
@@ -139,5 +146,7 @@ class ShimClient:
             self._send(ShimKind.CHUNK, head + asset[offset : offset + frames.CHUNK_BYTES])
         elif frame.kind == ShimKind.VIEW_OFFER:
             self.view_offer = frame.body
+        elif frame.kind == ShimKind.TAKE_STATE:
+            _, self.is_recording = frames.TAKE_STATE.unpack_from(frame.body)
         elif frame.kind == ShimKind.CALL:
             self._on_call(int.from_bytes(frame.body[:3], "little"), frames.read_str8(frame.body, 3)[0])

@@ -11,9 +11,11 @@ from nreal_observer.calibration.geometry.pose import Pose, from_degrees, looking
 from nreal_observer.calibration.trajectory.history import PoseHistory, Sample
 from nreal_observer.devices.sharing.values import encode_transform
 from nreal_observer.devices.simulator.sharing_client import SharingClient
+from nreal_observer.devices.simulator.triggers import Trigger, TriggerSchedule
 
 RATE_HZ = 30
 HELLO_EVERY_S = 5
+ROW_SPACING = 0.3  # metres
 SAMPLE_KEY = "TestNetBehaviour"  # the class in Nreal's own sample
 
 Motion = Callable[[float], Pose]  # seconds since the start -> the pose in the glasses' world, in our axes
@@ -37,6 +39,15 @@ def tabletop_motions() -> dict[str, Motion]:
     }
 
 
+def row_motions(keys: Sequence[str]) -> dict[str, Motion]:
+    """Returns objects that stand in a row along X, centred on the origin, and turn slowly from side to side."""
+
+    def standing_at(x: float) -> Motion:
+        return lambda t: Pose((x, 0.0, 0.0), from_degrees(y=30 * math.sin(0.5 * t)))
+
+    return {key: standing_at((place - (len(keys) - 1) / 2) * ROW_SPACING) for place, key in enumerate(keys)}
+
+
 def traced_motion(trace: Sequence[tuple[int, Pose]]) -> Motion:
     """Returns a motion that follows a trace, and stands still through its gaps and after its end."""
     history = PoseHistory(limit=len(trace))
@@ -50,17 +61,21 @@ def traced_motion(trace: Sequence[tuple[int, Pose]]) -> Motion:
     return motion
 
 
-def simulate(client: SharingClient, motions: Mapping[str, Motion], duration_s: float | None) -> None:
+def simulate(
+    client: SharingClient, motions: Mapping[str, Motion], duration_s: float | None, triggers: Sequence[Trigger] = ()
+) -> None:
     """Plays the motions as a stock app would. Raises OSError if the server goes away first."""
     ids = {key: client.create(key) for key in motions}
     start = time.perf_counter()
-    next_heartbeat = 0
+    next_heartbeat, schedule = 0, TriggerSchedule(triggers)
     while True:
         t = time.perf_counter() - start
         if duration_s is not None and t >= duration_s:
             return
         for key, motion in motions.items():
             client.send_values(ids[key], _fields(key, to_unity(motion(t)), t))
+        for key, name in schedule.pop_due(t).items():
+            client.call(ids[key], name)
         if t >= next_heartbeat:
             client.heartbeat()
             next_heartbeat = math.floor(t) + 1
