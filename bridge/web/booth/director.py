@@ -1,0 +1,228 @@
+"""Decides when the booth starts and stops a take. It reads no clock, and sends no command itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from nreal_observer.bridge.ipc.events import HeadsetStatus, RecordingRequested, RecordingStatus
+from nreal_observer.bridge.storage.booth_settings import MAX_TAKE_S, BoothSettings
+from nreal_observer.bridge.take.folder import USUAL_BYTES_PER_S
+from nreal_observer.bridge.web.booth.visits import Visit, VisitTracker
+from nreal_observer.calibration.base.units import SECOND
+
+RETRY_NS = 10 * SECOND
+GONE_NS = 5 * SECOND  # a shorter silence is a gap in the Wi-Fi
+DISK_RESERVE_S = 120  # of recording, which the booth leaves to the system and to the operator
+MIN_APP_TAKE_S = 0.1
+NO_PICTURE = "No take can start, because the camera has no picture."
+
+Starter = Literal["booth", "app"]
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What the service's statuses say at one moment."""
+
+    headsets: Sequence[HeadsetStatus] = ()
+    chosen_headset: str | None = None  # whose content is on air; None for all
+    recording: RecordingStatus | None = None
+    has_picture: bool = False
+    free_bytes: int | None = None
+
+    def follows(self, headset: str) -> bool:
+        return self.chosen_headset in (None, headset)
+
+    @property
+    def is_recording(self) -> bool:
+        return self.recording is not None and not self.recording.finishing
+
+
+class Start(NamedTuple):
+    """Asks for a take. Answer it with `on_started` or `on_start_failed`."""
+
+    name: str | None
+    seconds: float
+
+
+class Stop(NamedTuple):
+    by: Starter
+
+
+class Refusal(NamedTuple):
+    """Says why an app's request is not carried out."""
+
+    text: str
+
+
+class Activity(NamedTuple):
+    """What the booth is doing, and why."""
+
+    state: Literal["off", "waiting", "starting", "recording", "manual", "saving", "done", "blocked"]
+    text: str
+
+
+@dataclass
+class _Take:
+    headset: str
+    starter: Starter
+    seconds: float
+    heard_ns: int  # when its headset last responded
+    visit: Visit | None = None
+    is_starting: bool = True
+    limit_ns: int | None = None  # identifies the recording. Unlike the name, it stays the same after a crash
+    stopper: Starter | None = None
+    stop_sent_ns: int | None = None
+
+
+class TakeDirector:
+    """Gives each visit one take, and carries out the apps' requests. It never stops a take that it did not start."""
+
+    def __init__(self) -> None:
+        self.recorded_visits: frozenset[int] = frozenset()  # whom the latest recording is of
+        self._tracker = VisitTracker()
+        self._settings = BoothSettings()
+        self._seen = Observation()
+        self._take: _Take | None = None
+        self._request: RecordingRequested | None = None  # a start that waits for the last take to be saved
+        self._failure: tuple[int, str] | None = None
+
+    @property
+    def wearers(self) -> frozenset[int]:
+        """The visits of those who wear a followed headset now."""
+        return frozenset(visit.number for visit in self._visits.values() if visit.is_worn)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._visits or self._seen.recording)
+
+    @property
+    def seconds_left(self) -> float | None:
+        """The time until the length limit, while one of the booth's own takes is running."""
+        take, recording = self._running_take, self._seen.recording
+        return max(take.seconds - recording.seconds, 0.0) if take and recording else None
+
+    @property
+    def problem(self) -> str | None:
+        """Why automatic takes are on, but none can start."""
+        if not self._settings.auto_takes or self._seen.recording:
+            return None
+        if not self._seen.has_picture:
+            return NO_PICTURE
+        return self._disk_problem(self._settings.max_seconds) or (self._failure and self._failure[1])
+
+    @property
+    def activity(self) -> Activity:
+        seen, visits = self._seen, self._visits.values()
+        if take := self._running_take:
+            why = "its app asked for it" if take.starter == "app" else "someone put it on"
+            end = f"The take ends when the glasses come off, or in {self.seconds_left:.0f} s."
+            return Activity("recording", f"Recording headset {take.headset}, because {why}. {end}")
+        if seen.is_recording:
+            return Activity("manual", "Someone has started a take by hand. The booth does not stop it.")
+        if seen.recording:
+            return Activity("saving", "The take is being saved.")
+        if self._take and self._take.is_starting:
+            return Activity("starting", "A take is starting.")
+        if not self._settings.auto_takes:
+            return Activity("off", "Automatic takes are off. A take starts only by hand, or when the app asks.")
+        if problem := self.problem:
+            return Activity("blocked", problem)
+        if visits and all(visit.has_take for visit in visits):
+            return Activity("done", "This visitor has had a take. The next one starts after the glasses come off.")
+        if names := [one.name for one in seen.headsets if seen.follows(one.name) and one.link != "not responding"]:
+            return Activity("waiting", f"Waiting for someone to put on headset {' or '.join(names)}.")
+        return Activity("waiting", f"Waiting for {seen.chosen_headset or 'a headset'} to connect.")
+
+    def poll(self, now_ns: int, settings: BoothSettings, seen: Observation) -> Start | Stop | Refusal | None:
+        self._settings, self._seen = settings, seen
+        self._tracker.update(now_ns, [one.name for one in seen.headsets if one.is_worn])
+        if take := self._running_take:
+            return self._follow(now_ns, take)
+        if self._take and self._take.is_starting:
+            return None
+        if seen.is_recording:
+            self._request = self._failure = None
+            self._mark_recorded(list(self._visits.values()))
+        return None if seen.recording else self._start(now_ns)
+
+    def on_request(self, request: RecordingRequested) -> Refusal | None:
+        """Accepts an app's request. The next `poll` carries it out."""
+        take = self._take if self._take and self._take.is_starting else self._running_take
+        is_running = take.stopper is None if take else self._seen.is_recording
+        if request.start:
+            if not self._seen.follows(request.headset):
+                return Refusal(f"The app of {request.headset} asked for a take, but its content is not on air.")
+            if not is_running:
+                self._request = request
+            return None
+        if self._request and self._request.headset == request.headset:
+            self._request = None
+        if take and take.headset == request.headset:
+            take.stopper = take.stopper or "app"
+        elif is_running:
+            return Refusal(f"The app of {request.headset} asked to stop a take that is not its own. The take goes on.")
+        return None
+
+    def on_started(self, limit_ns: int | None) -> None:
+        assert self._take
+        self._take.is_starting, self._take.limit_ns, self._failure = False, limit_ns, None
+        self._mark_recorded([self._take.visit] if self._take.visit else [])
+
+    def on_start_failed(self, now_ns: int, reason: str) -> Refusal:
+        self._take, self._failure = None, (now_ns, f"The last take could not start. {reason}")
+        return Refusal(f"The booth could not start a take. {reason}")
+
+    @property
+    def _visits(self) -> dict[str, Visit]:
+        return {name: visit for name, visit in self._tracker.confirmed.items() if self._seen.follows(name)}
+
+    @property
+    def _running_take(self) -> _Take | None:
+        take, recording = self._take, self._seen.recording
+        is_ours = take and recording and take.limit_ns is not None and take.limit_ns == recording.limit_ns
+        return take if is_ours and self._seen.is_recording else None
+
+    def _follow(self, now_ns: int, take: _Take) -> Stop | None:
+        visit = self._visits.get(take.headset)
+        if visit and take.visit is None:  # an app may start its take before the glasses are on
+            take.visit = visit
+            self._mark_recorded([visit])
+        if any(one.name == take.headset and one.link != "not responding" for one in self._seen.headsets):
+            take.heard_ns = now_ns
+        if visit is not take.visit or now_ns - take.heard_ns >= GONE_NS or not self._seen.follows(take.headset):
+            take.stopper = take.stopper or "booth"
+        if take.stopper is None or (take.stop_sent_ns is not None and now_ns - take.stop_sent_ns < RETRY_NS):
+            return None
+        take.stop_sent_ns = now_ns
+        return Stop(take.stopper)
+
+    def _start(self, now_ns: int) -> Start | Refusal | None:
+        settings, request, self._request = self._settings, self._request, None
+        if request:
+            seconds = min(max(request.seconds or settings.max_seconds, MIN_APP_TAKE_S), MAX_TAKE_S)
+            if problem := self._disk_problem(seconds):
+                return Refusal(f"The app of {request.headset} asked for a take. {problem}")
+            self._take = _Take(request.headset, "app", seconds, now_ns, self._visits.get(request.headset))
+            return Start(request.name, seconds)
+        is_possible = self._seen.has_picture and not self._disk_problem(settings.max_seconds)
+        if not (settings.auto_takes and is_possible) or (self._failure and now_ns - self._failure[0] < RETRY_NS):
+            return None
+        for name, visit in self._visits.items():
+            if visit.is_worn and not visit.has_take:
+                self._take = _Take(name, "booth", settings.max_seconds, now_ns, visit)
+                return Start(None, settings.max_seconds)
+        return None
+
+    def _mark_recorded(self, visits: list[Visit]) -> None:
+        self.recorded_visits = frozenset(visit.number for visit in visits)
+        for visit in visits:
+            visit.has_take = True
+
+    def _disk_problem(self, seconds: float) -> str | None:
+        needed = (seconds + DISK_RESERVE_S) * USUAL_BYTES_PER_S
+        if self._seen.free_bytes is None or self._seen.free_bytes >= needed:
+            return None
+        return (
+            f"No take can start, because the disk has less than {needed / 1e6:,.0f} MB free. "
+            "Delete some recordings, and empty the bin."
+        )
