@@ -133,6 +133,19 @@ class TakeDirector:
             return Activity("waiting", f"Waiting for someone to put on headset {' or '.join(names)}.")
         return Activity("waiting", f"Waiting for {seen.chosen_headset or 'a headset'} to connect.")
 
+    @property
+    def detection_advice(self) -> str | None:
+        """What the operator must know about a headset that has no sensor to say that it is worn."""
+        bases = {one.worn_by: one.name for one in self._seen.headsets if self._seen.follows(one.name)}
+        if None in bases:
+            return f"The app of {bases[None]} does not send the wearer's head, so it never counts as worn."
+        if "motion" in bases:
+            return (
+                f"Only its motion shows that {bases['motion']} is worn. Lay it on the table for 7 seconds between "
+                "visitors, or two of them count as one."
+            )
+        return None
+
     def poll(self, now_ns: int, settings: BoothSettings, seen: Observation) -> Start | Stop | Refusal | None:
         self._settings, self._seen = settings, seen
         self._tracker.update(now_ns, [one.name for one in seen.headsets if one.is_worn])

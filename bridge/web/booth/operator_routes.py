@@ -60,6 +60,7 @@ class OperatorRoutes:
             {
                 "settings": {name: getattr(booth.settings, name) for name in _SettingsBody.__struct_fields__},
                 "activity": booth.director.activity._asdict(),
+                "detection_advice": booth.director.detection_advice,
                 "last_failure": last.reason if last else None,
                 "code": screen.code and {"name": screen.code.path.name, "url": screen.code.url},
                 "valid_links": len(booth.showings.links.valid(time.perf_counter_ns())),

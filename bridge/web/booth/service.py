@@ -24,7 +24,7 @@ from nreal_observer.bridge.web.links import Links
 from nreal_observer.bridge.web.options import WebOptions
 from nreal_observer.bridge.web.recording_outcome import Stopper
 from nreal_observer.bridge.web.render_job import RenderJob
-from nreal_observer.bridge.web.renders import Renders, RenderRequest
+from nreal_observer.bridge.web.renders import RenderRequest, Renders
 from nreal_observer.calibration.base.bounded_dict import BoundedDict
 from nreal_observer.calibration.base.errors import UserError, internal_error
 from nreal_observer.calibration.base.units import SECOND

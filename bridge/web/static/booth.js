@@ -66,6 +66,7 @@ function show(status) {
   showOptions(byId("address-row").lastElementChild, [...addresses].sort());
   byId("address-row").hidden = addresses.length < 2;
   showSettings({ ...settings, address: addresses[0] });
+  setText(byId("detection"), (settings.auto_takes && status.detection_advice) || "");
   setText(byId("cuts"), describeCuts(status.cuts, settings.social_cut !== "none"));
 
   byId("sharing").hidden = !settings.share_links;
