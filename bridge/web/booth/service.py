@@ -83,7 +83,6 @@ class Booth:
         self._problem: str | None = None
         self._is_closed = False
         control.listen(self._on_event)
-        control.extra_status["booth"] = self._summary
 
     async def close(self) -> None:
         self._is_closed = True
