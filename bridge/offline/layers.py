@@ -1,8 +1,9 @@
-"""Writes the plate, the content and the matte as separate clips, for a video editor."""
+"""Writes the plate, the content and the matte as separate clips, with the sound and a timecode, for a video editor."""
 
 import json
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 from typing import Literal
@@ -10,33 +11,75 @@ from typing import Literal
 import av
 import cv2
 import numpy as np
+from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
+from nreal_observer.bridge.encoding.sound_track import RATE
 from nreal_observer.bridge.encoding.yuv import even_size, fitted, tag_bt709
+from nreal_observer.bridge.offline.timecode import Timecode
 from nreal_observer.calibration.base.arrays import Image
 from nreal_observer.calibration.base.errors import cannot_write
 from nreal_observer.devices.media.colour import CAREFUL
+from nreal_observer.devices.media.frames import Sound
+from nreal_observer.devices.media.resampling import audio_frame, layout_name
 
 LayerFormat = Literal["prores", "png"]
 
 FORMAT_VERSION = 1
 NAMES = ("plate", "content", "matte")
+SOUND_FILE = "plate.wav"  # for PNG layers, as stills cannot hold sound
 FINEST_QUANTISER = 118  # 1, in the units of FFmpeg's global_quality
 BAND_ROWS = 64  # converted at a time, so that the float arrays stay small
+
+
+@dataclass(frozen=True)
+class LayerStart:
+    """Where the layers' first frame lies: in timecode, in the take, and in a --clip."""
+
+    timecode: Timecode
+    take_s: float = 0.0
+    clip_s: float | None = None
 
 
 class LayerWriter:
     """Writes the layers into a draft folder. `layer_files` lists the earlier ones that they will replace."""
 
-    def __init__(self, folder: Path, rate: Fraction, format: LayerFormat = "prores") -> None:
+    def __init__(
+        self,
+        folder: Path,
+        rate: Fraction,
+        format: LayerFormat = "prores",
+        start: LayerStart | None = None,
+        *,
+        has_sound: bool = False,
+        is_stereo: bool = False,
+    ) -> None:
+        """Only the plate gets the sound, or an editor would play it three times at once."""
+        start = start or LayerStart(Timecode(0, rate))
         self._frames = 0
         self._folder = folder
-        self._about = {"format_version": FORMAT_VERSION, "format": format, "rate": str(rate), "alpha": "straight"}
-        with self._writing():
+        self._sound: _PcmTrack | None = None
+        self._about = {
+            "format_version": FORMAT_VERSION,
+            "format": format,
+            "rate": str(rate),
+            "alpha": "straight",
+            "timecode": str(start.timecode),
+            "start_s": start.take_s,
+            "clip_start_s": start.clip_s,
+            "sound": (SOUND_FILE if format == "png" else "plate.mov") if has_sound else None,
+        }
+        with self._writing(), ExitStack() as files:
             folder.mkdir(parents=True, exist_ok=True)
-            self._clips = [
-                _PngClip(folder / name) if format == "png" else _ProResClip(folder / name, rate) for name in NAMES
-            ]
+            self._clips: list[_PngClip | _ProResClip] = []
+            for name in NAMES:
+                clip = _PngClip(folder / name) if format == "png" else _ProResClip(folder / name, start.timecode)
+                self._clips.append(files.enter_context(closing(clip)))
+            if has_sound and isinstance(plate := self._clips[0], _ProResClip):
+                self._sound = _PcmTrack(plate.container, is_stereo)
+            elif has_sound:
+                self._sound = _PcmTrack(files.enter_context(_open_wave(folder / SOUND_FILE, start.timecode)), is_stereo)
+            self._files = files.pop_all()
 
     def write(self, plate: Image, content: Image, matte: Image | None) -> None:
         """Writes one frame: RGB, premultiplied RGBA and grey, all of the first frame's size. No matte means black."""
@@ -46,11 +89,15 @@ class LayerWriter:
                 clip.write(np.ascontiguousarray(pixels), self._frames)
         self._frames += 1
 
+    def write_sound(self, sound: Sound) -> None:
+        """Appends sound at 48 kHz, which follows on from the last with no gap. Write a frame first."""
+        if self._sound:
+            with self._writing():
+                self._sound.write(sound)
+
     def close(self) -> None:
         with self._writing():
-            with ExitStack() as closing:
-                for clip in self._clips:
-                    closing.callback(clip.close)
+            self._files.close()
             about = json.dumps(self._about | {"frames": self._frames}, indent=2)
             (self._folder / "layers.json").write_text(about + "\n", encoding="utf-8")
 
@@ -64,7 +111,7 @@ class LayerWriter:
 
 def layer_files(folder: Path) -> list[Path]:
     """Returns the files of an earlier export in this folder, in either format. A new export replaces them all."""
-    clips = [folder / name for name in ("layers.json", *(f"{name}.mov" for name in NAMES))]
+    clips = [folder / name for name in ("layers.json", SOUND_FILE, *(f"{name}.mov" for name in NAMES))]
     stills = [still for name in NAMES for still in (folder / name).glob(f"{name}_{'[0-9]' * 6}.png")]
     return [path for path in (*clips, *stills) if path.is_file()]
 
@@ -91,6 +138,26 @@ def _straight_band(content: Image, plate: Image) -> Image:
     return rgba
 
 
+def _open_wave(path: Path, timecode: Timecode) -> OutputContainer:
+    """Opens a Broadcast Wave file, whose timecode is a number of samples since midnight."""
+    container = av.open(str(path.absolute()), "w", format="wav", container_options={"write_bext": "1", "rf64": "auto"})
+    container.metadata["time_reference"] = str(round(timecode.seconds * RATE))
+    return container
+
+
+class _PcmTrack:
+    def __init__(self, container: OutputContainer, is_stereo: bool) -> None:
+        self._container = container
+        self._stream = container.add_stream("pcm_s16le", rate=RATE, layout=layout_name(is_stereo))
+        self._written = 0
+
+    def write(self, sound: Sound) -> None:
+        frame = audio_frame(sound.samples, RATE)
+        frame.pts, frame.time_base = self._written, Fraction(1, RATE)
+        self._container.mux(self._stream.encode(frame))
+        self._written += len(sound.samples)
+
+
 class _PngClip:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -109,12 +176,13 @@ class _PngClip:
 class _ProResClip:
     """Writes ProRes 4444, which has no chroma subsampling. An odd size loses a row or a column, as in the MP4."""
 
-    def __init__(self, stem: Path, rate: Fraction) -> None:
-        self._container = av.open(str(stem.with_suffix(".mov").absolute()), "w", format="mov")
+    def __init__(self, stem: Path, timecode: Timecode) -> None:
+        self.container = av.open(str(stem.with_suffix(".mov").absolute()), "w", format="mov")
         # prores_aw would store opaque as 4092 of 4095. The quantiser is fixed, as its search takes most of the time.
         options = {"profile": "4", "vendor": "apl0", "global_quality": str(FINEST_QUANTISER)}
-        video = self._container.add_stream("prores_ks", rate=rate, options=options)
+        video = self.container.add_stream("prores_ks", rate=timecode.rate, options=options)
         assert isinstance(video, av.VideoStream)
+        video.metadata["timecode"] = str(timecode)
         self._video = video
         self._reformatter = VideoReformatter()
         self._has_header = False
@@ -137,11 +205,11 @@ class _ProResClip:
             codec.width, codec.height, codec.pix_fmt = frame.width, frame.height, frame.format.name
             codec.thread_type, codec.thread_count = "FRAME", 2
             tag_bt709(codec)
-            self._container.start_encoding()
+            self.container.start_encoding()
             self._has_header = True
-        self._container.mux(self._video.encode(frame))
+        self.container.mux(self._video.encode(frame))
 
     def close(self) -> None:
-        with self._container:
+        with self.container:
             if self._has_header:  # FFmpeg crashes if it is asked again for a header that it could not write
-                self._container.mux(self._video.encode(None))
+                self.container.mux(self._video.encode(None))
