@@ -15,6 +15,7 @@ from PIL import Image
 from nreal_observer.bridge.offline.crop import crop_path
 from nreal_observer.bridge.offline.layers import LayerWriter, _ProResClip
 from nreal_observer.bridge.offline.motion_gltf import MotionExport
+from nreal_observer.bridge.offline.timecode import Timecode
 from nreal_observer.calibration.base.errors import UserError
 from nreal_observer.calibration.geometry.lens import Lens
 from nreal_observer.calibration.geometry.pose import Pose, from_degrees
@@ -50,7 +51,7 @@ def test_prores_layers_keep_their_colours_and_alpha(tmp_path):
             writer.write(plate, content, content[..., 3])
     back = {}
     for name in ("plate", "content", "matte"):
-        (stream,) = probe(tmp_path / f"{name}.mov")["streams"]
+        stream = probe(tmp_path / f"{name}.mov")["streams"][0]
         assert [stream[key] for key in ("profile", "nb_frames", "avg_frame_rate")] == ["4444", "3", "25/1"]
         raw = ffmpeg("-i", tmp_path / f"{name}.mov", "-f", "rawvideo", "-pix_fmt", "rgba", "-")
         back[name] = np.frombuffer(raw, np.uint8).reshape(3, 48, 64, 4)[2, 24, [8, 32, 56]].astype(int)
@@ -154,6 +155,6 @@ def test_a_crop_with_no_action_is_central_and_an_upright_picture_is_followed_up_
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="only Linux has /dev/full")
 def test_a_layer_on_a_disk_with_no_room_for_its_header_gives_an_error(tmp_path):
     (tmp_path / "plate.mov").symlink_to("/dev/full")
-    with pytest.raises(OSError, match="No space left"), closing(_ProResClip(tmp_path / "plate", Fraction(30))) as clip:
+    with pytest.raises(OSError, match="No space left"), closing(_ProResClip(tmp_path / "plate", Timecode(0, Fraction(30)))) as clip:
         for number in range(5):
             clip.write(np.zeros((90, 160, 3), np.uint8), number)
