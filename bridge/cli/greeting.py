@@ -14,6 +14,10 @@ CERTIFICATE_WARNING = (
     "The phone will warn that the connection is not private, because this laptop made its own certificate. "
     "Tap Advanced (or Show Details), then Proceed (or visit this website)."
 )
+NO_CAMERA_NOTE = (
+    "There is no camera. To film with your own, start it first, and keep the dashboard open with its sound on: "
+    "each take starts with a beep and a flash there, by which the clip is synced."
+)
 INK, SOLID = "#000000 on #ffffff", "#000000 on #000000"  # whatever the terminal's own colours are
 
 
@@ -34,6 +38,10 @@ def greeting(settings: Settings, ports: RelayReady, studio: StudioReady, links: 
     lines += [Text(f"Dashboard: {links.dashboard}", "bold"), Text(f"Clean feed: {links.dashboard}feed")]
     if remote := links.remote_dashboard(first):
         lines.append(Text(f"Dashboard, from another device: {remote}"))
+    if viewer := links.viewer(first):
+        lines.append(Text(f"Viewers: {viewer}"))
+    if not settings.cameras:
+        lines.append(Text(NO_CAMERA_NOTE))
     scan = "Scan the code with the phone, and start" if settings.phones else "Start"
     return Text("\n").join([*lines, Text(f"Ready. {scan} the app on the glasses. Ctrl-C stops.", "bold")])
 

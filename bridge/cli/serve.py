@@ -181,8 +181,8 @@ def serve(
     streams = tuple(map(check_target, (*stream, VIRTUAL_CAMERA) if virtual_camera else stream))
     if cast and not cameras:
         raise UserError("--cast needs a picture to go into, and --camera is none. Give --camera wearer.")
-    if not cameras and (record or streams):
-        option = "--record" if record else "--stream" if stream else "--virtual-camera"
+    if not cameras and streams:
+        option = "--stream" if stream else "--virtual-camera"
         raise UserError(f"{option} needs a picture, and --camera is none. Name a camera, or leave {option} out.")
     loaded_scene = read_scene(scene)
     inputs: list[Input] = [*url_files, *(one.source for one in cameras), *lens, scene, logo, cert, key]

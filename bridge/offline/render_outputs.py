@@ -40,7 +40,7 @@ def drafted_outputs(
 
     `named_as` is the path by which the user named the take, which may be its recording.
     """
-    if options.sound.music and (options.layers or (options.out and options.out.suffix.lower() != ".png")):
+    if options.sound.music:
         MusicFile(Path(options.sound.music))  # a file that cannot be used is refused before the long work
     with Outputs(force, [named_as, *_inputs(take, options)]) as outputs:
         out = outputs.file(options.out, ".mp4") if options.out else None
@@ -69,7 +69,14 @@ class Exporter:
         if options.out:
             self._video = stack.enter_context(_open_recorder(options.out, rate, sound.has_sound, sound.is_stereo))
         if options.layers:
-            layers = LayerWriter(options.layers, rate, options.layer_format, _start_of(timeline), has_sound=sound.has_sound, is_stereo=sound.is_stereo)
+            layers = LayerWriter(
+                options.layers,
+                rate,
+                options.layer_format,
+                _start_of(timeline),
+                has_sound=sound.has_sound,
+                is_stereo=sound.is_stereo,
+            )
             self._layers = stack.enter_context(closing(layers))
 
     def add(self, frame: OutputFrame) -> None:
@@ -78,7 +85,7 @@ class Exporter:
             self._video.add(CameraFrame(frame.rgb, t_ns))
         if self._layers:
             self._layers.write(*map(frame.framing.cut_out, _layers_of(composite)))
-        for sound in self._sound.sounds_before(t_ns + SECOND / self._rate):
+        for sound in self._sound.sounds_before(t_ns + round(SECOND / self._rate)):
             if self._video:
                 self._video.add(sound)
             if self._layers:
@@ -133,4 +140,5 @@ def _inputs(take: Take, options: RenderOptions) -> list[Input]:
     if options.motion and options.motion.exists():  # an earlier export beside the scene is no model of this take
         keys = {record.key for record in take.read_log() if isinstance(record, feed.ObjectAdded)}
     models = scene_inputs(read_scene(options.scene, options.models), keys)
-    return [options.clip, options.sound.music, options.scene, options.logo, *options.lenses.values(), *board_inputs(options.board), *models]
+    named = [options.clip, options.sound.music, options.scene, options.logo, *options.edit_files]
+    return [*named, *options.lenses.values(), *board_inputs(options.board), *models]

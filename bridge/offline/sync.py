@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Literal
 
 import av
 import cv2
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from nreal_observer.bridge.offline.camera_path import CameraPath
 from nreal_observer.bridge.offline.clips import ExternalClip, TakeClip
+from nreal_observer.bridge.take.edit import SyncMethod
 from nreal_observer.calibration.base.errors import UserError
 from nreal_observer.calibration.base.units import SECOND
 from nreal_observer.calibration.delay.paths import offset_between_paths
@@ -32,7 +32,7 @@ class _SeveralPlacesError(UserError):
 def sync_clip(
     clip: ExternalClip,
     cameras: list[TakeClip],
-    how: Literal["auto", "sound", "motion"],
+    how: SyncMethod,
     *,
     path_of_clip: Callable[[], CameraPath],
     inform: Callable[[str], None],
@@ -42,10 +42,12 @@ def sync_clip(
     by_mark = ("beep", "flash") if cameras[0].take.sync_marks_ns else ()
     for method in (*by_mark, "sound", "motion") if how == "auto" else (how,):
         try:
-            if method in by_mark:
+            if method in ("beep", "flash"):
                 first_ns, camera = _by_mark(clip, cameras[0], method), cameras[0]
             else:
-                first_ns, camera = _by_sound(clip, cameras) if method == "sound" else _by_motion(path_of_clip(), cameras)
+                first_ns, camera = (
+                    _by_sound(clip, cameras) if method == "sound" else _by_motion(path_of_clip(), cameras)
+                )
         except _SeveralPlacesError:
             raise
         except UserError as error:
@@ -59,6 +61,8 @@ def sync_clip(
 
 def _by_mark(clip: ExternalClip, camera: TakeClip, kind: str) -> int:
     """Returns the clip's start, from the dashboard's beep in its sound or the flash in its pictures."""
+    if not camera.take.sync_marks_ns:
+        raise UserError("the take has none. The dashboard gives one only when there is no camera.")
     if kind == "beep":
         found_s = find_beeps(_mix_to_array(clip.sounds(), 0), RATE)
     else:

@@ -155,6 +155,9 @@ def test_a_crop_with_no_action_is_central_and_an_upright_picture_is_followed_up_
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="only Linux has /dev/full")
 def test_a_layer_on_a_disk_with_no_room_for_its_header_gives_an_error(tmp_path):
     (tmp_path / "plate.mov").symlink_to("/dev/full")
-    with pytest.raises(OSError, match="No space left"), closing(_ProResClip(tmp_path / "plate", Timecode(0, Fraction(30)))) as clip:
+    with (
+        pytest.raises(OSError, match="No space left"),
+        closing(_ProResClip(tmp_path / "plate", Timecode(0, Fraction(30)))) as clip,
+    ):
         for number in range(5):
             clip.write(np.zeros((90, 160, 3), np.uint8), number)
