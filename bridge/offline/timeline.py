@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
-from typing import Any, cast
 
-from nreal_observer.bridge.encoding.sound_mixer import mix_sounds
 from nreal_observer.bridge.encoding.sound_selection import select_sounds
 from nreal_observer.bridge.offline.camera_path import CameraPath, add_xr_poses, fill_from_live, solve_path
 from nreal_observer.bridge.offline.canvas import Size
@@ -71,18 +69,6 @@ class RenderTimeline:
     @property
     def period_ns(self) -> float:
         return float(SECOND / self.rate)
-
-    @property
-    def is_stereo(self) -> bool:
-        return bool(self._apps_with_sound()) or any(clip.is_stereo for clip in self._clips_with_sound())
-
-    def sounds(self) -> Iterator[Sound] | None:
-        """Returns the apps' own sound, mixed with a --clip's or else that of the first camera that has any then."""
-        clips, apps = self._clips_with_sound(), self._apps_with_sound()
-        cameras = clips[0].sounds() if len(clips) == 1 else select_sounds([clip.sounds() for clip in clips])
-        if apps:
-            return mix_sounds(cameras, list(map(self._app_sounds, apps)))
-        return cameras if clips else None
 
     @property
     def is_microphone_stereo(self) -> bool:
@@ -245,7 +231,7 @@ class RenderTimeline:
         take, how, clip = self.take, self._options.sync, ExternalClip(file)
         if isinstance(how, str):
             path_of_clip = partial(self._locate_clip, file)
-            clip = sync_clip(clip, clips, cast(Any, how), path_of_clip=path_of_clip, inform=self._callbacks.inform)
+            clip = sync_clip(clip, clips, how, path_of_clip=path_of_clip, inform=self._callbacks.inform)
         else:
             clip = ExternalClip(file, take.start_ns + round(how * SECOND), clips[0].scene_offset_ns)
         self.clips[CLIP] = clip

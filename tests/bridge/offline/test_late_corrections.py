@@ -73,7 +73,7 @@ def test_a_corrected_delay_moves_a_laptop_microphone_against_the_picture(tmp_pat
     take = make_take(tmp_path / "a.take", [[FRONT]], [delay], sounds=sounds, has_microphone=has_microphone)
     timeline = timeline_of(take, delays_ms={None: 90})
     frame = next(timeline.clips[1].frames(0, 2 * START_NS))
-    assert next(timeline.sounds()).t_ns - frame.t_ns == later_ms * MILLISECOND
+    assert next(timeline.microphone_sounds()).t_ns - frame.t_ns == later_ms * MILLISECOND
 
 
 @pytest.mark.parametrize("frames", [2, 9])
