@@ -16,6 +16,8 @@ from nreal_observer.bridge.ipc.events import Event, Notice
 from nreal_observer.bridge.ipc.processes import Children
 from nreal_observer.bridge.ipc.settings import Settings
 from nreal_observer.bridge.web import access
+from nreal_observer.bridge.web.booth.routes import booth_routes
+from nreal_observer.bridge.web.booth.service import Booth
 from nreal_observer.bridge.web.certificate import host_names, own_certificate, tls_context
 from nreal_observer.bridge.web.connections import Connections
 from nreal_observer.bridge.web.control import Control
@@ -74,6 +76,7 @@ class WebServer:
         self.phone_ports = self.phone.ports
         self._renders = Renders(self._control.library, options.scene_file, lambda text: self._on_notice(Notice(text)))
         self._library = LibraryRoutes(self._control, self._renders)
+        self._booth = Booth(self._control, self._renders, self.links, options, self._on_notice)
         # Windows' default loop leaves a socket open when its peer has reset it, and we count open sockets.
         self._loop = asyncio.SelectorEventLoop()
         self._stop = asyncio.Event()
@@ -114,6 +117,7 @@ class WebServer:
         dashboard = Dashboard(self._control, self.phone, self._renders, self.links).routes()
         dashboard += self._library.routes()
         dashboard = [*allow(Role.OWNER, dashboard), *allow(Role.ANYONE, [web.get("/static/{name:.+}", _static)])]
+        dashboard += booth_routes(self._booth)
         everything = [*allow(Role.PHONE, self.phone.routes()), *dashboard]
         await asyncio.gather(
             self._serve_port(self._local, access.LocalGate(), dashboard, LOCAL_IDLE_S),
@@ -138,6 +142,7 @@ class WebServer:
 
     async def _end_jobs_at_stop(self) -> None:
         await self._stop.wait()
+        await self._booth.close()
         await self._renders.close()
         await self._library.close()
 
