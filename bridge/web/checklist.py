@@ -1,11 +1,14 @@
 """The set-up checklist: which link is broken, and what to do about it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
-from nreal_observer.bridge.ipc.events import ALIGNMENT_BASES, AppViewStatus, CameraStatus, RelayStatus
+from nreal_observer.bridge.ipc.events import ALIGNMENT_BASES, CameraStatus, HeadsetStatus, RelayStatus, StudioStatus
 from nreal_observer.bridge.ipc.settings import Addresses
 from nreal_observer.bridge.matte.status import WITHOUT_MODELS
+from nreal_observer.bridge.scene.reader import style_key
+from nreal_observer.bridge.storage.nudges import Nudge
 from nreal_observer.calibration.base.errors import printable
 from nreal_observer.devices.network.addresses import is_loopback, system_advice
 
@@ -13,6 +16,7 @@ ISOLATION = (
     "Venue and guest Wi-Fi often keeps its devices apart. If so, put the laptop, the glasses and the phone on a "
     "phone's hotspot instead."
 )
+USUAL_SCENE_FILE = Path("scene.toml")
 
 PhoneProgress = Literal["unseen", "opened", "paired"]
 
@@ -37,7 +41,9 @@ class ChecklistInputs:
     relay: RelayStatus
     cameras: list[CameraStatus]
     phones: dict[int, PhoneProgress]  # by camera
-    app_views: tuple[AppViewStatus, ...] = ()
+    studio: StudioStatus = field(default_factory=StudioStatus)
+    scene_file: Path | None = None
+    unused_scene_file: Path | None = None  # one that the user has written, but has not given to --scene
 
 
 def checklist(inputs: ChecklistInputs) -> list[ChecklistItem]:
@@ -47,20 +53,25 @@ def checklist(inputs: ChecklistInputs) -> list[ChecklistItem]:
         for step in (_camera(inputs, camera), _anchor(camera), *_lens(camera))
     ]
     # A headset that only casts has nothing to align, and an app that draws itself needs no models.
-    relay, views = inputs.relay, inputs.app_views
+    relay, views = inputs.relay, inputs.studio.app_views
     casting = {view.headset for view in views if view.kind != "app view"}
     drawing = {view.headset for view in views if view.kind == "app view" and view.is_shown}
     headsets = tuple(one for one in relay.headsets if one.shim or one.objects or one.name not in casting)
     objects = tuple(replace(one, has_model=True) if one.headset in drawing else one for one in relay.objects)
     relay = replace(relay, headsets=headsets, objects=objects)
+    needing_models = {style_key(one.key) for one in relay.objects if one.headset not in drawing}
+    broken = {key: problem for key, problem in inputs.studio.broken_models if key in needing_models}
     return [
         _network(inputs),
         *cameras,
         *_people(inputs.cameras),
         _glasses(inputs),
         *_not_on_air(inputs.relay),
-        _alignment(relay),
-        _models(relay),
+        *_turned_away(inputs.relay),
+        *_chosen_headset(inputs),
+        *_unused_scene(inputs.unused_scene_file),
+        _alignment(relay, inputs.scene_file),
+        _models(relay, broken, inputs.scene_file),
     ]
 
 
@@ -95,17 +106,21 @@ def _glasses(inputs: ChecklistInputs) -> ChecklistItem:
     relay, ports = inputs.relay, inputs.ports
     if silent := [headset.name for headset in relay.headsets if headset.link == "not responding"]:
         advice = "Wake the glasses and bring the app to the front. If the Wi-Fi dropped, restart the app."
-        return ChecklistItem("glasses", "todo", f"{', '.join(silent)} is not responding", (advice,))
+        gone = "If it has left for good, press Dismiss under Headsets."
+        return ChecklistItem("glasses", "todo", f"{', '.join(silent)} is not responding", (advice, gone))
     if relay.headsets:
         return ChecklistItem(
             "glasses", "ok", f"Glasses connected: {', '.join(headset.name for headset in relay.headsets)}"
         )
     if relay.waiting or relay.key_mismatches:
-        removed = [f"{one.name} was removed. Press Accept to put it on air." for one in relay.waiting if one.removed]
+        removed = [
+            f"{one.name} was removed. Press Accept under Headsets to put it on air."
+            for one in relay.waiting
+            if one.removed
+        ]
         return ChecklistItem("glasses", "todo", "No glasses are on air", tuple(removed))
-    if refused := next((attempt for attempt in relay.attempts if attempt.refusal), None):
-        advice = f"They were turned away because {refused.refusal}. Put that right, and restart the app."
-        return ChecklistItem("glasses", "todo", f"Glasses at {refused.address} were refused", (advice,))
+    if any(attempt.refusal for attempt in relay.attempts):  # `_turned_away` says why
+        return ChecklistItem("glasses", "todo", "No glasses are on air")
     if relay.attempts:
         advice = (
             f"Glasses at {relay.attempts[-1].address} found the laptop, but did not connect. Fix, then restart the app."
@@ -130,7 +145,45 @@ def _not_on_air(relay: RelayStatus) -> list[ChecklistItem]:
     return steps
 
 
-def _alignment(relay: RelayStatus) -> ChecklistItem:
+def _turned_away(relay: RelayStatus) -> list[ChecklistItem]:
+    unlock = ("To admit them, press Let new ones in, under Headsets.",) * relay.locked
+    if refused := next((attempt for attempt in reversed(relay.attempts) if attempt.refusal), None):
+        advice = f"They were turned away because {refused.refusal}. If they are yours, change that and restart the app."
+        return [ChecklistItem("refused", "todo", f"Glasses at {refused.address} were refused", (advice, *unlock))]
+    if relay.locked:
+        return [ChecklistItem("lock", "ok" if relay.headsets else "todo", "New headsets are locked out", unlock)]
+    return []
+
+
+def _chosen_headset(inputs: ChecklistInputs) -> list[ChecklistItem]:
+    chosen = inputs.studio.headset
+    if chosen is None or any(headset.name == chosen for headset in inputs.relay.headsets):
+        return []
+    advice = "The picture has no content until it returns. Under the picture, choose another headset or all of them."
+    return [ChecklistItem("chosen", "todo", f"Only {chosen} is shown, and it has left", (advice,))]
+
+
+def _unused_scene(path: Path | None) -> list[ChecklistItem]:
+    if path is None:
+        return []
+    advice = f"To use it, start the service again with --scene {path}."
+    return [ChecklistItem("scene", "todo", f"{path} is not in use", (advice,))]
+
+
+def _in_scene(scene_file: Path | None) -> str:
+    """Returns the end of a sentence that tells the user to write something in the scene file."""
+    if scene_file:
+        return f"in {scene_file.name}."
+    return f"in a file {USUAL_SCENE_FILE}, and start the service again with --scene {USUAL_SCENE_FILE}."
+
+
+def _assumed_start(headsets: tuple[HeadsetStatus, ...]) -> str:
+    """Describes an alignment that rests on nudges alone. Nudges that cancel out leave only the assumption."""
+    is_moved = any(headset.nudge not in (None, Nudge()) for headset in headsets)
+    return "Placed by eye, with nudges only" if is_moved else "Assumed to have started on the anchor's centre"
+
+
+def _alignment(relay: RelayStatus, scene_file: Path | None) -> ChecklistItem:
     if not relay.headsets:
         return ChecklistItem("alignment", "later", "Align the glasses")
     shims = {headset.name: headset.shim for headset in relay.headsets if headset.shim}
@@ -148,6 +201,8 @@ def _alignment(relay: RelayStatus) -> ChecklistItem:
     bases = {one.name: ALIGNMENT_BASES[one.aligned_by] for one in relay.headsets if one.aligned_by}
     if len(set(bases.values())) > 1:
         aligned = "Aligned with the anchor: " + "; ".join(f"{name} by {basis}" for name, basis in bases.items())
+    elif set(bases.values()) == {ALIGNMENT_BASES["nudges"]}:
+        aligned = _assumed_start(relay.headsets)
     else:
         aligned = f"Aligned with the anchor, by {next(iter(bases.values()), '')}"
     # Even if the scene file places it: after a recentre, that place is wrong.
@@ -162,14 +217,16 @@ def _alignment(relay: RelayStatus) -> ChecklistItem:
         )
     if unaligned := [headset.name for headset in relay.headsets if not headset.aligned]:
         advice = (
-            f"Say where {', '.join(unaligned)} started, under [headset] in the scene file.",
-            "Or restart the app with the glasses on the anchor's centre, facing its far edge, and nudge the rest.",
+            "Restart the app with the glasses on the anchor's centre, facing its far edge. Then press Nudge under the "
+            "picture, and move the content into place.",
+            f"Or say where {', '.join(unaligned)} started, under [headset] {_in_scene(scene_file)}",
         )
         return ChecklistItem("alignment", "todo", "Connected, but not aligned", advice)
     if restarted := [headset.name for headset in relay.headsets if headset.place_assumed_again]:
         advice = (
             f"{aligned}. That is right only if the app started at the same place as before, facing the same way.",
-            "Check the picture. Nudge the content into place, or press Measure delay, which measures the place too.",
+            "Check the picture. Nudge the content into place, or press Measure delay under Cameras, which finds the "
+            "place too.",
         )
         return ChecklistItem(
             "alignment", "todo", f"{', '.join(restarted)} restarted, so its place is assumed again", advice
@@ -196,7 +253,7 @@ def _camera(inputs: ChecklistInputs, camera: CameraStatus) -> ChecklistItem:
     if inputs.phones[camera.number] == "opened":
         advice = "Tap Start camera on the phone, and allow the camera and the microphone."
         return ChecklistItem("camera", "todo", "The phone has the page, but has not started", (advice,))
-    advice = "Scan the QR code, with the phone on the laptop's network. If the page does not load:"
+    advice = "Scan the QR code, with the phone on the laptop's network."
     return ChecklistItem(
         "camera", "todo", "No phone yet", (advice, *_unreachable(inputs, f"TCP {inputs.ports.web_port}"))
     )
@@ -221,11 +278,17 @@ def _anchor(camera: CameraStatus) -> ChecklistItem:
 def _lens(camera: CameraStatus) -> list[ChecklistItem]:
     if camera.has_picture and camera.lens == "unconfirmed":
         advice = "If it is the same camera, start with --lens and the file that 'nreal-observer lens --list' names."
-        return [ChecklistItem("lens", "todo", "The lens may be another camera's", ("Press Calibrate lens.", advice))]
+        return [
+            ChecklistItem(
+                "lens", "todo", "The lens may be another camera's", ("Press Calibrate lens under Cameras.", advice)
+            )
+        ]
     if camera.pose is None or camera.lens != "assumed":
         return []
     advice = "Carry the camera a few steps round the anchor, keeping it in view, and its lens is learned by itself."
-    return [ChecklistItem("lens", "todo", "The lens is only guessed", (advice, "Or press Calibrate lens."))]
+    return [
+        ChecklistItem("lens", "todo", "The lens is only guessed", (advice, "Or press Calibrate lens under Cameras."))
+    ]
 
 
 def _people(cameras: list[CameraStatus]) -> list[ChecklistItem]:
@@ -235,17 +298,22 @@ def _people(cameras: list[CameraStatus]) -> list[ChecklistItem]:
     return []
 
 
-def _models(relay: RelayStatus) -> ChecklistItem:
+def _models(relay: RelayStatus, broken: dict[str, str], scene_file: Path | None) -> ChecklistItem:
     if not relay.objects:
         return ChecklistItem("models", "later", "Give each object a model")
     notes = tuple(note for headset in relay.headsets if headset.shim for note in headset.shim.notes)
+    if broken:
+        title = f"The model of {', '.join(map(printable, list(broken)[:3]))} cannot be read"
+        advice = "Save the file again, or replace it. It is read as soon as it changes."
+        return ChecklistItem("models", "todo", title, (*dict.fromkeys(broken.values()), advice, *notes))
     if without_model := list(dict.fromkeys(printable(shared.key) for shared in relay.objects if not shared.has_model)):
-        advice = (
-            f"Put {without_model[0]}.glb beside the scene file, or add [object.{without_model[0]}] with a model to it. "
-            "Until then it is a placeholder."
-        )
+        place = f"beside {scene_file.name}" if scene_file else "in the folder in which you started the service"
+        advice = f"Put {without_model[0]}.glb {place}. Until then it is a placeholder."
+        in_scene = f"Or give it a model under [object.{without_model[0]}] {_in_scene(scene_file)}"
         more = f" and {len(without_model) - 3} more" if len(without_model) > 3 else ""
-        return ChecklistItem("models", "todo", f"No model for {', '.join(without_model[:3])}{more}", (advice, *notes))
+        return ChecklistItem(
+            "models", "todo", f"No model for {', '.join(without_model[:3])}{more}", (advice, in_scene, *notes)
+        )
     if notes:
         return ChecklistItem("models", "todo", "Some things in the app cannot be shown", notes)
     return ChecklistItem("models", "ok", "Every object has a model")

@@ -46,7 +46,15 @@ class _NumberedPreview(NamedTuple):
 class Control:
     """Holds the service's latest events, and sends commands for the routes. Only the web's event loop uses it."""
 
-    def __init__(self, settings: Settings, children: Children, library: Library, nudges_file: Path) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        children: Children,
+        library: Library,
+        nudges_file: Path,
+        scene_file: Path | None = None,
+    ) -> None:
+        self.scene_file = scene_file
         self.settings = settings
         self.library = library
         self.ports: events.RelayReady | None = None
@@ -55,6 +63,8 @@ class Control:
         self.studio = events.StudioStatus()
         self.nudges = dict(settings.nudges)
         self.warnings: deque[str] = deque(maxlen=20)
+        self.saved_maps: dict[int, events.MapSaved] = {}  # the last one of each camera
+        self.extra_status: dict[str, Callable[[], object]] = {}  # keys that other parts add to `/api/status`
         self._children = children
         self._nudges_file = nudges_file
         self._nudge_lock = asyncio.Lock()

@@ -1,6 +1,7 @@
 """The dashboard, the clean feed, and the HTTP calls that docs/reference/http.md describes."""
 
 import io
+import time
 from collections.abc import Awaitable, Callable
 from typing import Annotated
 
@@ -19,6 +20,7 @@ from nreal_observer.bridge.web.phone_link import PhoneLink
 from nreal_observer.bridge.web.renders import Renders
 from nreal_observer.bridge.web.replies import expect_no_body, json_reply, page, read_body
 from nreal_observer.bridge.web.status import StatusReply
+from nreal_observer.calibration.base.units import MILLISECOND
 
 
 class _LockBody(Struct, forbid_unknown_fields=True):
@@ -31,6 +33,10 @@ class _ObjectBody(Struct, forbid_unknown_fields=True):
 
 class _VerdictBody(Struct, forbid_unknown_fields=True):
     camera: int | None = None
+
+
+class _SyncBody(Struct, forbid_unknown_fields=True):
+    in_ms: Annotated[float, Meta(ge=-5000, le=5000)] = 0.0  # from now until the beep is heard
 
 
 class _CallBody(Struct, forbid_unknown_fields=True):
@@ -55,11 +61,13 @@ class Dashboard:
             web.get("/api/preview", self._preview),
             web.get("/api/qr", self._qr),
             web.post("/api/record/{action:start|stop}", self._control.record),
+            web.post("/api/record/sync", self._mark_sync),
             web.post("/api/lock", self._lock),
             web.post(r"/api/objects/{id:[0-9]{1,16}}", self._object),
             web.post(r"/api/objects/{id:[0-9]{1,16}}/call", self._call),
             web.post("/api/headsets/{name}/call", self._call),
             web.post("/api/headsets/{name}/{verdict:accept|remove}", self._accept_or_remove_headset),
+            web.post("/api/headsets/{name}/dismiss", self._dismiss_headset),
             web.post("/api/headsets/{name}/nudge", self._nudge),
             web.delete("/api/headsets/{name}/nudge", self._nudge),
             web.post(r"/api/phones/{number:[0-9]{1,10}}/{verdict:approve|refuse}", self._approve_or_refuse_phone),
@@ -110,6 +118,12 @@ class Dashboard:
         segno.make_qr(self._links.phone(address), error="m").save(png, kind="png", scale=8, border=3)
         return web.Response(body=png.getvalue(), content_type="image/png")
 
+    async def _mark_sync(self, request: web.Request) -> web.Response:
+        now_ns = time.perf_counter_ns()
+        body = await read_body(request, _SyncBody)
+        await self._control.request(commands.MarkSync(now_ns + round(body.in_ms * MILLISECOND)))
+        return json_reply({})
+
     async def _lock(self, request: web.Request) -> web.Response:
         body = await read_body(request, _LockBody)
         await self._control.request(commands.SetLock(body.locked))
@@ -134,6 +148,11 @@ class Dashboard:
         await self._control.request(commands.SetAccepted(name, request.match_info["verdict"] == "accept"))
         return json_reply({})
 
+    async def _dismiss_headset(self, request: web.Request) -> web.Response:
+        await expect_no_body(request)
+        await self._control.request(commands.Dismiss(request.match_info["name"]))
+        return json_reply({})
+
     async def _nudge(self, request: web.Request) -> web.Response:
         step = await read_body(request, Nudge) if request.method == "POST" else None
         if step is None:
@@ -145,9 +164,5 @@ class Dashboard:
 
     async def _approve_or_refuse_phone(self, request: web.Request) -> web.Response:
         camera, approve = (await read_body(request, _VerdictBody)).camera, request.match_info["verdict"] == "approve"
-        if camera not in (None, *self._phone.cameras):
-            raise RefusalError(404, f"Camera {camera} is not a phone.")
-        slot = None if camera is None else self._phone.cameras.index(camera)
-        if not self._phone.pairing.decide(int(request.match_info["number"]), approve, slot):
-            raise RefusalError(404, "That phone is not waiting any more.")
+        self._phone.decide(int(request.match_info["number"]), approve, camera)
         return json_reply({})

@@ -1,5 +1,6 @@
 """Reads JSON requests, and makes JSON and HTML replies."""
 
+from codecs import BOM_UTF8
 from pathlib import Path
 from typing import TypeVar
 
@@ -7,9 +8,11 @@ import msgspec
 from aiohttp import web
 
 from nreal_observer.bridge.ipc.commands import RefusalError
+from nreal_observer.bridge.web.body_errors import explain
 from nreal_observer.calibration.base.errors import readable
 
 STATIC = Path(__file__).with_name("static")
+NOT_JSON = "The request is not valid JSON. Put keys and texts in double quotes, and write decimals with a point."
 
 Body = TypeVar("Body")
 
@@ -44,9 +47,11 @@ def page(name: str) -> web.Response:
 
 async def read_body(request: web.Request, schema: type[Body]) -> Body:
     try:
-        return msgspec.json.decode(await request.read() or b"{}", type=schema)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise RefusalError(400, f"The request's JSON is wrong: {error}.") from None
+        return msgspec.json.decode((await request.read()).removeprefix(BOM_UTF8) or b"{}", type=schema)
+    except msgspec.ValidationError as error:
+        raise RefusalError(400, explain(error, schema)) from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise RefusalError(400, NOT_JSON) from None
 
 
 async def expect_no_body(request: web.Request) -> None:

@@ -1,13 +1,16 @@
 """The reply to `/api/status`, which docs/reference/http.md describes."""
 
+import os
+import secrets
 import time
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from nreal_observer.bridge.ipc.events import AppViewStatus, CameraStatus, HeadsetStatus, ShimStatus
 from nreal_observer.bridge.ipc.settings import Settings
 from nreal_observer.bridge.take.folder import USUAL_BYTES_PER_S
 from nreal_observer.bridge.web.camera_routes import programme_of
-from nreal_observer.bridge.web.checklist import ChecklistInputs, checklist
+from nreal_observer.bridge.web.checklist import USUAL_SCENE_FILE, ChecklistInputs, checklist
 from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.links import Links
 from nreal_observer.bridge.web.phone_link import PhoneLink
@@ -17,7 +20,7 @@ from nreal_observer.devices.network.addresses import vpn_names
 NETWORK_CHECK_EVERY_S = 5.0
 PHONE_FIELDS = ("id", "description", "transport", "dropped", "overflowed")
 PRIVATE_FIELDS = ("position_ns", "alignment", "undecodable")
-PRIVATE_HEADSET_FIELDS = ("world", "measured")
+PRIVATE_HEADSET_FIELDS = ("world", "measured", "is_worn", "is_connected")
 TRANSPORTS = {"encoder": " by the encoder", "jpeg": " as JPEG"}
 NO_VIEW_CONNECTION = (
     "Meshes are shown, because the app has not opened app view. Update its shim and switch App View on, "
@@ -34,6 +37,7 @@ class StatusReply:
         self._phones = phones
         self._renders = renders
         self._links = links
+        self._run = secrets.token_hex(4)  # by which a page can tell that the service has been restarted
         self._network: tuple[float, list[str], list[str]] | None = None
 
     def addresses_and_vpns(self) -> tuple[list[str], list[str]]:
@@ -53,12 +57,24 @@ class StatusReply:
         cameras = [control.camera(number) for number, _ in enumerate(control.settings.cameras, 1)]
         progress = {camera: phones.progress_of(camera) for camera in phones.cameras}
         real_cameras = cameras if control.settings.has_real_camera else []
-        inputs = ChecklistInputs(ports, addresses, vpns, relay, real_cameras, progress, studio.app_views)
+        inputs = ChecklistInputs(
+            ports,
+            addresses,
+            vpns,
+            relay,
+            real_cameras,
+            progress,
+            studio,
+            control.scene_file,
+            _unused_scene_file(control.scene_file),
+        )
         return {
+            "run": self._run,
             "checklist": checklist(inputs),
             "camera": self._camera(studio.on_air),
             "cameras": list(map(self._camera, cameras)),
             "programme": programme_of(studio),
+            "is_camera_absent": studio.is_camera_absent,
             "matte": studio.matte,
             "hide_anchor": studio.hides_anchor,
             "quality": {"level": studio.quality, "is_lowered": studio.is_quality_lowered},
@@ -69,6 +85,7 @@ class StatusReply:
                 "seconds": recording.seconds,
                 "finishing": recording.finishing,
                 "minutes_left": recording.minutes_left,
+                "needs_sync_mark": recording.needs_sync_mark,
             },
             "last_recording": outcome and {name: value for name, value in vars(outcome).items() if name != "recorded"},
             "render": self._renders.status,
@@ -91,14 +108,16 @@ class StatusReply:
             "locked": relay.locked,
             "markers": control.setup.markers if control.setup else [],
             "warnings": list(control.warnings),
-        }
+        } | {key: value() for key, value in control.extra_status.items()}
 
     def _camera(self, camera: CameraStatus) -> dict[str, object]:
-        measured = camera.alignment
+        measured, saved = camera.alignment, self._control.saved_maps.get(camera.number)
         alignment = measured and {name: getattr(measured, name) for name in ALIGNMENT_FIELDS}
         return {name: value for name, value in vars(camera).items() if name not in PRIVATE_FIELDS} | {
             "alignment": measured and alignment and alignment | {"in_use": self._control.is_in_use(measured)},
+            "is_phone": camera.number in self._phones.cameras,
             "phone": self._phone(camera.number),
+            "saved_map": saved and {"path": saved.path.absolute(), "markers": saved.markers},
         }
 
     def _phone(self, camera: int) -> dict[str, object] | None:
@@ -110,9 +129,19 @@ class StatusReply:
         texts = [_describe_view(view, self._control.settings) for view in views]
         if headset.shim and self._control.settings.cameras and all(view.kind != "app view" for view in views):
             texts.append(NO_VIEW_CONNECTION)
-        added = {"shim": headset.shim is not None, "views": views, "view_text": " ".join(texts)}
+        added = {
+            "shim": headset.shim is not None,
+            "worn": headset.is_worn,
+            "views": views,
+            "view_text": " ".join(texts),
+        }
         public = {name: value for name, value in vars(headset).items() if name not in PRIVATE_HEADSET_FIELDS}
         return public | asdict(headset.shim or ShimStatus()) | added
+
+
+def _unused_scene_file(in_use: Path | None) -> Path | None:
+    """Returns the scene file that lies in the working folder, if the service was started with none."""
+    return USUAL_SCENE_FILE if in_use is None and os.path.isfile(USUAL_SCENE_FILE) else None  # noqa: PTH113  (it does not raise)
 
 
 def _describe_view(view: AppViewStatus, settings: Settings) -> str:

@@ -37,6 +37,7 @@ def test_clicks_lead_from_pairing_to_a_downloaded_recording(start, write, launch
     service = start("serve", "--scene", scene, "--lens", lens)
     open_page = launch(clip)
     dashboard = open_page(service.dashboard_url, **LAPTOP)
+    dashboard.get_by_role("heading", name="Objects").click()
     expect(dashboard.locator("#models")).to_be_hidden()
     dashboard.get_by_text("Models (1)").click()
     expect(dashboard.locator("#models")).to_have_text(f"Sign sign.gltf 30 cm high, 30 wide, 0 deep · clips: {MARKUP}")
@@ -62,16 +63,18 @@ def test_clicks_lead_from_pairing_to_a_downloaded_recording(start, write, launch
 
     Glasses(service.sharing_port).keep_sending({"Ball": [(0, 0.1, 0)]})
     expect(checklist).to_contain_text("Connected, but not aligned")
+    dashboard.get_by_role("button", name="Nudge").click()
     dashboard.get_by_label("Size of a nudge").select_option("10")
     dashboard.get_by_role("button", name="Right").click()
-    expect(dashboard.locator("#headsets")).to_contain_text("Saved: x 10, y 0, z 0 cm")
-    expect(checklist).to_contain_text("Aligned with the anchor")
+    expect(dashboard.locator("#nudges")).to_contain_text("Saved: x 10, y 0, z 0 cm")
+    expect(checklist).to_contain_text("Placed by eye, with nudges only")
     for screen in (dashboard.locator("#screen"), second.locator("#screen")):
         wait_until(lambda screen=screen: centre_of(screenshot_of(screen), MAGENTA) is not None)
 
     dashboard.get_by_role("button", name="Record").click()
     expect(dashboard.locator("#timer")).not_to_have_text("● 0:00")
     dashboard.get_by_role("button", name="Hide", exact=True).click()
+    dashboard.get_by_role("button", name="Picture").click()
     dashboard.get_by_role("button", name="Hide anchor").click()
     expect(dashboard.get_by_role("button", name="Hide anchor")).to_have_attribute("aria-pressed", "true")
     expect(dashboard.get_by_role("button", name="Show")).to_be_visible()
@@ -102,10 +105,12 @@ def test_names_from_the_network_stay_text_and_fit_a_phones_screen(start, launch)
     assert dashboard.evaluate("document.documentElement.scrollWidth") <= 360
     assert MARKUP in service.output
 
+    dashboard.get_by_role("heading", name="Objects").click()
     dashboard.once("dialog", lambda prompt: prompt.accept("Explode"))
     dashboard.locator("#objects").get_by_role("button", name="RPC").first.click()
     assert glasses.until(1101).endswith(b"Explode")
 
+    dashboard.get_by_role("heading", name="Headsets").click()
     dashboard.get_by_role("button", name="Lock out new ones").click()
     service.status_when(lambda status: status["locked"])
     service.end()

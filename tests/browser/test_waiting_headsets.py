@@ -22,6 +22,7 @@ def test_a_waiting_headset_is_accepted_and_thrown_out_by_clicks_and_a_wrong_key_
 
     banner.get_by_role("button", name="Accept").click()
     expect(objects).to_contain_text("Poster")
+    dashboard.get_by_role("heading", name="Headsets").click()
     dashboard.locator("#headsets li", has_text="127.0.0.3").get_by_role("button", name="Throw out").click()
     expect(objects).to_be_empty()
     _again = Glasses(service.sharing_port, "127.0.0.3")

@@ -28,13 +28,16 @@ export function showList(parent, items, { template, keyOf, fill }) {
 }
 
 // Makes an HTTP request to the service, and returns its JSON reply. If the service refuses, it throws the service's message.
-export async function requestJson(method, url, body) {
-  const response = await fetch(url, { method, body: body && JSON.stringify(body) }).catch(() => {
+// That error has the reply's `status`, which is missing if the service did not answer at all, or not within `timeoutMs`.
+export async function requestJson(method, url, body, { timeoutMs } = {}) {
+  const signal = timeoutMs && AbortSignal.timeout?.(timeoutMs);
+  const response = await fetch(url, { method, body: body && JSON.stringify(body), signal }).catch(() => {
     throw new Error("The laptop does not answer.");
   });
-  const reply = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(reply.error ?? `The laptop answered with ${response.status}.`);
-  return reply;
+  const reply = await response.json().catch(() => undefined);
+  if (response.ok && reply !== undefined) return reply;
+  if (response.ok) throw new Error("The laptop's answer was cut short.");
+  throw Object.assign(new Error(reply?.error ?? `The laptop answered with ${response.status}.`), { status: response.status });
 }
 
 const SECOND_PRESS_MS = 700; // longer than a double click or a double tap

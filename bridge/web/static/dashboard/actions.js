@@ -4,7 +4,9 @@ import { byId, requestJson, setText } from "../dom.js";
 
 let toastTimer;
 
-export function showToast(text) {
+// `tone` is "done" for good news.
+export function showToast(text, tone = "") {
+  byId("toast").className = tone;
   setText(byId("toast"), text);
   byId("toast").hidden = false;
   clearTimeout(toastTimer);
@@ -19,4 +21,10 @@ export async function sendCommand(method, url, body) {
     showToast(error.message);
     return null;
   }
+}
+
+// After the first click of a double click, a button may mean the opposite, or another row's button may be in its place.
+export function ignoreSecondClicks() {
+  const ignore = (event) => event.detail > 1 && event.target.closest("button:not([data-nudge])") && event.stopPropagation();
+  document.addEventListener("click", ignore, { capture: true });
 }

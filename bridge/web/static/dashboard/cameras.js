@@ -1,6 +1,6 @@
-// Shows the cameras: which one is on air, how well each is tracked, and its calibrations.
+// Shows the cameras: how well each is tracked, its delay, and its calibrations.
 
-import { byId, setText, showList } from "../dom.js";
+import { byId, requestJson, setText, showList } from "../dom.js";
 import { showPreview } from "../viewer.js";
 import { sendCommand, showToast } from "./actions.js";
 
@@ -11,39 +11,11 @@ const TRACKING = {
   webxr: ["tracked by WebXR", "good"],
   fading: ["lost", "bad"],
 };
+const MAX_DELAY_MS = 2000;
 const LENSES = { unconfirmed: "guessed from an earlier camera of the same name", assumed: "guessed", file: "from its file", remembered: "remembered", movement: "learned from movement", calibrated: "calibrated", reported: "reported by the phone" };
 const MATTES = { background: "the clean background", chroma: "a chroma key", model: "the segmentation model", body: "a body shape" };
 
-function bindToggle(button, isOn, body, url = "/api/programme") {
-  button.setAttribute("aria-pressed", String(isOn));
-  button.onclick = () => sendCommand("POST", url, body);
-}
-
-export function showProgramme({ camera, cameras, programme, matte, hide_anchor: hidesAnchor, quality, outputs }) {
-  const { phone } = camera;
-  const facts = [
-    camera.name,
-    camera.size?.join("×"),
-    `${camera.fps.toFixed(0)} fps`,
-    `${camera.dropped} dropped${phone ? ` here, ${phone.dropped + phone.overflowed} on the phone` : ""}`,
-    quality.is_lowered && `quality lowered to keep up: ${quality.level}`,
-    ...outputs.map(({ name, state, reason }) => `${name}: ${state}${reason ? `, ${reason}` : ""}`),
-  ];
-  setText(byId("camera-facts"), camera.has_picture ? facts.filter(Boolean).join(" · ") : "The picture appears here once a camera is sending.");
-  byId("switcher").hidden = !cameras.length;
-  showList(byId("sources"), cameras, {
-    template: "source",
-    keyOf: ({ number }) => number,
-    fill(part, { number }) {
-      setText(part(), cameras.length > 1 ? `Camera ${number}` : "Camera");
-      bindToggle(part(), programme.camera === number, { camera: number });
-    },
-  });
-  bindToggle(byId("wearer"), programme.camera === "wearer", { camera: "wearer" });
-  bindToggle(byId("inset"), programme.inset, { inset: !programme.inset });
-  bindToggle(byId("matte"), matte, { enabled: !matte }, "/api/matte");
-  bindToggle(byId("hide-anchor"), hidesAnchor, { enabled: !hidesAnchor }, "/api/hide-anchor");
-}
+const isCalibrating = ({ calibration }) => ["collecting", "solving"].includes(calibration?.state);
 
 function expectedError({ pose, expected_px: px, expected_cm: cm, delay_error_ms: ms }) {
   if (!pose) return "";
@@ -66,7 +38,7 @@ function drawCoverage(canvas, rows) {
 function showCalibration(part, url, { calibration, alignment }) {
   part("job").hidden = !calibration;
   if (!calibration) return;
-  const isRunning = ["collecting", "solving"].includes(calibration.state);
+  const isRunning = isCalibrating({ calibration });
   setText(part("hint"), calibration.text);
   part("hint").classList.toggle("warn", calibration.state === "failed");
   drawCoverage(part("coverage"), calibration.coverage);
@@ -76,24 +48,60 @@ function showCalibration(part, url, { calibration, alignment }) {
   Object.assign(part("align"), { hidden: !alignment || alignment.in_use, onclick: () => sendCommand("POST", `${url}/alignment`) });
 }
 
+// Returns the milliseconds that were typed, or null. "1,500" is refused, as it is 1.5 to some and 1500 to others.
+function parseDelay(typed) {
+  const number = typed.normalize("NFKC").replace("−", "-").trim().match(/^([-+]?\d+(?:\.\d+|,\d{1,2})?)\s*(?:ms)?$/i)?.[1];
+  const ms = Number(number?.replace(",", "."));
+  return Math.abs(ms) <= MAX_DELAY_MS ? ms : null;
+}
+
+function showRefusal(part, text) {
+  part("refusal").hidden = !text;
+  setText(part("refusal"), text);
+}
+
+// Sends a tool's command. A refusal stays beside the tools until the next one is used.
+function useTool(part, url, body) {
+  showRefusal(part, "");
+  return requestJson("POST", url, body).catch((error) => showRefusal(part, error.message));
+}
+
+function showDelay(part, url, camera) {
+  const field = part("delay");
+  const inUse = String(Math.round(camera.delay_ms * 10) / 10);
+  if (document.activeElement !== field) field.value = inUse;
+  field.onchange = () => {
+    const ms = parseDelay(field.value);
+    if (ms !== null) return useTool(part, `${url}/delay`, { ms });
+    showRefusal(part, `The delay stays at ${inUse} ms. Type a number from -${MAX_DELAY_MS} to ${MAX_DELAY_MS}, such as 80 or 62.5.`);
+    field.value = inUse;
+  };
+}
+
 function showTools(part, url, camera) {
   const tools = {
-    lens: () => sendCommand("POST", `${url}/calibration`, { kind: "lens" }),
-    measure: () => sendCommand("POST", `${url}/calibration`, { kind: "delay" }),
-    background: async () => (await sendCommand("POST", `${url}/background`)) && showToast("Learning the empty room. Keep out of the picture for a second."),
-    async map() {
-      const saved = await sendCommand("POST", `${url}/map`);
-      if (saved) showToast(`Saved ${saved.markers} markers. Next time, start with --board ${saved.path}`);
-    },
+    lens: () => useTool(part, `${url}/calibration`, { kind: "lens" }),
+    measure: () => useTool(part, `${url}/calibration`, { kind: "delay" }),
+    background: async () => (await useTool(part, `${url}/background`)) && showToast("Learning the empty room. Keep out of the picture for a second."),
+    map: () => useTool(part, `${url}/map`),
   };
   for (const [name, onclick] of Object.entries(tools)) Object.assign(part(name), { onclick, disabled: !camera.has_picture });
-  const delay = part("delay");
-  if (document.activeElement !== delay) delay.value = Math.round(camera.delay_ms);
-  delay.onchange = () => sendCommand("POST", `${url}/delay`, { ms: Number(delay.value) });
+  if (isCalibrating(camera)) part("lens").disabled = part("measure").disabled = true;
+  const saved = camera.saved_map;
+  part("saved-map").hidden = !saved;
+  if (!saved) return;
+  setText(part("map-text"), `The map of ${saved.markers} markers is saved. Next time, start with`);
+  setText(part("map-option"), `--board "${saved.path}"`);
+}
+
+function summaryOf(cameras) {
+  const busy = cameras.find(isCalibrating);
+  return busy ? `measuring the ${busy.calibration.kind}` : "lens and delay";
 }
 
 export function showCameras({ cameras }) {
   byId("cameras-card").hidden = !cameras.length;
+  setText(byId("cameras-note"), summaryOf(cameras));
   showList(byId("cameras"), cameras, {
     template: "camera",
     keyOf: ({ number }) => number,
@@ -109,9 +117,10 @@ export function showCameras({ cameras }) {
       setText(part("facts"), hasPicture ? `Lens ${LENSES[camera.lens]}. ${people}` : "");
       const screen = part("screen");
       screen.hidden = cameras.length < 2;
-      const isWanted = () => screen.isConnected && !document.hidden;
+      const isWanted = () => screen.isConnected && byId("cameras-card").open && !document.hidden;
       if (!screen.hidden) screen.viewer ??= showPreview(screen, () => `/api/preview?camera=${number}`, isWanted);
       showTools(part, `/api/cameras/${number}`, camera);
+      showDelay(part, `/api/cameras/${number}`, camera);
       showCalibration(part, `/api/cameras/${number}`, camera);
     },
   });

@@ -4,7 +4,7 @@ import { byId, setText, showList } from "../dom.js";
 import { sendCommand } from "./actions.js";
 
 const LINK_TONES = { ok: "good", delayed: "warn", "not responding": "bad" };
-const ALIGNMENTS = { sighting: "aligned by a sighting", measurement: "aligned by a measurement", scene: "aligned by the scene file", nudges: "aligned by nudges only" };
+const ALIGNMENTS = { sighting: "aligned by a sighting", measurement: "aligned by a measurement", scene: "aligned by the scene file", nudges: "placed by nudges only" };
 
 const decisionHandler = (name, decision) => () => sendCommand("POST", `/api/headsets/${encodeURIComponent(name)}/${decision}`);
 
@@ -13,12 +13,6 @@ const milliseconds = (value) => (value === null ? "unknown" : `${value.toFixed(1
 function showTag(node, text, tone) {
   setText(node, text);
   node.className = `tag ${tone}`;
-}
-
-function describeNudge(nudge) {
-  if (!nudge) return "Directions are as printed on the anchor.";
-  const [x, y, z] = [nudge.x, nudge.y, nudge.z].map((metres) => Math.round(metres * 100));
-  return `Saved: x ${x}, y ${y}, z ${z} cm, ${Math.round(nudge.yaw)}°`;
 }
 
 function describeValue(value) {
@@ -34,17 +28,20 @@ function promptForRpc(url, target) {
 }
 
 export function showHeadsets({ headsets, locked }) {
-  byId("lock").setAttribute("aria-pressed", String(locked));
+  setText(byId("headsets-note"), `${headsets.length || "none"} on air${locked ? ", new ones are locked out" : ""}`);
+  setText(byId("lock-text"), locked ? "New headsets are locked out." : "New headsets may connect.");
+  setText(byId("lock"), locked ? "Let new ones in" : "Lock out new ones");
   byId("lock").onclick = () => sendCommand("POST", "/api/lock", { locked: !locked });
   showList(byId("headsets"), headsets, {
     template: "headset",
     keyOf: ({ name }) => name,
-    fill(part, { name, link, aligned_by, place_assumed_again, paired, ping_ms, jitter_ms, rate_hz, nudge, shim, sightings, spread_cm, spread_degrees, views, view_text }) {
+    fill(part, { name, link, aligned_by, place_assumed_again, paired, ping_ms, jitter_ms, rate_hz, shim, sightings, spread_cm, spread_degrees, views, view_text }) {
       setText(part("name"), name);
       showTag(part("link"), link, LINK_TONES[link]);
       showTag(part("aligned"), ALIGNMENTS[aligned_by] ?? "not aligned", aligned_by && !place_assumed_again ? "good" : "warn");
       part("assumed").hidden = !place_assumed_again;
       part("remove").onclick = decisionHandler(name, "remove");
+      Object.assign(part("dismiss"), { hidden: link !== "not responding", onclick: decisionHandler(name, "dismiss") });
       const facts = [`Ping ${milliseconds(ping_ms)}`, `jitter ${milliseconds(jitter_ms)}`, `${rate_hz.toFixed(0)} Hz`];
       if (sightings) facts.push(`anchor seen ${sightings}×, spread ${spread_cm.toFixed(1)} cm and ${spread_degrees.toFixed(1)}°`);
       if (paired) facts.push("paired by its key");
@@ -53,13 +50,6 @@ export function showHeadsets({ headsets, locked }) {
       part("view").classList.toggle("warn", !views.some(({ is_shown }) => is_shown));
       part("call").hidden = !shim;
       part("call").onclick = () => promptForRpc(`/api/headsets/${encodeURIComponent(name)}/call`, name);
-      setText(part("nudge"), describeNudge(nudge));
-      const url = `/api/headsets/${encodeURIComponent(name)}/nudge`;
-      Object.assign(part("reset"), { disabled: !nudge, onclick: () => sendCommand("DELETE", url) });
-      for (const button of part().querySelectorAll("[data-nudge]")) {
-        const [axis, sign] = button.dataset.nudge.split(",");
-        button.onclick = () => sendCommand("POST", url, { [axis]: (sign * part("step").value) / (axis === "yaw" ? 1 : 100) });
-      }
     },
   });
 }
@@ -92,6 +82,8 @@ export function showWaitingHeadsets({ waiting_headsets: headsets, key_mismatches
 }
 
 export function showObjects({ objects }) {
+  const hiddenCount = objects.filter(({ hidden }) => hidden).length;
+  setText(byId("objects-note"), `${objects.length || "none"}${hiddenCount ? `, ${hiddenCount} hidden` : ""}`);
   showList(byId("objects"), objects, {
     template: "object",
     keyOf: ({ id }) => id,

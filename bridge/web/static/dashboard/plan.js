@@ -12,6 +12,7 @@ function heading([x, y, z, w]) {
 }
 
 export function showPlan({ markers, camera, objects }) {
+  if (!byId("plan-card").open) return setText(byId("plan-scale"), "");
   const items = objects
     .filter(({ pose, hidden }) => pose && !hidden)
     .map(({ key, pose }) => ({ label: key, pose, ...(key.toLowerCase() === "head" ? { kind: "head", fov: HEAD_FOV } : { kind: "object" }) }));

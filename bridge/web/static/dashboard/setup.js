@@ -4,7 +4,7 @@ import { byId, setText, showList } from "../dom.js";
 import { sendCommand } from "./actions.js";
 
 let shownUrls = "";
-let wasFilming = false;
+let wasComplete = false;
 
 function showLines(parent, lines) {
   showList(parent, lines, { template: "line", keyOf: String, fill: (part, line) => setText(part(), line) });
@@ -17,7 +17,13 @@ function showQrCode() {
   byId("qr").src = `/api/qr?${new URLSearchParams({ address: new URL(url).hostname, for: url })}`;
 }
 
-export function showPhone({ phone_urls: urls, phone, camera, waiting_phones: waiting }) {
+function approvalText({ number, phone }, isOnAir, isAlone) {
+  if (!phone) return `Approve as camera ${number}`;
+  return isAlone ? `Approve, in place of ${phone.description}` : `Replace camera ${number} (${phone.description}${isOnAir ? ", on air" : ""})`;
+}
+
+export function showPhone({ phone_urls: urls, cameras, programme, waiting_phones: waiting }) {
+  const phones = cameras.filter(({ is_phone }) => is_phone);
   byId("phone-card").hidden = !urls.length;
   if (urls.length && urls.join() !== shownUrls) {
     shownUrls = urls.join();
@@ -25,16 +31,28 @@ export function showPhone({ phone_urls: urls, phone, camera, waiting_phones: wai
     picker.replaceChildren(...urls.map((url) => new Option(new URL(url).hostname, url)));
     showQrCode();
   }
-  setText(byId("phone-facts"), phone ? `${phone.description}, by ${phone.transport}` : "");
-  if (camera.has_picture !== wasFilming) byId("pairing").open = wasFilming; // the QR code is folded away while a camera is sending
-  wasFilming = camera.has_picture;
+  const sending = phones.filter(({ phone, has_picture }) => phone && has_picture);
+  const { phone } = phones[0] ?? {};
+  setText(byId("phone-facts"), phones.length > 1 ? `${sending.length} of ${phones.length} are sending` : phone ? `${phone.description}, by ${phone.transport}` : "");
+  setText(byId("next-phone"), sending.length && sending.length < phones.length ? " with the next phone" : "");
+  const isComplete = sending.length === phones.length;
+  if (isComplete !== wasComplete) byId("pairing").open = !isComplete; // the QR code is folded away once no phone is missing
+  wasComplete = isComplete;
 
   showList(byId("waiting"), waiting, {
     template: "waiting-phone",
     keyOf: ({ number }) => number,
     fill(part, { number, description }) {
-      setText(part("text"), `${description} wants to take over as the camera.`);
-      for (const decision of ["approve", "refuse"]) part(decision).onclick = () => sendCommand("POST", `/api/phones/${number}/${decision}`);
+      setText(part("text"), `${description} wants to take over as ${phones.length > 1 ? "a" : "the"} camera.`);
+      part("refuse").onclick = () => sendCommand("POST", `/api/phones/${number}/refuse`);
+      showList(part("approvals"), phones, {
+        template: "approval",
+        keyOf: (camera) => camera.number,
+        fill(button, camera) {
+          setText(button(), approvalText(camera, programme.camera === camera.number, phones.length === 1));
+          button().onclick = () => sendCommand("POST", `/api/phones/${number}/approve`, { camera: camera.number });
+        },
+      });
     },
   });
 }
@@ -46,7 +64,10 @@ export function showChecklist({ checklist, warnings }) {
     fill(part, { state, title, advice }) {
       part().className = `step ${state}`;
       setText(part("title"), title);
-      showLines(part("advice"), advice);
+      const shownCount = advice.length > 2 ? 1 : 2; // a long list would push the next steps off the screen
+      showLines(part("advice"), advice.slice(0, shownCount));
+      showLines(part("more"), advice.slice(shownCount));
+      part("fold").hidden = advice.length <= shownCount;
     },
   });
   byId("warnings-card").hidden = !warnings.length;
