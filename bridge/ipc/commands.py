@@ -125,6 +125,11 @@ class WantPreview:
     name: str  # "full" or "small" for the programme, or the result of `camera_preview`
 
 
+@dataclass(frozen=True)
+class WantViewerFeed:
+    """Asks for the viewers' feed during the next few seconds, so that it is encoded only while someone watches."""
+
+
 def camera_preview(camera: int) -> str:
     """Returns the name of one camera's own preview."""
     return f"camera {camera}"
@@ -219,6 +224,7 @@ StudioCommand = (
     | StopRecording
     | MarkSync
     | WantPreview
+    | WantViewerFeed
     | SetProgramme
     | SetMatte
     | HideAnchor

@@ -161,6 +161,7 @@ class CameraChannel:
         locator, matte = self.locator, self.matte.status
         calibration, alignment = locator.calibration_state  # first, so that a result comes with the values that it set
         status = locator.stats.status(self.source, self.video, is_waiting, now_ns)
+        typed_ns = self.profile.typed_delay_ns
         return replace(
             status,
             number=self.number,
@@ -168,6 +169,8 @@ class CameraChannel:
             lens=self.profile.lens_origin,
             delay_ms=self.profile.delay_ns / MILLISECOND,
             delay_error_ms=self.profile.delay_error_ms,
+            device=self.profile.device or None,
+            typed_delay_ms=None if typed_ns is None else typed_ns / MILLISECOND,
             calibration=calibration,
             alignment=alignment,
             matte=matte.method if is_matte_on else "off",

@@ -129,6 +129,8 @@ class ControlLoop:
                 self._recordings.mark_sync(t_ns)
             case commands.WantPreview(name):
                 self._previewer.want(name)
+            case commands.WantViewerFeed():
+                self._programme.viewers.want()
             case commands.SetProgramme():
                 self._recordings.cut(command)
             case commands.FollowFeed(port):

@@ -66,7 +66,7 @@ def _run_without_camera(parent: Parent, run_window: RunWindow, ready: StudioRead
         elif isinstance(command, commands.StartRecording):
             starts.append(DeferredCommand(command))
             return starts[-1].reply
-        elif not isinstance(command, commands.WantPreview):
+        elif not isinstance(command, commands.WantPreview | commands.WantViewerFeed):
             raise UserError("There is no camera, so there is no picture. Start the service with --camera.")
         return None
 

@@ -107,6 +107,8 @@ class Recording:
             minutes_left=self._disk.minutes_left,
             take=take,
             limit_ns=self.plan.limit_ns,
+            from_ns=self.from_ns,
+            until_ns=self.until_ns,
             needs_sync_mark=self._needs_sync_mark and take is not None,
         )
 

@@ -24,6 +24,7 @@ from nreal_observer.bridge.paint_out.anchor_hider import AnchorHider
 from nreal_observer.bridge.pipeline.frame_pipeline import FramePipeline
 from nreal_observer.bridge.pipeline.stages import CameraStages
 from nreal_observer.bridge.pipeline.upright import Uprighter
+from nreal_observer.bridge.streaming.viewer_feed import ViewerFeed
 from nreal_observer.bridge.studio.adaptive_quality import AdaptiveQuality
 from nreal_observer.bridge.studio.app_receiver import AppReceiver
 from nreal_observer.bridge.studio.camera_profile import CameraProfile
@@ -104,7 +105,8 @@ class Studio:
         self._requesters: list[LiveViewRequester] = []
         apps = self._apps = stack.enter_context(closing(AppReceiver(settings, warn)))
         previewer = stack.enter_context(closing(Previewer(parent.send)))
-        programme = stack.enter_context(closing(Programme(settings, channels[0].source.rate, previewer, warn)))
+        viewers = stack.enter_context(closing(ViewerFeed(parent.send, warn)))
+        programme = stack.enter_context(closing(Programme(settings, channels[0].source.rate, previewer, viewers, warn)))
         self._programme = programme
         if before and before.cameras:
             programme.cut = Cut(0, before.programme, before.inset, before.headset)
@@ -264,8 +266,14 @@ class Studio:
             left, right, top, bottom = Frustum.of(channel.locator.lens or Lens.typical(*arrival.size))
             cast_view = (round(left, 3), round(right, 3), round(top, 3), round(bottom, 3))
         app_views = self._apps.statuses(self._sources[leader].shares)
-        models = tuple(self._meshes[leader or 1].summaries())
-        return replace(self._processor.describe(status), app_views=app_views, cast_view=cast_view, models=models)
+        meshes = self._meshes[leader or 1]
+        return replace(
+            self._processor.describe(status),
+            app_views=app_views,
+            cast_view=cast_view,
+            models=tuple(meshes.summaries()),
+            broken_models=tuple(meshes.broken_models()),
+        )
 
     def _prepare(self) -> None:
         # A file would be used up by the wait. A live camera is read all along, or its frames would go stale.

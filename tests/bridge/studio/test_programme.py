@@ -17,7 +17,7 @@ PIECE_NS = 20_000_000
 def test_a_late_microphone_is_mixed_in_and_the_apps_sound_goes_on_when_it_stops(monkeypatch, late_pieces):
     monkeypatch.setattr(programme, "LiveOutputs", lambda *_: outputs)
     outputs = Mock()
-    show = programme.Programme(Settings(streams=("rtmp://127.0.0.1/live",)), Fraction(50), Mock(), print)
+    show = programme.Programme(Settings(streams=("rtmp://127.0.0.1/live",)), Fraction(50), Mock(), Mock(), print)
     for now in range(200, 600):
         show.play_app(7, Sound(np.full(960, 20, np.int16), 48_000, now * PIECE_NS))
         t_ns = (now - late_pieces) * PIECE_NS
