@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from nreal_observer.bridge.cli.event_logger import EventLogger
+from nreal_observer.bridge.cli.take_counts import TakeCounts
 from nreal_observer.bridge.encoding.result import Recorded
 from nreal_observer.bridge.ipc import events
 
@@ -35,6 +36,7 @@ class Terminal:
         self._relay = events.RelayStatus()
         self._studio: events.StudioStatus | None = None
         self._event_logger = EventLogger()
+        self._take_counts = TakeCounts()
         self._is_ready = False
         self._status_line_due_s = 0.0
         self._skipped = 0
@@ -78,6 +80,7 @@ class Terminal:
                 self._show_status()
             case events.StudioStatus():
                 self._studio = event
+                self._take_counts.on_status(event)
 
     def _print_queued(self) -> None:
         # rich raises SystemExit on a closed pipe. The recording must go on without its status.
@@ -92,10 +95,7 @@ class Terminal:
         text = f"Recorded {recorded.path}: {recorded.frames} frames, {recorded.seconds:.1f} s"
         uneven = f"; {recorded.repeated} repeated and {recorded.skipped} skipped to keep the rate"
         text += f"{uneven}." if recorded.repeated or recorded.skipped else "."
-        cameras = self._studio.cameras if self._studio else ()
-        for camera in (camera for camera in cameras if camera.located or camera.problem):
-            name = f"Camera {camera.number}" if len(cameras) > 1 else "The camera"
-            text += f" {name} was located in {camera.located} of {camera.frames} frames; {camera.dropped} dropped."
+        text = " ".join([text, *self._take_counts.sentences()])
         return text + (f" Its take is {recorded.take}." if recorded.take else "")
 
     def _show_status(self) -> None:
@@ -115,6 +115,8 @@ class Terminal:
         waiting = [headset.name for headset in self._relay.waiting if not headset.removed]
         if waiting:
             rows.append(("Waiting", f"{', '.join(waiting)}, not on air until accepted on the dashboard", "yellow"))
+        if self._relay.locked:
+            rows.append(("Locked", "new headsets are refused until you unlock on the dashboard", "yellow"))
         rows += [("Refused", mismatch.problem, "yellow") for mismatch in self._relay.key_mismatches]
         drops = f"{self._relay.feed_dropped} poses; {self._relay.values_replaced} relayed values replaced by newer ones"
         if (studio := self._studio) and studio.cameras:
@@ -149,5 +151,6 @@ def _headset_row(headset: events.HeadsetStatus) -> Row:
     if headset.place_assumed_again:
         aligned += " (restarted, so its place is assumed again)"
     text = f"{headset.name}, {aligned}, {headset.objects} objects, {headset.rate_hz:.0f} Hz, {headset.link}"
+    text += ", worn" if headset.is_worn else ""
     is_ok = headset.aligned and not headset.place_assumed_again and headset.link == "ok"
     return "Headset", text, "green" if is_ok else "yellow"

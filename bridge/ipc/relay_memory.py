@@ -1,6 +1,7 @@
 """The relay's state that no headset can send again. The main process has a copy, for a relay that is restarted."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from nreal_observer.bridge.storage.headset_store import MAX_VERDICTS
 from nreal_observer.calibration.base.bounded_dict import BoundedDict
@@ -9,8 +10,16 @@ from nreal_observer.calibration.geometry.pose import Pose
 MAX_HIDDEN, MAX_ALIGNMENTS, MAX_STOCK_APPS = 10_000, 64, 32
 
 # These name an object or a world by what the app itself sends, as the relay's own numbers change when it restarts.
-ObjectKey = tuple[str, int | str, int]  # the headset, then a shim's run and number, or a stock key and its count
+ObjectKey = tuple[str, str, int]  # the headset, the object's key, and its place among those with that key
 WorldKey = str | tuple[str, int, int]  # a stock app's GUID, or a shim's name, run and epoch
+
+
+class HiddenObject(NamedTuple):
+    """The object of a shim that was last hidden in some place."""
+
+    run: int
+    number: int  # once it is gone, the highest number until then, as only a later object can take its place
+    is_gone: bool = False
 
 
 @dataclass
@@ -23,17 +32,18 @@ class RelayMemory:
     removed_addresses: BoundedDict[str, None] = field(default_factory=lambda: BoundedDict(MAX_VERDICTS))
     has_had_first_device: bool = False
     locked_in: set[str] | None = None  # the addresses that may connect while new headsets are locked out
-    hidden: BoundedDict[ObjectKey, None] = field(default_factory=lambda: BoundedDict(MAX_HIDDEN))
+    # It is remembered until the user shows the object again. A stock object has None.
+    hidden: BoundedDict[ObjectKey, HiddenObject | None] = field(default_factory=lambda: BoundedDict(MAX_HIDDEN))
     measured: BoundedDict[WorldKey, Pose] = field(default_factory=lambda: BoundedDict(MAX_ALIGNMENTS))
     # By the headset's name: the GUID of its latest stock app.
     stock_guids: BoundedDict[str, str] = field(default_factory=lambda: BoundedDict(MAX_STOCK_APPS))
 
-    def set_hidden(self, key: ObjectKey, hidden: bool) -> None:
-        self.has_changed |= hidden != (key in self.hidden)
-        if hidden:
-            self.hidden[key] = None
-        else:
-            self.hidden.pop(key, None)
+    def hide(self, key: ObjectKey, hidden: HiddenObject | None = None) -> None:
+        self.hidden[key], self.has_changed = hidden, True
+
+    def show(self, key: ObjectKey) -> None:
+        self.hidden.pop(key, None)
+        self.has_changed = True
 
     def set_measured(self, key: WorldKey, anchor_from_world: Pose) -> None:
         self.measured[key], self.has_changed = anchor_from_world, True

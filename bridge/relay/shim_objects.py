@@ -7,6 +7,7 @@ from nreal_observer.bridge.bus import messages as bus
 from nreal_observer.bridge.ipc.events import ObjectStatus
 from nreal_observer.bridge.relay.activity import MAX_RPC_NAME, RecentCalls
 from nreal_observer.bridge.relay.headset import HeadsetSession, World
+from nreal_observer.bridge.relay.hidden_objects import HiddenObjects
 from nreal_observer.bridge.relay.uploads import ShimParts
 from nreal_observer.bridge.scene.reader import Scene, is_head
 from nreal_observer.bridge.world import feed
@@ -74,10 +75,10 @@ class ShimObjects:
     """Tracks the objects and parts of one run of an app with the shim, by the shim's numbers for them."""
 
     def __init__(self, headset: HeadsetSession, parts: ShimParts, *, run: int, sender: int) -> None:
-        self._headset, self._outbox, self._memory = headset.name, headset.outbox, headset.memory
+        self._headset, self._outbox = headset.name, headset.outbox
         self._wear = headset.wear
         self._parts = parts
-        self._run = run
+        self._hidden = HiddenObjects(headset.memory, headset.name, run)
         self._sender = sender
         self._first_id = (1 << 31) + (sender << 24)  # above every stock id, and apart from every other run's
         self._present: dict[int, ShimObject] = {}
@@ -148,10 +149,11 @@ class ShimObjects:
     def set_hidden(self, now_ns: int, object_id: int, hidden: bool) -> None:
         if tracked := self._present.get(number := object_id - self._first_id):
             tracked.hidden = hidden
-            self._memory.set_hidden((self._headset, self._run, number), hidden)
+            self._hidden.set_hidden(number, hidden)
             self._outbox.add_entry(feed.ObjectHidden(now_ns, object_id, hidden))
 
     def remove_all(self, t_ns: int, offset_ns: int) -> None:
+        self._hidden.close()
         removed = [self._remove(number, t_ns - offset_ns, offset_ns) for number in list(self._present)]
         self._outbox.add_samples(feed.Sampled(t_ns, self._sender, t_ns - offset_ns, [], removed), offset_ns)
 
@@ -203,7 +205,7 @@ class ShimObjects:
         self._outbox.add_entry(feed.ObjectAdded(t_ns, self._sender, object_id, key, parent_id, look))
         if tracked := self._present.get(number):
             tracked.declaration, tracked.created_ns, tracked.published_ns = declaration, t_ns, t_ns
-            if (self._headset, self._run, number) in self._memory.hidden:
+            if not look and self._hidden.add(number, key):
                 self.set_hidden(t_ns - CLOCK_MARGIN_NS, object_id, True)
             if look:
                 self._parts.add(object_id, declaration, look)
@@ -243,6 +245,7 @@ class ShimObjects:
         """Removes an object or a part, and returns its id."""
         self._removed[number] = min(self._removed.get(number, sampled_ns), sampled_ns)
         tracked = self._present.pop(number, None)
+        self._hidden.remove(number)
         if tracked and tracked.key is not None:
             t_ns = max(sampled_ns + offset_ns, tracked.published_ns)
             self._outbox.publish([bus.Removed(self._headset, t_ns, tracked.id, tracked.key)])

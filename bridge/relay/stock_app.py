@@ -73,8 +73,8 @@ class StockObject:
         if self.has_model:
             return None
         key = printable(self.key)
-        fix = f"Add a model under [object.{key}]" if self.style else f"Add [object.{key}] with its fields and model"
-        return f"The scene has no model for '{key}', so it is drawn as a placeholder. {fix} in the scene file."
+        fix = f"Add one under [object.{key}] in the scene file" if self.style else "The checklist says how to add one"
+        return f"There is no model for '{key}', so it is drawn as a placeholder. {fix}."
 
     def decode(self, t_ns: int, data: bytes) -> tuple[Pose | None, str | None]:
         """Stores and decodes the owner's bytes. Returns the pose in them, if it is valid, and any warning."""
@@ -152,7 +152,6 @@ class StockApp:
 
     def remove(self, t_ns: int, object_id: int) -> None:
         stock = self.objects.pop(object_id)
-        self._memory.set_hidden(self._memory_key(stock), False)
         self._add_values(t_ns, stock, stock.send_times.flush())
         self._outbox.add_samples(feed.Sampled(t_ns, self.sender, t_ns, moves=[], removed=[object_id]))
         self._outbox.publish([bus.Removed(self.headset.name, t_ns, object_id, stock.key)])
@@ -160,7 +159,10 @@ class StockApp:
     def set_hidden(self, now_ns: int, object_id: int, hidden: bool) -> None:
         if stock := self.objects.get(object_id):
             stock.hidden = hidden
-            self._memory.set_hidden(self._memory_key(stock), hidden)
+            if not hidden:
+                self._memory.show(self._memory_key(stock))
+            elif self._memory_key(stock) not in self._memory.hidden:
+                self._memory.hide(self._memory_key(stock))
             self._outbox.add_entry(feed.ObjectHidden(now_ns, object_id, hidden))
 
     def set_scene(self, now_ns: int, scene: Scene) -> None:

@@ -10,6 +10,7 @@ from nreal_observer.calibration.geometry.pose import Pose, angle_between, normal
 
 STEP_NS, MAX_POSES_IN_STEP = 250 * MILLISECOND, 64
 MOVE_METRES, MOVE_RADIANS = 0.005, math.radians(0.5)  # a worn head goes this far every second or two
+MOVE_WITHIN_NS = 3 * SECOND  # anything slower is the tracker's drift
 # A knock, a push along the table or a jump of the tracker makes a few moves. Putting the glasses on makes more.
 MOVES_TO_START, START_WITHIN_NS = 8, 4 * SECOND
 STILL_NS = 5 * SECOND
@@ -24,9 +25,10 @@ class WearDetector:
     def __init__(self) -> None:
         self._sensor: bool | None = None
         self._is_tracking = True
+        self._lost_ns: int | None = None  # when tracking was last known to be lost
         self._step_ends_ns = 0
         self._poses: list[Pose] = []  # of the present step
-        self._moved_to: Pose | None = None
+        self._reference: tuple[int, Pose] | None = None  # with its time
         self._moves_ns: deque[int] = deque(maxlen=MOVES_TO_START)
         self._worn_ns: int | None = None  # the latest sign of a wearer
 
@@ -37,7 +39,8 @@ class WearDetector:
     def is_worn(self, now_ns: int) -> bool:
         if self._sensor is False or self._worn_ns is None:
             return False
-        return now_ns - self._worn_ns < (DOUBTFUL_STILL_NS if self._sensor or not self._is_tracking else STILL_NS)
+        was_lost = not self._is_tracking or (self._lost_ns is not None and now_ns - self._lost_ns < STILL_NS)
+        return now_ns - self._worn_ns < (DOUBTFUL_STILL_NS if self._sensor or was_lost else STILL_NS)
 
     def on_head(self, t_ns: int, pose: Pose, *, sensor: bool | None = None, is_tracking: bool = True) -> None:
         """Adds the head's newest sample. `sensor` is None while the glasses have not said whether they are worn."""
@@ -45,6 +48,8 @@ class WearDetector:
             self._worn_ns = None  # or a later loss of tracking would bring an earlier wearer back
         if sensor and not self._sensor:
             self._worn_ns = t_ns
+        if not self._is_tracking:
+            self._lost_ns = t_ns
         self._sensor, self._is_tracking = sensor, is_tracking
         if t_ns >= self._step_ends_ns:
             if self._poses:
@@ -54,11 +59,13 @@ class WearDetector:
             self._poses.append(pose)
 
     def _on_step(self, t_ns: int, pose: Pose) -> None:
-        before = self._moved_to = self._moved_to or pose
+        before_ns, before = self._reference = self._reference or (t_ns, pose)
         distance, angle = math.dist(before.position, pose.position), angle_between(before.rotation, pose.rotation)
-        if distance < MOVE_METRES and angle < MOVE_RADIANS:
+        has_moved = distance >= MOVE_METRES or angle >= MOVE_RADIANS
+        if has_moved or t_ns - before_ns >= MOVE_WITHIN_NS:
+            self._reference = (t_ns, pose)
+        if not has_moved:
             return
-        self._moved_to = pose
         self._moves_ns.append(t_ns)
         is_run = len(self._moves_ns) == MOVES_TO_START and t_ns - self._moves_ns[0] <= START_WITHIN_NS
         if is_run or self._worn_ns is not None:

@@ -3,7 +3,7 @@
 import pickle
 
 from nreal_observer.bridge.bus import messages as bus
-from nreal_observer.bridge.ipc.events import HeadsetVerdict
+from nreal_observer.bridge.ipc.events import HeadsetVerdict, RecordingRequested
 from nreal_observer.bridge.relay.outbox import Disconnect, SetWaiting, StockCall, ToShim
 from nreal_observer.bridge.relay.sessions import Sessions
 from nreal_observer.bridge.scene.reader import Scene
@@ -86,5 +86,7 @@ class Pump:
             self.hub.set_waiting(item.guid, item.is_waiting)
         elif isinstance(item, Disconnect):
             self.hub.throw_out(item.guid)
+        elif isinstance(item, RecordingRequested):
+            assert (item.name or "").isprintable() and 0 < (item.seconds or 1) <= 86400, item
         elif not isinstance(item, HeadsetVerdict):
             assert item.text.isprintable(), item

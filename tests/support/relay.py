@@ -66,6 +66,10 @@ class RelayProcess:
 
         return wait_until(lambda: list(filter(condition, latest())), lambda: f"another status than {latest()}")[0]
 
+    def events_when(self, kind, count):
+        wait_until(lambda: len(self._received(kind)) >= count, lambda: f"{count} of them in {self._received(kind)}")
+        return self._received(kind)
+
     def restart(self):
         """Kills it, and starts the next generation on the same ports."""
         ports = self.ports

@@ -35,8 +35,8 @@ def part(key, mesh, texture=None, parent=1):
 
 
 class Rig:
-    def __init__(self):
-        self.roster, self.world, self.batcher, self.said = Sessions(Scene()), WorldState(), Batcher(), []
+    def __init__(self, **options):
+        self.roster, self.world, self.batcher, self.said = Sessions(Scene(), **options), WorldState(), Batcher(), []
         self.predictor = WorldPredictor(self.world)
 
     def at(self, t_ms, *happenings):

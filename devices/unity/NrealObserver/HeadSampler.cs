@@ -8,9 +8,11 @@ namespace NrealObserver
         public const string Key = "head";
 
         readonly Entity entity;
+        readonly WearSensor sensor;
 
-        public HeadSampler(BatchEncoder entities)
+        public HeadSampler(BatchEncoder entities, WearSensor sensor)
         {
+            this.sensor = sensor;
             entity = entities.AddObject(Key);
         }
 
@@ -20,7 +22,7 @@ namespace NrealObserver
             Transform head = Glasses.Head;
             if (head == null) return;
             SampleFlags lost = Glasses.IsTracking && Glasses.TracksPosition ? SampleFlags.None : SampleFlags.TrackingLost;
-            entity.Set(Conversions.WorldPose(head), SampleFlags.Visible | lost);
+            entity.Set(Conversions.WorldPose(head), SampleFlags.Visible | lost | sensor.Flags);
         }
     }
 }

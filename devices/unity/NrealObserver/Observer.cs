@@ -72,6 +72,22 @@ namespace NrealObserver
         /// <summary>Sharing messages, calls and blocks of sound that found their queue full.</summary>
         public long DroppedMessages => client.DroppedMessages;
 
+        /// <summary>The headset is connected and on air, so that it may start and stop takes.</summary>
+        public bool CanRecord => client.Takes.MayAsk;
+
+        /// <summary>The laptop is recording or finishing a take, whoever started it. False unless CanRecord.</summary>
+        public bool IsRecording => client.Takes.IsRunning;
+
+        /// <summary>Asks the laptop to start a take. IsRecording becomes true once it has.</summary>
+        /// <param name="name">The take's name, such as the visitor's.</param>
+        /// <param name="seconds">The take stops by itself after this long. 0 asks for no limit.</param>
+        /// <returns>False if nothing was sent, as when CanRecord is false.</returns>
+        public bool StartRecording(string name = null, float seconds = 0) => client.Takes.Start(name, seconds);
+
+        /// <summary>Asks the laptop to stop the take.</summary>
+        /// <returns>False if nothing was sent, as when CanRecord is false.</returns>
+        public bool StopRecording() => client.Takes.Stop();
+
         /// <summary>Call it whenever the app moves the world's origin, as with NRSessionManager.Recenter.</summary>
         public void ReportRecenter() => sampler.Origin.ReportJump();
 
@@ -115,6 +131,7 @@ namespace NrealObserver
         {
             if (isPaused && !paused) ReportRecenter(); // tracking starts afresh
             if (paused) sampler?.View.Suspend();
+            if (paused) sampler?.Wear.Forget();
             isPaused = paused;
         }
 

@@ -28,7 +28,7 @@ namespace NrealObserver
             sources = new Action<long>[]
             {
                 Origin.Check, // first, so that all the rest belongs to the right epoch
-                new HeadSampler(client.Entities).Sample,
+                new HeadSampler(client.Entities, Wear).Sample,
                 new ControllerSampler(client.Entities, NRKernal.ControllerHandEnum.Right).Sample,
                 new ControllerSampler(client.Entities, NRKernal.ControllerHandEnum.Left).Sample,
 #if NREAL_OBSERVER_HANDS
@@ -43,6 +43,7 @@ namespace NrealObserver
         }
 
         public OriginWatcher Origin { get; }
+        public WearSensor Wear { get; } = new WearSensor();
         public ObjectsSampler Objects { get; }
         public AppView View { get; }
 
@@ -55,6 +56,7 @@ namespace NrealObserver
         public void Dispose()
         {
             Origin.Dispose();
+            Wear.Dispose();
             View.Dispose();
             masks.RestoreCameras();
         }

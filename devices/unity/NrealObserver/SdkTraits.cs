@@ -8,7 +8,7 @@ namespace NrealObserver
     /// <summary>What this NRSDK does. It looks only for members that the SDK itself uses, which IL2CPP keeps.</summary>
     public static class SdkTraits
     {
-        public const string HandsSymbol = "NREAL_OBSERVER_HANDS";
+        public const string HandsSymbol = "NREAL_OBSERVER_HANDS", WearSymbol = "NREAL_OBSERVER_WEAR_EVENT";
         public const string Sdk19Symbol = "NREAL_OBSERVER_NRSDK_1_9", Sdk110Symbol = "NREAL_OBSERVER_NRSDK_1_10";
 
         /// <summary>Where the SDK has this method, GetCenterPose calls it, and so has applied the rig's pose.</summary>
@@ -29,6 +29,10 @@ namespace NrealObserver
 #endif
 #if !NREAL_OBSERVER_NRSDK_1_10
                 if (Has("NRKernal.NRHMDPoseTracker", "OnWorldPoseReset")) losses.Add($"{Sdk110Symbol} for recentres");
+#endif
+#if !NREAL_OBSERVER_NRSDK_1_9 && !NREAL_OBSERVER_WEAR_EVENT
+                bool hasSensor = !hasEncoder && Has("NRKernal.NRDevice", "OnGlassesStateChanged");
+                if (hasSensor) losses.Add($"{WearSymbol} for the wearing sensor");
 #endif
                 return losses.Count == 0 ? null : $"Add to Scripting Define Symbols: {string.Join(", ", losses)}.";
             }

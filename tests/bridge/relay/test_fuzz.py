@@ -4,12 +4,14 @@ import json
 import math
 import random
 import struct
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nreal_observer.bridge.scene.reader import Scene
+from nreal_observer.calibration.base.errors import UserError
 from nreal_observer.calibration.geometry.pose import Pose
 from nreal_observer.devices.phone.packets import BadPacketError, Ping, join_packet, split_packets
 from nreal_observer.devices.shim.asset_sizes import refusal_of
@@ -59,6 +61,10 @@ class Offender:
             roster.set_hidden(now_ns, status.id, self.pick(True, False))
         roster.set_alignment(now_ns, self.random.randrange(3, 12), Pose((1, 2, 3)))
         roster.set_scene(now_ns, Scene())
+        for headset in roster.status(now_ns, {}).headsets:
+            if headset.name in ("light", "other"):
+                with suppress(UserError):  # it is responding
+                    roster.dismiss(now_ns, headset.name)
 
     def damaged(self, data, chance):
         if self.random.random() > chance:
@@ -99,6 +105,7 @@ class Offender:
             (20006, struct.pack("<QH", time_us, epoch) + self.pose()),
             *[(20008, struct.pack("<16sII", name_of(asset), pick(len(asset), len(asset), 0, 2**32 - 1), 0) + asset)]
             * 2,
+            (20017, pick(b"\0", b"\1") + self.floats(1) + bytes([len(name := pick(*TEXTS))]) + name),
             (pick(20009, 20009, 20011), pick(*TEXTS)),
         )
 

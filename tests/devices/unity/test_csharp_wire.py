@@ -317,12 +317,14 @@ def test_the_editor_sets_and_clears_each_symbol_as_the_sdk_changes(launch):
 
     app = launch("1.2")
     assert symbols_after("ImportScript NRHMDPoseTracker UseRelative", "ReloadEditor") == ["THE_APPS_OWN"]
+    assert symbols_after("ImportWearEvent")[1:] == ["WEAR_EVENT"]
+    assert symbols_after("ImportScript NRDevice //OnGlassesStateChanged")[1:] == []  # 2.4 has only a comment left
     assert symbols_after("ImportScript HandState isPinching")[1:] == ["HANDS"]
     sdk_1_9 = ["ImportScript NativeEncoder gInstance", "ImportScript NRSessionManager TrackingSubSystem"]
     assert symbols_after(*sdk_1_9)[1:] == ["HANDS", "NRSDK_1_9"]
     assert symbols_after("ImportScript NRHMDPoseTracker OnWorldPoseReset")[1:] == ["HANDS", "NRSDK_1_9", "NRSDK_1_10"]
     assert symbols_after("ImportScript NRHMDPoseTracker UseRelative", "ReloadEditor")[1:] == ["HANDS", "NRSDK_1_9"]
-    assert app.output.count("for Android") == 4
+    assert app.output.count("for Android") == 6
 
 
 def test_the_editor_requires_internet_access(launch):

@@ -17,6 +17,7 @@ namespace NrealObserver.Core
             Identity = identity;
             this.report = report;
             Sharing = new Sharing(identity.SharingGuid, mailroom, report);
+            Takes = new TakeControl(mailroom);
         }
 
         /// <summary>The dashboard called a method on the entity with this id, or on the app if that is 0.</summary>
@@ -24,6 +25,7 @@ namespace NrealObserver.Core
 
         public Identity Identity { get; }
         public Sharing Sharing { get; }
+        public TakeControl Takes { get; }
         public BatchEncoder Entities { get; } = new BatchEncoder();
         public AssetStore Assets => mailroom.Assets;
         public NoteBoard Notes => mailroom.Notes;
@@ -78,6 +80,7 @@ namespace NrealObserver.Core
             int connection;
             ByteWriter frames = mailroom.Incoming.Take(out connection);
             Sharing.UseConnection(connection);
+            Takes.UseConnection(connection);
             var stream = new ByteReader(frames.Bytes, 0, frames.Length);
             MessageId id;
             ByteReader body;
@@ -86,6 +89,7 @@ namespace NrealObserver.Core
                 try
                 {
                     if (id == MessageId.Call) Called?.Invoke(body.U24(), body.Str8());
+                    else if (id == MessageId.TakeState) Takes.OnState(body);
                     else Sharing.Handle(id, body);
                 }
                 catch (Exception error)

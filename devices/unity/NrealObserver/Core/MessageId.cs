@@ -30,5 +30,7 @@ namespace NrealObserver.Core
         KeyProof = 20014,
         ViewOffer = 20015,
         SightingProblem = 20016,
+        Record = 20017,
+        TakeState = 20018,
     }
 }

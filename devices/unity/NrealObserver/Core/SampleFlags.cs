@@ -17,6 +17,8 @@ namespace NrealObserver.Core
         Grip = 1 << 7,
         Touchpad = 1 << 8,
         Pinching = 1 << 9,
+        PutOn = 1 << 10,
+        PutOff = 1 << 11,
     }
 
     [Flags]

@@ -13,9 +13,9 @@ namespace NrealObserver
     internal sealed class SdkSymbol : AssetPostprocessor
     {
         const string Tracker = "NRHMDPoseTracker", Hand = "HandState";
-        const string Encoder = "NativeEncoder", Session = "NRSessionManager";
+        const string Encoder = "NativeEncoder", Session = "NRSessionManager", Device = "NRDevice";
 
-        static readonly string[] scripts = { Tracker, Hand, Encoder, Session };
+        static readonly string[] scripts = { Tracker, Hand, Encoder, Session, Device };
 
         [InitializeOnLoadMethod]
         static void OnLoad() => EditorApplication.delayCall += Update;
@@ -32,6 +32,7 @@ namespace NrealObserver
             bool is19 = SourceOf(Encoder).Contains("gInstance") && SourceOf(Session).Contains("TrackingSubSystem");
             Set(SdkTraits.HandsSymbol, SourceOf(Hand).Contains("isPinching"));
             Set(SdkTraits.Sdk19Symbol, is19);
+            Set(SdkTraits.WearSymbol, !is19 && SourceOf(Device).Contains("event GlassesEvent OnGlassesStateChanged"));
             Set(SdkTraits.Sdk110Symbol, tracker.Contains("OnWorldPoseReset"));
         }
 

@@ -54,6 +54,11 @@ static partial class Commands
     public static void RemoveDatabase() => Config.TrackingImageDatabase = null;
     public static void SetTrackingMode(int mode) => NRSessionManager.Instance.NRHMDPoseTracker.StubTrackingMode = mode;
 
+#if STUB_NRSDK_1_9 || STUB_NRSDK_1_3
+    public static void PutOn() => NRDevice.StubRaise(NRDevice.GlassesEventType.PutOn);
+    public static void PutOff() => NRDevice.StubRaise(NRDevice.GlassesEventType.PutOff);
+#endif
+
 #if STUB_NRSDK_2
     public static void ResetWorld(bool resetPitch = false) => NRSessionManager.Instance.NRHMDPoseTracker.ResetWorldMatrix(resetPitch);
 #endif

@@ -30,6 +30,23 @@ static partial class Commands
     public static void SetPause(int milliseconds) => Program.PauseMs = milliseconds;
     public static void ThrowOnCalls() => Observer.Instance.Called += method => { throw new Exception("The app's bug."); };
 
+    public static bool CanRecord() => Observer.Instance.CanRecord;
+    public static bool IsRecording() => Observer.Instance.IsRecording;
+    public static bool StopTake() => Observer.Instance.StopRecording();
+
+    public static string StartTake(string escapedName = null, float seconds = 0)
+    {
+        try
+        {
+            string name = escapedName == null ? null : Uri.UnescapeDataString(escapedName);
+            return Observer.Instance.StartRecording(name, seconds).ToString();
+        }
+        catch (ArgumentOutOfRangeException error)
+        {
+            return $"bad {error.ParamName}";
+        }
+    }
+
     public static void LoadSceneWithSubscriber(string address) => StubPlayer.LoadScene(() =>
     {
         var observer = new GameObject("Observer").AddComponent<Observer>();

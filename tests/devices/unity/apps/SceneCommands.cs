@@ -156,6 +156,7 @@ static partial class Commands
     public static object RequiresInternet() => StubEditor("RequiresInternet");
     public static object ReloadEditor() => StubEditor("Reload");
     public static object ImportScript(string name, string text) => StubEditor("Import", $"Assets/NRSDK/{name}.cs", text);
+    public static object ImportWearEvent() => ImportScript("NRDevice", "public static event GlassesEvent OnGlassesStateChanged;");
 
     static object StubEditor(string method, params object[] arguments)
     {

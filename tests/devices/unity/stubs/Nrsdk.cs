@@ -1,4 +1,4 @@
-// Stand-ins for NRSDK 1.2, or for 1.9.3 with STUB_NRSDK_1_9, or for 2.x with STUB_NRSDK_2 as well.
+// Stand-ins for NRSDK 1.2, or for 1.3 with STUB_NRSDK_1_3, or for 1.9.3 with STUB_NRSDK_1_9, or for 2.x with STUB_NRSDK_2 as well.
 // Like the real one, it is compiled with the app. Private members have their real names where the shim reflects on them.
 using System;
 using System.Collections.Generic;
@@ -18,6 +18,8 @@ namespace NRKernal
 
     public partial class NRSessionManager
     {
+        public static NRDevice.GlassesEvent OnGlassesStateChanged;
+
         public NRTrackingSubsystem TrackingSubSystem { get; } = new NRTrackingSubsystem();
         public NRTrackableManager TrackableFactory { get; set; } = new NRTrackableManager();
     }
@@ -55,6 +57,27 @@ namespace NRKernal
         public NRHMDPoseTracker NRHMDPoseTracker { get; set; }
         public NRSessionBehaviour NRSessionBehaviour { get; set; }
     }
+
+#if STUB_NRSDK_1_9 || STUB_NRSDK_1_3
+    public class NRDevice
+    {
+        public delegate void GlassesEvent(GlassesEventType change);
+#if STUB_NRSDK_2
+        public enum GlassesEventType { UnKnow, PutOn, PutOff } // as in 2.4
+#elif STUB_NRSDK_1_9
+        public enum GlassesEventType { PutOn, PutOff }
+#else
+        public enum GlassesEventType { PutOn, PutOff, PlugOut }
+#endif
+#if STUB_NRSDK_1_9
+        public static void StubRaise(GlassesEventType change) => NRSessionManager.OnGlassesStateChanged?.Invoke(change);
+#else
+        public static event GlassesEvent OnGlassesStateChanged;
+
+        public static void StubRaise(GlassesEventType change) => OnGlassesStateChanged?.Invoke(change);
+#endif
+    }
+#endif
 
     public class NRSessionBehaviour : MonoBehaviour { public NRSessionConfig SessionConfig = new NRSessionConfig(); }
     public class NRTrackingImageDatabase : UnityEngine.Object { public int Count => 2; }
