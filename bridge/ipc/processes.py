@@ -302,7 +302,7 @@ class DeferredCommand:
         _fulfil(self.reply, partial(handle, self._command))
 
 
-def run_on(submit: Callable[[Callable[[], None]], None], job: Callable[[], object]) -> Future[Any]:
+def run_on(submit: Callable[[Callable[[], None]], object], job: Callable[[], object]) -> Future[Any]:
     """Gives a job to another thread with `submit`, and returns a future for the job's result."""
     future: Future[Any] = Future()
     submit(partial(_fulfil, future, job))

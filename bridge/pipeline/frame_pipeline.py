@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
@@ -93,7 +95,7 @@ class FramePipeline:
         self._queues: dict[int, deque[LocatedFrame]] = {camera: deque() for camera in cameras}
 
     def preload(self, scene: Scene) -> None:
-        """Does the slow part of `set_scene` beforehand. Of all the methods, only this may run on another thread."""
+        """Does the slow part of `set_scene` beforehand. It may run on any thread."""
         for stages in self._cameras.values():
             stages.content.preload(scene)
 
@@ -103,32 +105,33 @@ class FramePipeline:
             stages.content.set_scene(scene)
 
     def locate(self, camera: int, frame: CameraFrame, scene_ns: int) -> LocatedFrame:
-        """Does stage 1, and asks for the frame's content."""
+        """Does stage 1. One other thread may do that, while the later stages work on earlier frames."""
         stages = self._cameras[camera]
         location = stages.locator.locate(frame)
         markers = stages.locator.markers_in(frame, location) if self.hides_anchor else None
         frame, location = stages.uprighter.put_right(frame, location)
-        stages.content.request(scene_ns, frame.size, location)
         return LocatedFrame(camera, frame, scene_ns, location, markers and stages.uprighter.markers_put_right(markers))
 
-    def submit(self, camera: int, frame: CameraFrame, scene_ns: int) -> None:
-        """Locates a frame and queues it. The queue drops nothing, so the caller must check `has_room` first."""
-        assert self.has_room(camera)
-        self._queues[camera].append(located := self.locate(camera, frame, scene_ns))
+    def submit(self, located: LocatedFrame) -> None:
+        """Queues a frame, and asks for its content and its people. The caller keeps to MAX_WAITING_FRAMES."""
+        stages = self._cameras[located.camera]
+        assert self.waiting(located.camera) < MAX_WAITING_FRAMES
+        self._queues[located.camera].append(located)
+        stages.content.request(located.scene_ns, located.frame.size, located.location)
         if self.is_matte_on and isinstance(located.location, Located):
-            self._cameras[camera].matte.request_people(located.frame, scene_ns)
+            stages.matte.request_people(located.frame, located.scene_ns)
 
     def waiting(self, camera: int) -> int:
         """Returns how many of a camera's frames are in the queue."""
         return len(self._queues[camera])
 
-    def has_room(self, camera: int) -> bool:
-        return self.waiting(camera) < MAX_WAITING_FRAMES
+    def due(self, camera: int, now_ns: int) -> int:
+        """Returns how many of those wait for nothing but the drawing."""
+        return len(list(takewhile(partial(self._is_due, now_ns), self._queues[camera])))
 
     def pop_due(self, now_ns: int) -> LocatedFrame | None:
         """Returns the earliest queued frame whose people are found, and whose poses and content are here or late."""
-        due = [queue[0] for queue in self._queues.values() if queue and self._due_ns(queue[0]) <= now_ns]
-        due = [one for one in due if self._cameras[one.camera].matte.is_ready(one.scene_ns)]
+        due = [queue[0] for queue in self._queues.values() if queue and self._is_due(now_ns, queue[0])]
         return self._queues[min(due, key=lambda one: one.scene_ns).camera].popleft() if due else None
 
     def composite(self, located: LocatedFrame, *, draws: bool = True) -> Composite:
@@ -192,9 +195,10 @@ class FramePipeline:
         (aids.clipped_to(composite.between_bars) if composite.between_bars else aids).blend_onto(rgb)
         return rgb
 
-    def _due_ns(self, located: LocatedFrame) -> int:
+    def _is_due(self, now_ns: int, located: LocatedFrame) -> bool:
         stages, scene_ns = self._cameras[located.camera], located.scene_ns
-        return scene_ns + max(stages.predictor.delay_for(scene_ns), stages.content.delay_for(scene_ns))
+        delay_ns = max(stages.predictor.delay_for(scene_ns), stages.content.delay_for(scene_ns))
+        return scene_ns + delay_ns <= now_ns and stages.matte.is_ready(scene_ns)
 
     def _view_of(self, composite: Composite) -> ContentView | None:
         if not isinstance(located := composite.location, Located):

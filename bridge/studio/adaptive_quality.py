@@ -12,7 +12,7 @@ WINDOW_NS, MIN_WINDOW_FRAMES = 400 * MILLISECOND, 6
 BEHIND, FAR_BEHIND = 1.3, 3.5
 CATCHING_UP = 0.93  # frames this much closer together than the camera's will clear the queue
 RAISE_AFTER_NS, MAX_RAISE_AFTER_NS = 3 * SECOND, 200 * SECOND
-HEADROOM_SHARE, OVERLOAD_SHARE = 0.7, 0.85  # of the frame period, spent locating and drawing
+HEADROOM_SHARE, OVERLOAD_SHARE = 0.7, 0.85  # of the frame period, spent locating or drawing
 MIN_DRAWING_SHARE = 0.1  # if drawing takes less of the time than this, a lower quality would not help
 
 
@@ -21,7 +21,7 @@ class LoadSample(NamedTuple):
 
     t_ns: int  # when it was finished
     waiting: int  # the number of frames that wait behind it
-    busy_ns: int  # the time spent on locating and drawing it
+    busy_ns: int  # the longer of the times spent on locating and on drawing it, which have a thread each
     drawing_ns: int
 
 

@@ -11,9 +11,8 @@ from nreal_observer.bridge.ipc import commands
 from nreal_observer.bridge.ipc.events import STATUS_EVERY_S, Notice, RecordingStatus, StudioStatus
 from nreal_observer.bridge.ipc.processes import EXIT_TIMEOUT_S, DeferredCommand, Parent
 from nreal_observer.bridge.scene.reader import Scene
-from nreal_observer.bridge.studio.app_receiver import AppReceiver
 from nreal_observer.bridge.studio.channel import CameraChannel
-from nreal_observer.bridge.studio.feed_receiver import FeedQueue, FeedReceiver
+from nreal_observer.bridge.studio.feed_receiver import FeedReceiver
 from nreal_observer.bridge.studio.preview import Previewer
 from nreal_observer.bridge.studio.programme import Programme
 from nreal_observer.bridge.studio.recording_controller import RecordingController
@@ -36,9 +35,8 @@ class ControlLoop:
         self,
         parent: Parent,
         channels: Sequence[CameraChannel],
-        poses: FeedQueue,
+        on_feed_entry: Sequence[Callable[[feed.FeedEntry], None]],
         *,
-        apps: AppReceiver,
         describe: Callable[[StudioStatus], StudioStatus],
         programme: Programme,
         previewer: Previewer,
@@ -50,8 +48,7 @@ class ControlLoop:
         self.failure: Exception | None = None  # the drawing thread raises it, which ends the process
         self._parent = parent
         self._channels = channels
-        self._poses = poses
-        self._apps = apps
+        self._feed_listeners = on_feed_entry
         self._describe = describe
         self._programme = programme
         self._previewer = previewer
@@ -159,9 +156,8 @@ class ControlLoop:
             self._parent.send(outcome)
 
     def _on_feed_entry(self, entry: feed.FeedEntry) -> None:
-        self._poses.add(entry)
-        self._apps.on_feed_entry(entry)
-        self._recordings.on_feed_entry(entry)
+        for listener in self._feed_listeners:
+            listener(entry)
 
     def _is_done(self) -> bool:
         """Stops the recording once the run is over, and returns whether it is complete."""

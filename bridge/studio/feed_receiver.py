@@ -1,4 +1,4 @@
-"""Receives the relay's feed on the control thread, and hands it to the drawing thread."""
+"""Receives the relay's feed on the control thread, and hands it to the drawing and the tracking."""
 
 import queue
 import time
@@ -8,6 +8,7 @@ from contextlib import suppress
 import zmq
 from msgspec import structs
 
+from nreal_observer.bridge.scene.reader import is_head
 from nreal_observer.bridge.world import feed
 from nreal_observer.bridge.world.snapshot import FeedSnapshot
 from nreal_observer.bridge.world.state import WorldState
@@ -55,7 +56,7 @@ class FeedReceiver:
 
 
 class FeedQueue:
-    """Holds the feed's entries until the drawing thread applies them to the world. Any thread may call `add`."""
+    """Holds the feed's entries until the thread that owns the world applies them. Any thread may call `add`."""
 
     def __init__(self, warn: Callable[[str], None]) -> None:
         self.world = WorldState()
@@ -87,4 +88,29 @@ class FeedQueue:
 
     def _apply(self, entry: feed.FeedEntry) -> None:
         self._poses_out += len(entry.moves) if isinstance(entry, feed.Sampled) else 0
-        self.world.apply(entry)
+        self.world.apply(self._wanted_part_of(entry))
+
+    def _wanted_part_of(self, entry: feed.FeedEntry) -> feed.FeedEntry:
+        return entry
+
+
+class HeadQueue(FeedQueue):
+    """A `FeedQueue` whose world keeps the poses of the heads alone, which is cheap however many objects there are."""
+
+    def __init__(self) -> None:
+        super().__init__(warn=lambda _: None)  # the drawing's own queue warns of too many poses
+
+    def add(self, entry: feed.FeedEntry) -> None:
+        if not isinstance(entry, feed.Asset | feed.ValuesSent | feed.Called):
+            super().add(entry)
+
+    def _wanted_part_of(self, entry: feed.FeedEntry) -> feed.FeedEntry:
+        if not isinstance(entry, feed.Sampled):
+            return entry
+        tracks = (self.world.objects.get(move.id) for move in entry.moves)
+        moves = [
+            move
+            for move, track in zip(entry.moves, tracks, strict=True)
+            if not (track and track.added) or is_head(track.added.key)
+        ]
+        return structs.replace(entry, moves=moves)

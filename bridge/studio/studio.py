@@ -3,6 +3,7 @@
 import queue
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -42,6 +43,7 @@ from nreal_observer.bridge.studio.recording_controller import RecordingControlle
 from nreal_observer.bridge.studio.run_window import RunWindow
 from nreal_observer.bridge.studio.scene_loader import SceneLoader
 from nreal_observer.bridge.studio.source import LocalSource, Source
+from nreal_observer.bridge.studio.tracking_thread import TrackingThread
 from nreal_observer.bridge.studio.tripod_memory import TripodMemory
 from nreal_observer.bridge.studio.view_requests import LiveViewRequester
 from nreal_observer.bridge.studio.worker import Worker
@@ -86,6 +88,7 @@ class Studio:
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._file_worker = Worker("Saving a file", warn)
         stack.callback(self._file_worker.finish)
+        self._tracking = TrackingThread()
         self._mounting = AnchorMounting(settings.is_anchor_on_wall, warn)
         earlier = before.cameras if before and before.cameras else [None] * len(lenses)
         channels = self._channels = [
@@ -95,6 +98,7 @@ class Studio:
         # A phone may come late or never, and the wearer's view must not wait for it.
         stand_in = self._open_camera(stack, WEARER, anchor, None, None, None) if 1 in phone_ports else None
         self._with_stand_in = [*channels, stand_in] if stand_in else channels
+        stack.callback(self._tracking.close)  # before the cameras' profiles are saved
         self._is_live = any(channel.source.is_live for channel in channels)
         for channel in channels:
             if self._is_live and isinstance(channel.source, LocalSource):
@@ -118,6 +122,7 @@ class Studio:
             pipeline,
             channels,
             self._feed,
+            tracking=self._tracking,
             stand_in=stand_in,
             programme=programme,
             previewer=previewer,
@@ -133,17 +138,17 @@ class Studio:
         self._control = ControlLoop(
             parent,
             channels,
-            self._feed,
-            apps=apps,
+            (self._feed.add, self._tracking.on_feed_entry, apps.on_feed_entry, recordings.on_feed_entry),
             describe=self._describe,
             programme=programme,
             previewer=previewer,
             recordings=recordings,
             run_window=run_window,
             load_scene=scenes.load,
-            on_camera_command=lambda command: run_on(self._jobs.put, partial(self._handle, command)),
+            on_camera_command=self._start_command,
         )
-        self._calibrations_due = 0.0
+        self._tracking_poll: Future[None] | None = None
+        self._tracking_poll_due = 0.0
         self._forgotten_ns = 0
         self._warm_up_ns: int | None = None
 
@@ -213,7 +218,7 @@ class Studio:
             profile.set_delay(round(earlier.delay_ms * MILLISECOND), earlier.delay_error_ms)
         tripod = TripodMemory(tracker, anchor, warn, self._file_worker.submit)
         locator = LiveLocator(
-            number, None if choice.source == WEARERS_VIEW else tracker, profile, tripod, self._feed.world, warn
+            number, None if choice.source == WEARERS_VIEW else tracker, profile, tripod, self._tracking.world, warn
         )
         matte = PersonMatte(
             settings.scene.matte, warn, live_finder(must_keep_up=source.is_live or len(settings.cameras) > 1)
@@ -309,20 +314,31 @@ class Studio:
     def _poll(self) -> None:
         """Does what only this thread may do, whether or not frames come."""
         now_ns, world = time.perf_counter_ns(), self._feed.world
-        self._control.on_drawing_progress()
         if self._apps.failure:
             raise self._apps.failure
         self._run_window.poll(world, now_ns, is_view_starting=self._apps.is_starting)
         while not self._jobs.empty():
             self._jobs.get()()
-        if time.monotonic() >= self._calibrations_due:
-            self._calibrations_due = time.monotonic() + STATUS_EVERY_S
-            for channel in self._channels:
-                channel.locator.poll_calibration()
         needed_ns = min(channel.needs_world_from_ns(now_ns) for channel in self._channels)
         if needed_ns - self._forgotten_ns > FORGET_EVERY_NS:
             self._forgotten_ns = needed_ns
             world.forget_before(needed_ns)
+        if self._tracking_poll and self._tracking_poll.done():
+            self._tracking_poll = self._tracking_poll.result()
+            self._control.on_drawing_progress()  # only now, so that a tracking that hangs is noticed too
+        if not self._tracking_poll and time.monotonic() >= self._tracking_poll_due:
+            self._tracking_poll_due = time.monotonic() + STATUS_EVERY_S
+            self._tracking_poll = self._tracking.submit(partial(self._poll_tracking, needed_ns))
+
+    def _poll_tracking(self, needed_ns: int) -> None:
+        self._tracking.world.forget_before(needed_ns)
+        for channel in self._channels:
+            channel.locator.poll_calibration()
+
+    def _start_command(self, command: commands.CameraCommand) -> Future[object]:
+        """Gives a command to the thread that owns what it changes."""
+        submit = self._jobs.put if isinstance(command, commands.LearnBackground) else self._tracking.submit
+        return run_on(submit, partial(self._handle, command))
 
     def _handle(self, command: commands.CameraCommand) -> object:
         """Returns the command's result, or a future for it."""

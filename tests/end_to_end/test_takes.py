@@ -122,7 +122,7 @@ def test_two_cameras_show_a_moving_ball_at_one_place_and_the_cuts_are_kept(start
     service = start("serve", *inputs, *second, "--record", "out.mp4", "--wait-for-headset")
     ball, take = SwingingBall(service.sharing_port), tmp_path / "out.take"
     service.wait_for_recording(0.5)
-    assert service.api("programme", "POST", {"camera": 2}) == {"camera": 2, "inset": False}
+    assert service.api("programme", "POST", {"camera": 2}) == {"camera": 2, "inset": False, "headset": None}
     service.wait_for_recording(service.api("status")["recording"]["seconds"] + 0.7)
     service.api("record/stop", "POST")
     service.end()

@@ -111,10 +111,10 @@ def send_pose(world, t_ms, x, late_ms=0):
 def test_people_are_found_where_the_content_is_and_the_plate_is_cleaned_before_it_is_drawn_on(world):
     pipeline = pipeline_of(world, parts := StandIns())
     pipeline.composite(pipeline.locate(1, grey(0), 0))
-    assert parts.calls == [("request", 0), ("people", SQUARE), ("draw", ["a person"])]
+    assert parts.calls == [("people", SQUARE), ("draw", ["a person"])]
     pipeline.hides_anchor = True
     rgb = pipeline.composite(pipeline.locate(1, grey(5), 5 * MS)).rgb
-    assert parts.calls[4:] == [("people", (8, 8, 40, 40)), ("clean", ["a person"]), ("draw", ["a person"])]
+    assert parts.calls[2:] == [("people", (8, 8, 40, 40)), ("clean", ["a person"]), ("draw", ["a person"])]
     assert (rgb[10, 10].tolist(), rgb[30, 30].tolist()) == ([255] * 3, [70] * 3)
 
 
@@ -123,7 +123,7 @@ def test_a_frame_waits_for_late_poses_while_later_frames_are_located(world):
         send_pose(world, t_ms, x=0, late_ms=80)
     pipeline = pipeline_of(world, parts := StandIns())
     for t_ms in (105, 138, 171):
-        pipeline.submit(1, grey(t_ms), t_ms * MS)
+        pipeline.submit(pipeline.locate(1, grey(t_ms), t_ms * MS))
     assert (len(parts.frames), pipeline.pop_due(185 * MS)) == (3, None)
     send_pose(world, 110, x=1, late_ms=80)
     assert pipeline.composite(pipeline.pop_due(190 * MS)).world.placements[0].pose.position[0] == pytest.approx(0.5)
@@ -135,7 +135,7 @@ def test_a_frame_waits_for_its_content_and_holds_up_no_other_camera(world):
     pipeline = pipeline_of(world, slow := StandIns(), StandIns())
     slow.awaited = {10 * MS}
     for camera, t_ms in ((1, 10), (1, 20), (2, 30)):
-        pipeline.submit(camera, grey(t_ms), t_ms * MS)
+        pipeline.submit(pipeline.locate(camera, grey(t_ms), t_ms * MS))
     assert (pipeline.pop_due(50 * MS).camera, pipeline.pop_due(50 * MS)) == (2, None)
     slow.awaited = set()
     assert [pipeline.pop_due(50 * MS).scene_ns for _ in range(2)] == [10 * MS, 20 * MS]
@@ -145,19 +145,21 @@ def test_people_are_requested_at_once_and_a_frame_waits_for_them_while_later_one
     pipeline = pipeline_of(world, parts := StandIns())
     parts.unfinished = {10 * MS}
     for t_ms in (10, 20):
-        pipeline.submit(1, grey(t_ms), t_ms * MS)
+        pipeline.submit(pipeline.locate(1, grey(t_ms), t_ms * MS))
     assert (parts.requested, pipeline.pop_due(900 * MS)) == ([10 * MS, 20 * MS], None)
     parts.unfinished, pipeline.is_matte_on = set(), False
-    pipeline.submit(1, grey(30), 30 * MS)
+    pipeline.submit(pipeline.locate(1, grey(30), 30 * MS))
     assert (len(parts.requested), pipeline.pop_due(900 * MS).scene_ns) == (2, 10 * MS)
 
 
-def test_a_full_queue_takes_no_more_frames_and_loses_none(world):
-    pipeline, count = pipeline_of(world, StandIns()), 0
-    while pipeline.has_room(1) and count < 1000:
-        pipeline.submit(1, grey(count := count + 1), count * MS)
-    assert count == MAX_WAITING_FRAMES
-    assert [one.scene_ns // MS for one in iter(lambda: pipeline.pop_due(1000 * MS), None)] == [*range(1, count + 1)]
+def test_a_full_queue_loses_no_frame_and_those_behind_one_that_waits_are_not_due(world):
+    pipeline, times_ms = pipeline_of(world, parts := StandIns()), range(1, MAX_WAITING_FRAMES + 1)
+    parts.awaited = {4 * MS}
+    for t_ms in times_ms:
+        pipeline.submit(pipeline.locate(1, grey(t_ms), t_ms * MS))
+    assert parts.calls == [("request", t_ms * MS) for t_ms in times_ms]
+    assert (pipeline.due(1, 50 * MS), pipeline.due(1, 1000 * MS)) == (3, MAX_WAITING_FRAMES)
+    assert [one.scene_ns // MS for one in iter(lambda: pipeline.pop_due(1000 * MS), None)] == [*times_ms]
 
 
 def test_a_frame_reaches_the_locator_with_its_lens_and_sensors_and_in_its_own_pixel_format(world):
