@@ -139,7 +139,7 @@ def test_two_cameras_show_a_moving_ball_at_one_place_and_the_cuts_are_kept(start
         assert np.percentile(errors, 90) < 2
 
     cuts = log_of(take, "Cut")
-    assert [camera for _, camera, _ in cuts] == [1, 2]
+    assert [camera for _, camera, *_ in cuts] == [1, 2]
     cut = round((cuts[1][0] - began_ns) * 30 / 1e9)
     live, side = frames_of(tmp_path / "out.mp4").astype(int), frames_of(tmp_path / "2.mp4")[0]
     is_side = [np.abs(frame - side).mean() < 3 for frame in live]
