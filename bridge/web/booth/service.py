@@ -5,6 +5,7 @@ import logging
 import secrets
 import time
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -82,7 +83,11 @@ class Booth:
         self._addresses: list[str] = []
         self._problem: str | None = None
         self._is_closed = False
+        if self.settings.share_links and not options.booth.screen_key:  # or a screen's link would change in each run
+            with suppress(UserError):  # the operator is told at the next change
+                self._save(self.settings)
         control.listen(self._on_event)
+        control.extra_status["booth"] = self._summary
 
     async def close(self) -> None:
         self._is_closed = True

@@ -35,6 +35,7 @@ export function codeCard(screen) {
     }
     if (!code) return;
     setText(title, code.is_previous ? "For the previous visitor" : "Is this you? Get your clip");
+    card.classList.toggle("previous", code.is_previous);
     warning.hidden = !isSelfSigned;
   };
 }

@@ -7,6 +7,7 @@ import { replayLayer } from "./replay.js";
 
 const POLL_MS = 500;
 const TIMEOUT_MS = 4000;
+const DARK_LEVEL = 90; // of 255
 const TROUBLES = {
   "cannot record": "The booth cannot record at the moment.",
   "not saved": "Sorry, that clip could not be saved.",
@@ -21,12 +22,25 @@ const showCode = codeCard(screen);
 const sign = element(screen, "p", "booth-sign");
 let hasLogo = false;
 
+// A logo that was made for white paper would not show on our dark card.
+function isDark(logo) {
+  const context = Object.assign(document.createElement("canvas"), { width: 64, height: 64 }).getContext("2d");
+  context.drawImage(logo, 0, 0, 64, 64);
+  const { data } = context.getImageData(0, 0, 64, 64);
+  let [light, cover] = [0, 0];
+  for (let at = 0; at < data.length; at += 4) {
+    light += Math.max(data[at], data[at + 1], data[at + 2]) * data[at + 3];
+    cover += data[at + 3];
+  }
+  return light < DARK_LEVEL * cover;
+}
+
 function showLogo() {
   hasLogo = true;
   const logo = new Image();
   logo.onload = () => {
     logo.alt = "";
-    logo.className = "booth-logo";
+    logo.className = isDark(logo) ? "booth-logo dark" : "booth-logo";
     screen.querySelector(".holding img").replaceWith(logo);
   };
   logo.src = addressOf("logo");
