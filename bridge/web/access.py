@@ -1,19 +1,23 @@
 """Access control: finds each request's roles, and compares them with those that its route names."""
 
+import asyncio
+import html
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from ipaddress import ip_address
+from string import Template
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from nreal_observer.bridge.ipc.commands import RefusalError
-from nreal_observer.bridge.web.connections import Connections, Trust
+from nreal_observer.bridge.web.connection import Site, Trust
+from nreal_observer.bridge.web.connections import Connections
 from nreal_observer.bridge.web.options import WebOptions
-from nreal_observer.bridge.web.replies import json_reply
+from nreal_observer.bridge.web.replies import STATIC, json_reply
 from nreal_observer.bridge.web.roles import ROLES, Role, allowed_roles
-from nreal_observer.calibration.base.errors import UserError
+from nreal_observer.calibration.base.errors import UserError, readable
 
 COOKIE = "nreal_observer_dashboard"
 HEADERS = {
@@ -28,7 +32,13 @@ HEADERS = {
     "Server": "nreal-observer",
 }
 
-TRUST = {Role.OWNER: Trust.OWNER, Role.PHONE: Trust.TOKEN, Role.VIEWER: Trust.TOKEN}
+TRUST = {Role.OWNER: Trust.OWNER, Role.PHONE: Trust.TOKEN, Role.VIEWER: Trust.AUDIENCE}
+AUDIENCE = Role.VIEWER | Role.ANYONE
+DIRECTIONS = (
+    "This address alone opens nothing. To film, scan the QR code that the laptop shows.\n"
+    "To watch, ask the person at the laptop for the viewers' link.\n"
+    "The dashboard is on the laptop itself."
+)
 
 
 class LocalGate:
@@ -69,10 +79,20 @@ class NetworkGate:
 
     def refusal(self, request: web.Request, allowed: Role) -> RefusalError:
         if Role.PHONE in allowed:
-            return RefusalError(403, "This link is not valid, or has been revoked. Scan the QR code again.")
-        if Role.OWNER not in self._tokens:
-            return RefusalError(403, "The dashboard answers only on the laptop itself. --dashboard-token changes that.")
-        return RefusalError(401, "The dashboard's token is missing or wrong.")
+            return RefusalError(403, "This link is wrong or out of date. Scan the QR code on the laptop again.")
+        status = 401 if Role.OWNER in self._tokens else 403
+        if Role.VIEWER in allowed and _token_of(request):
+            return RefusalError(
+                status, "This link is wrong or out of date. Ask the person at the laptop for a new one."
+            )
+        if _wants_page(request) and not _token_of(request):
+            return RefusalError(status, DIRECTIONS)
+        if Role.OWNER in self._tokens:
+            text = "The dashboard's token is missing or wrong. Use the link that the laptop printed when it started."
+            return RefusalError(status, text)
+        if _wants_page(request):
+            return RefusalError(status, "This link does not open the dashboard. The dashboard is on the laptop itself.")
+        return RefusalError(status, "The dashboard answers only on the laptop itself. --dashboard-token changes that.")
 
 
 Gate = LocalGate | NetworkGate
@@ -84,20 +104,44 @@ def guard(gate: Gate, connections: Connections) -> Middleware:
     @web.middleware
     async def middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            # The route that matched decides, because a path can be spelt in many ways.
-            match = request.match_info
-            allowed = Role.OWNER if match.http_exception else allowed_roles(match.handler)
+            allowed = _allowed_roles(request)
             if not (roles := gate.roles_of(request) & allowed):
                 raise gate.refusal(request, allowed)
             _check_origin(request)
             request[ROLES] = roles
             connections.grant(request, max(TRUST.get(role, Trust.ANONYMOUS) for role in roles))
-            return await handler(request)
+            response = await handler(request)
         except (RefusalError, UserError) as error:
             status = error.status if isinstance(error, RefusalError) else 409
-            if "text/html" in request.headers.get("Accept", ""):
-                return web.Response(text=str(error), status=status)
-            return json_reply({"error": str(error)}, status)
+            return (
+                _refusal_page(str(error), status) if _wants_page(request) else json_reply({"error": str(error)}, status)
+            )
+        if isinstance(response, web.FileResponse):  # its route has checked the secret in a visitor's link
+            connections.grant(request, Trust.AUDIENCE)
+        if (
+            Role.OWNER in roles
+            and request.secure
+            and request.query.get("token")
+            and response.content_type == "text/html"
+        ):
+            # A page that was opened with the dashboard's token makes its calls without it.
+            response.set_cookie(COOKIE, request.query["token"], secure=True, httponly=True, samesite="Strict")
+        return response
+
+    return middleware
+
+
+def keep_audience_apart(connections: Connections, site_for: Callable[[bool], Site]) -> Middleware:
+    """Moves a request's connection to its route's loop. `site_for` is told whether the route is the audience's."""
+
+    @web.middleware
+    async def middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
+        site = site_for(bool(_allowed_roles(request) & AUDIENCE))
+        if site.loop is asyncio.get_running_loop():
+            return await handler(request)
+        if connection := connections.of(request):
+            await connection.move(request, site)
+        return web.Response(status=503)  # it is sent only if the connection is being closed to make room
 
     return middleware
 
@@ -107,11 +151,22 @@ async def add_headers(request: web.Request, response: web.StreamResponse) -> Non
     response.headers.update({name: value.format(host=host) for name, value in HEADERS.items()})
 
 
-def remember_token(request: web.Request, response: web.Response) -> web.Response:
-    """Lets a page that was opened with the dashboard's token make its calls without it."""
-    if request.secure and "token" in request.query:
-        response.set_cookie(COOKIE, request.query["token"], secure=True, httponly=True, samesite="Strict")
-    return response
+def _allowed_roles(request: web.Request) -> Role:
+    """The route that matched decides, as a path can be spelt in many ways. Only the owner learns that none did."""
+    return Role.OWNER if request.match_info.http_exception else allowed_roles(request.match_info.handler)
+
+
+def _wants_page(request: web.Request) -> bool:
+    return "text/html" in request.headers.get("Accept", "")
+
+
+def _refusal_page(text: str, status: int) -> web.Response:
+    """Makes a page that has the text's first sentence as its heading."""
+    reason, _, advice = html.escape(readable(text)).partition(". ")
+    page = Template((STATIC / "refusal.html").read_text("utf-8")).substitute(
+        reason=reason.removesuffix("."), advice=advice
+    )
+    return web.Response(text=page, status=status, content_type="text/html")
 
 
 def _check_origin(request: web.Request) -> None:

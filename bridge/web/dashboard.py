@@ -1,4 +1,4 @@
-"""The dashboard, the clean feed, and the HTTP calls that docs/reference/http.md describes."""
+"""The dashboard, and the HTTP calls that docs/reference/http.md describes."""
 
 import io
 import time
@@ -12,7 +12,6 @@ from msgspec import Meta, Struct
 from nreal_observer.bridge.ipc import commands
 from nreal_observer.bridge.ipc.commands import RefusalError
 from nreal_observer.bridge.storage.nudges import Nudge
-from nreal_observer.bridge.web.access import remember_token
 from nreal_observer.bridge.web.camera_routes import CameraRoutes
 from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.links import Links
@@ -56,7 +55,6 @@ class Dashboard:
     def routes(self) -> list[web.RouteDef]:
         return [
             web.get("/", self._page("dashboard.html")),
-            web.get("/feed", self._page("feed.html")),
             web.get("/api/status", self._status),
             web.get("/api/preview", self._preview),
             web.get("/api/qr", self._qr),
@@ -77,8 +75,8 @@ class Dashboard:
 
     @staticmethod
     def _page(name: str) -> Callable[[web.Request], Awaitable[web.Response]]:
-        async def handler(request: web.Request) -> web.Response:
-            return remember_token(request, page(name))
+        async def handler(_: web.Request) -> web.Response:
+            return page(name)
 
         return handler
 

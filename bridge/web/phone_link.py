@@ -15,7 +15,8 @@ from nreal_observer.bridge.ipc.commands import RefusalError, camera_preview
 from nreal_observer.bridge.ipc.events import Notice
 from nreal_observer.bridge.storage.camera_names import phone_view
 from nreal_observer.bridge.web.checklist import PhoneProgress
-from nreal_observer.bridge.web.connections import Connections, Trust
+from nreal_observer.bridge.web.connection import Trust
+from nreal_observer.bridge.web.connections import Connections
 from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.replies import json_reply, page, to_json
 from nreal_observer.calibration.base.units import MILLISECOND, SECOND

@@ -10,7 +10,6 @@ from msgspec.structs import asdict, replace
 
 from nreal_observer.bridge.ipc.commands import RefusalError
 from nreal_observer.bridge.storage.booth_settings import LinkMinutes, SocialCut, TakeSeconds
-from nreal_observer.bridge.web.access import remember_token
 from nreal_observer.bridge.web.booth.service import Booth, is_file
 from nreal_observer.bridge.web.replies import expect_no_body, json_reply, page, read_body
 from nreal_observer.bridge.web.roles import Role, allow
@@ -48,7 +47,7 @@ class OperatorRoutes:
         return allow(Role.OWNER, routes)
 
     async def _page(self, request: web.Request) -> web.Response:
-        return remember_token(request, page("booth.html"))
+        return page("booth.html")
 
     async def _status(self, _: web.Request) -> web.Response:
         booth = self._booth
