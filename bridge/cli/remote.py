@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from nreal_observer.bridge.cli.option_values import seconds
 from nreal_observer.bridge.cli.options import PORT
 from nreal_observer.bridge.ipc.settings import Addresses
 from nreal_observer.bridge.storage.instances import registered_ports
@@ -20,10 +21,15 @@ port_option = click.option("--local-port", type=PORT, metavar="PORT", help="[def
 
 @click.command()
 @click.argument("action", type=click.Choice(["start", "stop"], case_sensitive=False))
+@click.option("--name", metavar="NAME", help="Name the take that is started.")
+@click.option("--seconds", "length_s", type=seconds, metavar="S", help="Let it stop by itself after this long.")
 @port_option
-def record(action: str, local_port: int | None) -> None:
+def record(action: str, name: str | None, length_s: float | None, local_port: int | None) -> None:
     """Start or stop recording in the running service."""
-    reply = call_service("POST", f"/api/record/{action}", _ports(local_port))
+    body = {key: value for key, value in (("name", name), ("seconds", length_s)) if value is not None}
+    if body and action == "stop":
+        raise UserError("--name and --seconds go with 'record start'. The recording was not stopped.")
+    reply = call_service("POST", f"/api/record/{action}", _ports(local_port), body=body)
     if action == "start":
         click.echo(f"Recording {reply['name']}.")
     else:
@@ -53,12 +59,14 @@ def _ports(given: int | None) -> list[int]:
     return [given] if given else registered_ports() or [Addresses.local_port]
 
 
-def call_service(method: str, path: str, ports: list[int], timeout_s: float = 150) -> Any:
+def call_service(
+    method: str, path: str, ports: list[int], timeout_s: float = 150, body: dict[str, Any] | None = None
+) -> Any:
     """Makes an HTTP call to the first of these local ports on which a service answers, and returns the reply's JSON."""
     for port in ports:
         try:
             with closing(http.client.HTTPConnection(LOOPBACK, port, timeout=timeout_s)) as connection:
-                connection.request(method, path)
+                connection.request(method, path, json.dumps(body) if body else None)
                 response = connection.getresponse()
                 reply = json.load(response)
         except (OSError, ValueError, http.client.HTTPException):
