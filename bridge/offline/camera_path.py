@@ -9,6 +9,7 @@ from itertools import accumulate, chain, groupby, pairwise
 import cv2
 import numpy as np
 
+from nreal_observer.bridge.look.camera_look import CameraLook
 from nreal_observer.bridge.look.meter import LookMeter
 from nreal_observer.bridge.offline.canvas import is_trim
 from nreal_observer.bridge.offline.clips import SourceClip, frames_with_sensors
@@ -37,6 +38,14 @@ MIN_READOUT_S = 0.002  # less is the error of the estimate, for a global shutter
 LONGEST_BLEND_NS = 500 * MILLISECOND  # live poses are interpolated over frames that the studio skipped
 
 
+@dataclass(frozen=True)
+class MeasuredLook:
+    """A camera's look, for pictures with this longer side."""
+
+    look: CameraLook
+    side: int
+
+
 @dataclass
 class CameraPath:
     """The location of a camera for each frame of a clip."""
@@ -50,9 +59,13 @@ class CameraPath:
     rejections: set[str] = field(default_factory=set)  # the reasons of frames whose poses have proved wrong
     markers: MarkerLog | None = None  # only if they are to be painted out
     has_rejections: bool = False  # the tracker has found some of its own earlier poses to be wrong
-    look_meter: LookMeter | None = None  # it has seen the frames
+    look: MeasuredLook | None = None
     # For each part: its pictures' width and height, and the rolling shutter's readout time across and down them.
     readouts_s: list[tuple[tuple[int, int], tuple[float, float]]] = field(default_factory=list)
+
+    def later_by(self, shift_ns: int) -> "CameraPath":
+        thumbnails = {t_ns + shift_ns: rgb for t_ns, rgb in self.thumbnails.items()}
+        return replace(self, times_ns=[t_ns + shift_ns for t_ns in self.times_ns], thumbnails=thumbnails)
 
     def at(self, t_ns: int) -> Location:
         """Returns the location of the frame that is showing at this time."""
@@ -130,15 +143,17 @@ def solve_path(
 ) -> CameraPath:
     """Runs the offline solve on a span of a clip. A `given` lens replaces the recorded ones."""
     path, lenses = CameraPath(markers=MarkerLog() if logs_markers else None), clip.lenses()
-    path.look_meter = LookMeter(span[1] - span[0]) if measures_look else None
+    meter, side = LookMeter(span[1] - span[0]) if measures_look else None, 0
     thumbnail_every_ns = max((span[1] - span[0]) // THUMBNAILS, 1)
 
     def read_frames(tracker: Tracker, from_ns: int, until_ns: int) -> Iterator[Frame]:
+        nonlocal side
         for frame in frames_with_sensors(clip, from_ns, until_ns):
+            side = side or max(frame.size)
             if not path.thumbnails or frame.t_ns - next(reversed(path.thumbnails)) >= thumbnail_every_ns:
                 path.thumbnails[frame.t_ns] = _thumbnail(frame.rgb)
-            if path.look_meter:
-                path.look_meter.add(frame.t_ns, frame.rgb)
+            if meter:
+                meter.add(frame.t_ns, frame.rgb)
             on_frame(frame.t_ns)
             yield frame.t_ns, frame.rgb, frame.sensors
             if path.markers:
@@ -154,6 +169,7 @@ def solve_path(
         path.times_ns += solved.times_ns
         path.readouts_s.append(_readout_of(tracker))
         path.has_rejections |= bool(tracker.rejections)
+    path.look = MeasuredLook(meter.look(side), side) if meter and side else None
     _remove_first_fade(path)
     return path
 

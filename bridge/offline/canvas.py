@@ -8,11 +8,13 @@ import numpy as np
 
 from nreal_observer.bridge.imaging.layer import Rectangle
 from nreal_observer.bridge.pipeline.frame_pipeline import Composite
+from nreal_observer.bridge.take.edit import CropPlace
 from nreal_observer.calibration.base.arrays import Image
 from nreal_observer.calibration.base.errors import UserError
 
 MAX_SIDE = 8192
 SAME_SHAPE = 0.01
+USUAL_SHORT_SIDE = 1080  # of a crop, as the sites that want these shapes expect it
 
 Size = tuple[int, int]
 
@@ -30,18 +32,20 @@ class OutputCanvas:
     @staticmethod
     def planned(source: Size, size: tuple[int | None, int] | None, crop: Fraction | None) -> "OutputCanvas":
         """Returns the canvas for a camera's size and the options --size and --crop."""
+        if crop and not size:
+            size = (None, round(USUAL_SHORT_SIDE / min(float(crop), 1)))
         if size and size[0]:
             if crop and abs(size[0] / size[1] / crop - 1) > SAME_SHAPE:
                 shape = f"{crop.numerator}:{crop.denominator}"
                 raise UserError(f"--size {size[0]}x{size[1]} is not {shape}, as --crop is. Give the height alone.")
             crop = Fraction(size[0], size[1])
         shape_ratio = float(crop or Fraction(*source))
-        height = size[1] if size else min(source[1], source[0] / shape_ratio + 1e-6)
+        height = size[1] if size else source[1]
         shown = (_even(size[0] if size and size[0] else height * shape_ratio + 1e-6), _even(height))
         if crop is None or abs(source[0] / source[1] / shape_ratio - 1) <= SAME_SHAPE / 2:
             whole = shown
         else:
-            scale = max(shown[0] / source[0], shown[1] / source[1]) if size else 1
+            scale = max(shown[0] / source[0], shown[1] / source[1])
             whole = (max(round(source[0] * scale), shown[0]), max(round(source[1] * scale), shown[1]))
         if max(whole) > MAX_SIDE:
             raise UserError(f"--size needs pictures of {whole[0]}x{whole[1]}, and {MAX_SIDE} a side is the most.")
@@ -57,10 +61,17 @@ class OutputCanvas:
         left, top = (self.whole[0] - width) // 2, (self.whole[1] - height) // 2
         return Rectangle(left, top, left + width, top + height)
 
-    def crop_from(self, left: int, top: int) -> Rectangle:
-        """Returns the output's rectangle that starts here, moved back if it would leave the canvas."""
-        left, top = min(left, self.whole[0] - self.shown[0]), min(top, self.whole[1] - self.shown[1])
-        return Rectangle(left, top, left + self.shown[0], top + self.shown[1])
+    def crop_at(self, place: CropPlace) -> Rectangle:
+        """Returns the part of the canvas that the output shows."""
+        (width, height), (across, down) = self.whole, self.shown
+        left, top = round(place.x * (width - across)), round(place.y * (height - down))
+        return Rectangle(left, top, left + across, top + down)
+
+    def reduced_to(self, max_side: int) -> "OutputCanvas":
+        """Returns the same canvas, made smaller if its output has a longer side than this."""
+        scale = min(max_side / max(self.shown), 1)
+        whole, shown = ((max(round(x * scale), 2), max(round(y * scale), 2)) for x, y in (self.whole, self.shown))
+        return OutputCanvas(whole, shown)
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,17 @@
-"""Plans a crop that follows the content. It knows the whole take, so it can start each move before it is needed."""
+"""Plans a crop that follows the action. It knows the whole take, so it can start each move before it is needed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
-from itertools import groupby
 
 import cv2
 import numpy as np
 
 from nreal_observer.bridge.imaging.layer import Rectangle
-from nreal_observer.bridge.offline.canvas import OutputCanvas
-from nreal_observer.bridge.offline.timeline import RenderTimeline
-from nreal_observer.calibration.base.arrays import Flags, Floats
+from nreal_observer.calibration.base.arrays import Flags, Floats, Ints
 from nreal_observer.calibration.base.units import SECOND
 
-FIND_CONTENT_EVERY_NS = SECOND // 10
+STEADY_NS = SECOND  # whether a subject fits is judged over this long before and after, so that the crop does not waver
+TIGHT = 0.04  # of the crop. A subject that lacks no more room than this still fits, as its box has empty corners
 STEPS_PER_SECOND = 50
 MARGIN = 0.1  # the share of the crop that is kept clear on each side where there is room
 LEEWAY = 0.03  # content that fills the crop may move by this share of it before the crop follows
@@ -21,25 +19,30 @@ EASE_S = 0.9  # a move starts this long before it is needed
 FAST_MOVES_S = (0.45, 0.25)  # shorter moves, for content that would still leave the crop
 
 
-def follow_content(
-    timeline: RenderTimeline,
-    canvas: OutputCanvas,
-    content_area: Callable[[int, int], Rectangle | None],
-    progress: Callable[[str, float], None],
-) -> list[Rectangle]:
-    """Returns the crop of each frame of a render. `content_area` finds the content for a camera and a time."""
-    every = max(round(FIND_CONTENT_EVERY_NS / timeline.period_ns), 1)
-    crops: list[Rectangle] = []
-    # Each shot has its own path, so that the crop jumps at a cut and does not glide across it.
-    for camera, shot in groupby(timeline.frame_times_ns, lambda t_ns: timeline.cut_at(t_ns)[0]):
-        times_ns = list(shot)
-        areas: list[Rectangle | None] = []
-        for t_ns in times_ns[::every]:
-            progress("Following the action", (len(crops) + len(areas)) / len(timeline.frame_times_ns))
-            areas += [content_area(camera, t_ns)] * every
-        path = crop_path(times_ns, areas[: len(times_ns)], canvas.whole, canvas.shown[0] / canvas.shown[1])
-        crops += [canvas.crop_from(crop.left, crop.top) for crop in path]
-    return crops
+def framed_area(times_ns: Ints, subjects: Floats, crop: tuple[int, int]) -> Floats:
+    """Returns for each time the area that the crop should hold, or NaN if there is none.
+
+    `subjects` has each one's left, top, right and bottom at each time, with the most important first. The area holds
+    the first that is in view, and then each further one that fits in as well for most of the time round then.
+    """
+    size, count = np.array(crop), len(times_ns)
+    # The crop's left and top may lie between these.
+    low, high, main = np.full((count, 2), -np.inf), np.full((count, 2), np.inf), np.full((count, 4), np.nan)
+    before, after = (times_ns.searchsorted(times_ns + side * STEADY_NS) for side in (-1, 1))
+    for boxes in subjects:
+        # A crop that cannot hold a subject lies inside it.
+        own_low, own_high = np.sort([boxes[:, :2], boxes[:, 2:] - size], axis=0)
+        is_seen, is_first = np.isfinite(boxes[:, 0]), np.isnan(main[:, 0])
+        fits = ((own_low <= high + TIGHT * size) & (own_high >= low - TIGHT * size)).all(axis=1)
+        votes = np.concatenate([[0], np.cumsum(np.where(fits, 1, -1) * is_seen)])
+        is_held = (is_seen & (is_first | (votes[after] > votes[before])))[:, None]
+        low, high = np.where(is_held, own_low.clip(low, high), low), np.where(is_held, own_high.clip(low, high), high)
+        main[is_first] = boxes[is_first]
+    # Of a main subject that is too large, the crop shows the middle of its top, where a figure has its head.
+    preferred = np.column_stack([(main[:, 0] + main[:, 2] - size[0]) / 2, main[:, 1]]).clip(low, high)
+    is_too_large = main[:, 2:] - main[:, :2] > size
+    low, high = np.where(is_too_large, preferred, low), np.where(is_too_large, preferred, high)
+    return np.where(np.isnan(main), np.nan, np.hstack([high, low + size]))
 
 
 def _crop_size(size: tuple[int, int], aspect: Fraction | float) -> tuple[int, int]:
@@ -51,7 +54,7 @@ def _crop_size(size: tuple[int, int], aspect: Fraction | float) -> tuple[int, in
 
 def crop_path(
     times_ns: Sequence[int],
-    action: Sequence[tuple[float, float, float, float] | None],
+    action: Sequence[Sequence[float] | None],
     size: tuple[int, int],
     aspect: Fraction | float,
 ) -> list[Rectangle]:

@@ -1,6 +1,6 @@
 """Locates the frames before the anchor is first seen, by tracking backward in time from there."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from nreal_observer.bridge.offline.camera_path import CameraPath
@@ -19,7 +19,9 @@ MAX_CHUNK_FRAMES = 30
 MAX_LEAD_IN_NS = 60 * SECOND
 
 
-def locate_lead_in(path: CameraPath, clip: SourceClip, anchor: Anchor, *, from_ns: int, is_on_wall: bool) -> None:
+def locate_lead_in(
+    path: CameraPath, clip: SourceClip, anchor: Anchor, *, from_ns: int, is_on_wall: bool, on_chunk: Callable[[], None]
+) -> None:
     """Fills in the path from `from_ns` to its first located frame, as far back as the pictures can be followed."""
     times_ns = path.times_ns
     first_ns, first = next(path.located(), (from_ns, None))
@@ -38,6 +40,7 @@ def locate_lead_in(path: CameraPath, clip: SourceClip, anchor: Anchor, *, from_n
         for last in range(end, start - 1, -chunk):
             if last < known - 1 and not (tracker.last_result and tracker.last_result.located):
                 return
+            on_chunk()
             low_ns, high_ns = times_ns[max(last - chunk + 1, start)], times_ns[last]
             frames = [one for one in clip.frames(low_ns, high_ns) if one.t_ns >= low_ns]
             yield from ((-frame.t_ns, frame.rgb) for frame in reversed(frames))

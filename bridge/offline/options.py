@@ -1,13 +1,13 @@
 """The options of `render`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from nreal_observer.bridge.storage.nudges import Nudge
-from nreal_observer.bridge.take.edit import SoundEdit, SyncMethod
+from nreal_observer.bridge.take.edit import CropPlace, ObjectEdit, SoundEdit, SyncMethod
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -29,6 +29,8 @@ class RenderOptions:
     lenses: Mapping[int | None, str] = field(default_factory=dict)
     delays_ms: Mapping[int | None, float] = field(default_factory=dict)
     nudges: Mapping[str | None, Nudge] = field(default_factory=dict)
+    objects: Mapping[str, ObjectEdit] = field(default_factory=dict)  # by key
+    headset: str | None = None  # None follows the recorded choice
     without_headsets: tuple[str, ...] = ()
     content: Literal["app-view", "meshes"] = "app-view"
     hide_anchor: bool | None = None  # None for as it was live
@@ -36,10 +38,13 @@ class RenderOptions:
     matte: str | None = None
     camera: int | None = None  # None follows the recorded cuts
     inset: bool | None = None
+    inset_corner: str | None = None  # None for the one that covers least
+    inset_size: float | None = None  # as a share of the width; None suits the shape
     start_s: float = 0.0
     end_s: float | None = None
     size: tuple[int | None, int] | None = None  # with no width, the shape is kept
     crop: Fraction | None = None
+    crop_place: CropPlace | None = None  # None follows the wearer and the content
     logo: Path | None = None
     logo_corner: str | None = None
     keeps_logo: bool = True
@@ -47,6 +52,16 @@ class RenderOptions:
     sync: SyncMethod | float = "auto"
     sound: SoundEdit = field(default_factory=SoundEdit)
     edit_files: tuple[Path, ...] = ()  # the edit and the files that it names, which no output may replace
+    solves_whole_take: bool = False  # however short the trim is, so that the video has the preview's solve
+
+
+@dataclass(frozen=True)
+class RenderCallbacks:
+    """The functions through which a render gives its warnings, notes and progress."""
+
+    warn: Callable[[str], None]
+    inform: Callable[[str], None]
+    progress: Callable[[str, float], None]  # the step, and its share done
 
 
 def option_for(choices: Mapping[Key | None, Value], key: Key) -> Value | None:

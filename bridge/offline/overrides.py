@@ -1,71 +1,120 @@
 """Chooses the scenes, alignments, nudges, logo and anchor of a render: the take's own, unless the user gave others."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 from msgspec import structs
 
 from nreal_observer.bridge.imaging.logo import Logo
-from nreal_observer.bridge.offline.options import RenderOptions, option_for
-from nreal_observer.bridge.scene.files import find_models
-from nreal_observer.bridge.scene.reader import Scene, read_scene, style_key
+from nreal_observer.bridge.offline.content_log import ContentLog, log_content
+from nreal_observer.bridge.offline.memo import Memo
+from nreal_observer.bridge.offline.model_fit import edited_style
+from nreal_observer.bridge.offline.options import RenderCallbacks, RenderOptions, option_for
+from nreal_observer.bridge.offline.scenes import chosen_scenes, list_keys
+from nreal_observer.bridge.scene.reader import Scene, is_head, style_key
 from nreal_observer.bridge.scene.styles import ObjectStyle
-from nreal_observer.bridge.take.app_streams import LayerReplay
+from nreal_observer.bridge.storage.nudges import Nudge
 from nreal_observer.bridge.take.reader import Take
+from nreal_observer.bridge.take.records import AppStream
 from nreal_observer.bridge.take.replay import Replay
 from nreal_observer.calibration.base.errors import UserError, printable
-from nreal_observer.calibration.base.user_files import some_of
+from nreal_observer.calibration.base.user_files import error_context, some_of
 from nreal_observer.calibration.geometry.pose import Pose
 from nreal_observer.calibration.markers.board import Anchor, scale_of
 from nreal_observer.calibration.markers.board_reader import read_anchor
 from nreal_observer.calibration.markers.print_size import at_scale
+from nreal_observer.devices.shim.batches import is_input
 
 
 class Overrides:
     """What a render draws at each time: the take's content and scenes, with the user's options applied."""
 
-    def __init__(self, take: Take, options: RenderOptions, warn: Callable[[str], None]) -> None:
-        self._take, self._options = take, options
+    def __init__(
+        self, take: Take, options: RenderOptions, callbacks: RenderCallbacks, memo: Memo, span: tuple[int, int]
+    ) -> None:
+        """`span` is the scene time in which the content's places and sizes may be asked for."""
+        self._take, self._options, self._callbacks, self._memo, self._span = take, options, callbacks, memo, span
         _check_headsets(take, "--without-headset", options.without_headsets)
         _check_headsets(take, "--nudge", filter(None, options.nudges))
-        self.headsets = [name for name in take.headset_names if name not in options.without_headsets]
+        _check_headsets(take, "--headset", filter(None, [options.headset]))
+        shown = [options.headset] if options.headset else take.headset_names
+        self.headsets = [name for name in shown if name not in options.without_headsets]
         self.nudges = {name: one.pose for name in take.headset_names if (one := option_for(options.nudges, name))}
-        keys = {style_key(key) for key in take.keys_of(self.headsets)}
-        stored = take.files.scenes
-        if options.scene:
-            scenes = [read_scene(options.scene, options.models)]
-            for text in _scene_warnings(options.scene, scenes[0], [one.scene for one in stored], keys):
-                warn(text)
-        else:
-            scenes = [_with_models(one.scene, options.models) for one in stored]
-        for text in _models_warnings(options.models, scenes, keys):
-            warn(text)
-        self._starts_ns = [one.from_ns for one in stored[: len(scenes)]]
-        self._scenes = [_with_matte(scene, options.matte) for scene in scenes]
-        self._alignments = _alignments(take, given_scene=scenes[0] if options.scene else None)
+        self.moves = {key: Nudge(one.x, one.y, one.z, one.yaw).pose for key, one in options.objects.items()}
+        scenes = chosen_scenes(take, options, {style_key(key) for key in take.keys_of(self.headsets)}, callbacks)
+        self._starts_ns = [one.from_ns for one in take.files.scenes[: len(scenes)]]
+        self.alignments = _alignments(take, given_scene=scenes[0] if options.scene else None)
+        self._unedited = [_with_matte(scene, options.matte) for scene in scenes]
+        self._scenes = list(map(self._with_object_edits, self._unedited))
+        self.logo_corner = (options.logo_corner or take.files.logo_corner).lower()
         logo = options.logo or (take.files.logo if options.keeps_logo else None)
-        self.logo = Logo(logo, options.logo_corner or take.files.logo_corner) if logo else None
+        self.logo = memo.get("logo", (logo, self.logo_corner), partial(Logo, logo, self.logo_corner)) if logo else None
+        self._edited_headsets = self._check_object_edits()
 
     def start_replay(self) -> Replay:
-        """Returns a new replay of the headsets that are shown, with their final alignments."""
-        return Replay(self._take, self._alignments, self._options.without_headsets)
+        """Returns a new replay of the headsets that are not left out, with their final alignments."""
+        return Replay(self._take, self.alignments, self._options.without_headsets)
 
-    def start_layer_replays(self) -> list[LayerReplay]:
-        """Returns a new replay of the pictures that each app drew itself. A cast has no meshes to use instead."""
-        shown = (one for one in self._take.app_streams if one.headset not in self._options.without_headsets)
-        uses_app_view = self._options.content == "app-view"
-        return [LayerReplay(self._take.folder, one) for one in shown if uses_app_view or one.kind != "app view"]
+    def layer_streams(self) -> list[AppStream]:
+        """Returns the streams of pictures that apps drew themselves. A cast has no meshes to use instead."""
+        shown = (one for one in self._take.app_streams if one.headset in self.headsets)
+        return [one for one in shown if one.kind != "app view" or self.uses_app_view(one.headset)]
+
+    def uses_app_view(self, headset: str) -> bool:
+        return self._options.content == "app-view" and headset not in self._edited_headsets
+
+    def content_log(self) -> ContentLog:
+        """Returns where the objects were before any edit. It is slow the first time."""
+
+        def scene_at(t_ns: int) -> Scene:
+            return self._unedited[self._scene_index(t_ns)]
+
+        options, progress = self._options, self._callbacks.progress
+        return self._memo.get(
+            "content log",
+            (self._span, options.scene, options.without_headsets),
+            lambda: log_content(self._take, self.start_replay(), scene_at, self._span, progress),
+        )
 
     def scene_at(self, t_ns: int) -> Scene:
-        return self._scenes[max(bisect_right(self._starts_ns, t_ns) - 1, 0)]
+        return self._scenes[self._scene_index(t_ns)]
 
     def has_matte_at(self, t_ns: int) -> bool:
         return self._options.matte is not None or self._take.has_matte_at(t_ns)
 
     def hides_anchor_at(self, t_ns: int) -> bool:
         return self._take.hides_anchor_at(t_ns) if self._options.hide_anchor is None else self._options.hide_anchor
+
+    def _scene_index(self, t_ns: int) -> int:
+        return max(bisect_right(self._starts_ns, t_ns) - 1, 0)
+
+    def _with_object_edits(self, scene: Scene) -> Scene:
+        styles = {}
+        for key, edit in self._options.objects.items():
+            style = scene.style_of(key) or ObjectStyle()
+            if edit.hidden or edit.model or edit.height or edit.clip:
+                is_resized = (edit.model or edit.height) and not edit.hidden
+                upload = self.content_log().upload_of(style_key(key)) if is_resized else (None, 1.0)
+                with error_context(f"The edit of {printable(key)}"):
+                    styles[style_key(key)] = edited_style(style, edit, *upload)
+        return replace(scene, objects=scene.objects | styles)
+
+    def _check_object_edits(self) -> set[str]:
+        """Warns of the edits that do not do what they seem to. Returns the headsets whose objects are edited."""
+        take, edits, warn = self._take, self._options.objects, self._callbacks.warn
+        keys = take.keys_of(take.headset_names)
+        if unknown := sorted(edits.keys() - keys):
+            warn(f"The edit changes {some_of(unknown)}, which the app never sent. {list_keys(keys)}")
+        if worn := [key for key in edits if (is_head(key) or is_input(key)) and self.moves[key] != Pose()]:
+            warn(f"The edit cannot move {some_of(worn)}, as the wearer is in the picture.")
+        edited = {name for name in self.headsets if edits.keys() & take.keys_of([name])}
+        for stream in take.app_streams:
+            name = printable(stream.headset)
+            if stream.headset in edited and stream.kind == "app view" and self._options.content == "app-view":
+                warn(f"The objects of {name} are drawn as meshes, as one cannot be changed in the app's own picture.")
+        return edited
 
 
 def anchor_for(take: Take, options: RenderOptions, warn: Callable[[str], None]) -> Anchor:
@@ -106,54 +155,8 @@ def _check_headsets(take: Take, option: str, names: Iterable[str]) -> None:
         raise UserError(f"{option} names '{printable(unknown[0])}', which is not in the take. Its headsets: {known}.")
 
 
-def _with_models(scene: Scene, folders: Iterable[Path]) -> Scene:
-    styles = {}
-    for name, model in find_models(folders).items():
-        style = scene.style_of(name) or ObjectStyle()
-        if "transform" in style.fields:
-            styles[style_key(name)] = structs.replace(style, model=model)
-    return replace(scene, objects=scene.objects | styles, picked_up=scene.picked_up | styles.keys())
-
-
 def _with_matte(scene: Scene, method: str | None) -> Scene:
     if method is None:
         return scene
     color = scene.matte.color if method == "chroma" else None
     return replace(scene, matte=structs.replace(scene.matte, method=method, model=None, color=color))
-
-
-def _keys_with_models(scene: Scene) -> set[str]:
-    return {key for key, style in scene.objects.items() if style.model not in (None, "none")}
-
-
-def _scene_warnings(path: Path, scene: Scene, recorded: list[Scene], keys: set[str]) -> Iterator[str]:
-    whole = "A --scene replaces the take's whole scene, so start from a copy of the take's folder 'scene'."
-    listed = scene.objects.keys() - scene.picked_up
-    was_listed = {key for earlier in recorded for key in earlier.objects}
-    if lost := sorted(
-        {key for earlier in recorded for key in _keys_with_models(earlier) & keys} - _keys_with_models(scene)
-    ):
-        yield f"--scene {path} takes the model away from {some_of(lost)}. {whole}"
-    if any(earlier.furniture for earlier in recorded) and not scene.furniture:
-        yield f"--scene {path} takes the furniture away. {whole}"
-    # An entry that the take's own scene had too is only for an object that did not appear this time.
-    unmatched = listed - keys - was_listed if scene.objects.keys() & keys else listed
-    if unmatched:
-        yield f"--scene {path}: no object in the take matches {some_of(sorted(unmatched))}. {_list_keys(keys)}"
-    if len(recorded) > 1:
-        yield f"--scene {path} holds for the whole take, in place of the edits that were made while it was recorded."
-
-
-def _models_warnings(folders: Iterable[Path], scenes: list[Scene], keys: set[str]) -> Iterator[str]:
-    used = {key for scene in scenes for key in scene.picked_up & keys}
-    for folder in folders:
-        found = find_models([folder])
-        if not found:
-            yield f"--models {folder} holds no model named KEY.glb or KEY.gltf, so it changes nothing."
-        elif unused := sorted(Path(model).name for name, model in found.items() if style_key(name) not in used):
-            effect = ", so it changes nothing" if len(unused) == len(found) else ""
-            yield f"--models {folder}: no object in the take matches {some_of(unused)}{effect}. {_list_keys(keys)}"
-
-
-def _list_keys(keys: set[str]) -> str:
-    return f"The take's keys are: {some_of(sorted(keys))}." if keys else "The take has no objects."

@@ -31,7 +31,7 @@ class PathLook:
     def at(self, frame: CameraFrame, scene_ns: int, *, is_upside_down: bool) -> tuple[FrameLook, WorldSample | None]:
         path, side = self._path, max(frame.size)
         if side not in self._looks:
-            self._looks[side] = path.look_meter.look(side) if path.look_meter else CameraLook()
+            self._looks[side] = path.look.look.scaled(side / path.look.side) if path.look else CameraLook()
         index, sign = path.index_at(frame.t_ns), -1 if is_upside_down else 1
         across_s, down_s = path.readout_s(index)
         look = replace(self._looks[side], readout_s=(sign * across_s, sign * down_s))

@@ -21,6 +21,17 @@ MIN_FREEZE_NS = 200 * MILLISECOND  # a camera that drops a frame or two does not
 NOT_LOCATED_ADVICE = "If the anchor is in the picture, give the right --board and --lens."
 
 
+def frame_warnings(frame: OutputFrame) -> Iterator[str]:
+    """Yields what is wrong with a still."""
+    location = frame.composite.location
+    if frame.composite.camera != WEARER and frame.source_ns is None:
+        yield "This frame is black, as the camera has no picture."
+    if isinstance(location, NotLocated):
+        yield f"This frame stays plain: {location.reason.partition('. ')[0].rstrip('.')}."
+    if frame.lacks_layer:
+        yield "This frame shows meshes in place of app view, as the app did not draw this view at this time."
+
+
 @dataclass
 class _Run:
     """Consecutive frames of the render that show the same frame of a camera, or none."""

@@ -1,24 +1,27 @@
 """Plans a render in time: its frames, its cuts, and the clips and camera paths that fill them."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
+from pathlib import Path
 
 from nreal_observer.bridge.encoding.sound_selection import select_sounds
-from nreal_observer.bridge.offline.camera_path import CameraPath, add_xr_poses, fill_from_live, solve_path
+from nreal_observer.bridge.offline.camera_path import CameraPath
 from nreal_observer.bridge.offline.canvas import Size
 from nreal_observer.bridge.offline.clips import ExternalClip, FrameSelector, SourceClip, TakeClip
-from nreal_observer.bridge.offline.lead_in import locate_lead_in
-from nreal_observer.bridge.offline.options import RenderOptions, option_for
-from nreal_observer.bridge.offline.overrides import anchor_for
+from nreal_observer.bridge.offline.memo import Memo
+from nreal_observer.bridge.offline.options import RenderCallbacks, RenderOptions, option_for
+from nreal_observer.bridge.offline.solver import PathSolver
 from nreal_observer.bridge.offline.sync import sync_clip
+from nreal_observer.bridge.scene.files import stamp_of
 from nreal_observer.bridge.take.app_streams import has_app_sound, read_app_sounds
 from nreal_observer.bridge.take.reader import Take
 from nreal_observer.bridge.take.records import WEARER, AppStream
 from nreal_observer.calibration.base.errors import UserError
 from nreal_observer.calibration.base.units import MILLISECOND, SECOND
+from nreal_observer.calibration.delay.results import MAX_DELAY_MS
 from nreal_observer.calibration.lens_files.reader import read_lens
 from nreal_observer.calibration.markers.pnp import Located
 from nreal_observer.devices.media.frames import Sound, plausible_rate
@@ -28,43 +31,49 @@ from nreal_observer.devices.media.video_file import VideoFile
 MAX_LOST_END_NS = 700 * MILLISECOND  # the most that a kill cuts from the end of a video
 CLIP = -1  # the camera number of a --clip
 MARGIN_NS = 5 * SECOND  # this much is tracked before and after a part of a take, as the tracker learns from it
-# The tracker's notes are worded for a live shoot, and a render cannot follow that advice.
-RENDER_ADVICE = {
-    "Walk a few steps round the anchor.": "If you have its lens file, give it with --lens.",
-    "It is being solved again; walk a few steps round the anchor.": "It is solved again, or give --lens.",
-    "Align the glasses with it again.": "If the content is out of place from then on, correct it with --nudge.",
-}
-
-
-@dataclass(frozen=True)
-class RenderCallbacks:
-    """The functions through which a render gives its warnings, notes and progress."""
-
-    warn: Callable[[str], None]
-    inform: Callable[[str], None]
-    progress: Callable[[str, float], None]  # the step, and its share done
+MIN_SAVING_NS = 30 * SECOND  # a part that is less than this shorter is not solved alone, as the whole is often cached
 
 
 class RenderTimeline:
     """The times of a render's frames, and for each of them the camera, its clip and its solved path."""
 
-    def __init__(self, take: Take, options: RenderOptions, callbacks: RenderCallbacks) -> None:
+    def __init__(
+        self, take: Take, options: RenderOptions, callbacks: RenderCallbacks, memo: Memo | None = None
+    ) -> None:
         self.take = take
         self._options = options
         self._callbacks = callbacks
-        self.anchor = anchor_for(take, options, callbacks.warn)
+        self._memo = memo or Memo()
+        self._solver = PathSolver(take, options, callbacks, self._memo)
+        self.anchor = self._solver.anchor
         self._lenses = {camera: read_lens(spec) for camera, spec in options.lenses.items()}
         self._check_cameras()
         self._first_camera = take.cut_at(take.start_ns + MILLISECOND).leader
         own = self._take_clips = self._open_take_clips()
         self.clips: dict[int, SourceClip] = dict(own)
         self._paths: dict[int, CameraPath] = {}
-        self._external_path: CameraPath | None = None
-        self.rate, span = self._rate(), (take.start_ns, take.last_frame_ns)
+        self.rate = self._memo.get("rate", options.camera, self._rate)
+        span = (take.start_ns, take.last_frame_ns)
         if options.clip:
-            self.rate, span = self._add_clip(VideoFile(options.clip), list(own.values()))
-        self.frame_times_ns = self._frame_times(*span)
-        self.size = self._size()
+            self.rate, span = self._add_clip(options.clip, list(own.values()))
+        count = round((span[1] - span[0]) / (period_ns := self.period_ns)) + 1
+        every_ns = [span[0] + round(index * period_ns) for index in range(count)]
+        self.frame_times_ns = self._trimmed(every_ns)
+        self._whole = (take.start_ns - SECOND, take.end_ns + SECOND)
+        self._span = first_ns, last_ns = self._span_to_solve()
+        # These are the frames of the render, and those round them that are solved too.
+        self.solved_times_ns = [t_ns for t_ns in every_ns if first_ns <= t_ns <= last_ns]
+        has_own_size = options.clip or options.camera
+        footage = (
+            (options.camera, options.clip and stamp_of(options.clip), self.frame_times_ns[0]) if has_own_size else ()
+        )
+        self.size = self._memo.get("size", footage, self._size)
+
+    @property
+    def content_span(self) -> tuple[int, int]:
+        """The span of scene time that the solved frames show, whatever delay is chosen."""
+        slack_ns = 2 * MAX_DELAY_MS * MILLISECOND
+        return self._span[0] - slack_ns, self._span[1] + slack_ns
 
     @property
     def period_ns(self) -> float:
@@ -110,52 +119,51 @@ class RenderTimeline:
         camera = CLIP if options.clip else cut.camera if options.camera is None else options.camera
         return camera, cut.inset if options.inset is None else options.inset
 
-    def locate(self) -> None:
-        """Solves the path of each camera that is shown. This is slow."""
-        used = sorted({self.cut_at(t_ns)[0] for t_ns in self.frame_times_ns} - {WEARER, *self._paths})
-        whole = (self.take.start_ns - SECOND, self.take.end_ns + SECOND)
-        part = (max(self.frame_times_ns[0] - MARGIN_NS, whole[0]), min(self.frame_times_ns[-1] + MARGIN_NS, whole[1]))
-        for camera in used:
-            if camera == CLIP:
-                self._paths[CLIP] = self._clip_path()
+    def headset_at(self, t_ns: int) -> str | None:
+        """Returns the headset whose content is shown and heard, or None for all."""
+        headset = self._options.headset or self.take.cut_at(t_ns + MILLISECOND).headset
+        return None if headset in self._options.without_headsets else headset
+
+    def locate(self, *, beyond_trim: bool = False) -> None:
+        """Solves the path of each camera that is shown. This is slow, unless the paths are cached."""
+        times_ns = self.solved_times_ns if beyond_trim else self.frame_times_ns
+        for camera in sorted({self.cut_at(t_ns)[0] for t_ns in times_ns} - {WEARER, *self._paths}):
+            clip, lens = self.clips[camera], option_for(self._lenses, camera)
+            if isinstance(clip, ExternalClip):
+                self._paths[camera] = self._solver.clip_path(clip.file, lens).later_by(clip.first_ns)
                 continue
-            self._paths[camera] = self._locate(camera, self.clips[camera], part)
-            if part != whole and not self._is_located_throughout(camera):
+            self._paths[camera] = self._solver.camera_path(clip, lens, self._span)
+            if self._span != self._whole and not self._is_located_throughout(camera):
                 # The anchor may be in view only far from this part, as with a tripod.
-                self._paths[camera] = self._locate(camera, self.clips[camera], whole)
+                self._paths[camera] = self._solver.camera_path(clip, lens, self._whole)
         if self.take.is_cut_short:
             self._drop_lost_end()
+
+    def _span_to_solve(self) -> tuple[int, int]:
+        (first_ns, last_ns), times_ns = self._whole, self.frame_times_ns
+        part = (max(times_ns[0] - MARGIN_NS, first_ns), min(times_ns[-1] + MARGIN_NS, last_ns))
+        saves_time = (last_ns - first_ns) - (part[1] - part[0]) >= MIN_SAVING_NS
+        return part if saves_time and not self._options.solves_whole_take else self._whole
 
     def _clips_with_sound(self) -> list[SourceClip]:
         clips = [clip for _, clip in sorted(self.clips.items()) if clip.has_sound]
         return clips[:1] if clips and clips[0] is self.clips.get(CLIP) else clips
 
     def _apps_with_sound(self) -> list[AppStream]:
-        shown = (one for one in self.take.app_streams if one.headset not in self._options.without_headsets)
+        options = self._options
+        shown = (one for one in self.take.app_streams if one.headset not in options.without_headsets)
+        shown = (one for one in shown if options.headset in (None, one.headset))
         return [stream for stream in shown if has_app_sound(self.take.folder, stream)]
 
     def _app_sounds(self, stream: AppStream) -> Iterator[Sound]:
         offset_ns = self.scene_time(self._first_camera, 0)
-        return (replace(sound, t_ns=sound.t_ns - offset_ns) for sound in read_app_sounds(self.take.folder, stream))
+        for sound in read_app_sounds(self.take.folder, stream):
+            if self.headset_at(sound.t_ns - offset_ns) in (None, stream.headset):
+                yield replace(sound, t_ns=sound.t_ns - offset_ns)
 
     def _is_located_throughout(self, camera: int) -> bool:
         on_air_ns = (t_ns for t_ns in self.frame_times_ns if self.cut_at(t_ns)[0] == camera)
         return all(isinstance(self._paths[camera].at(t_ns), Located) for t_ns in on_air_ns)
-
-    def _clip_path(self) -> CameraPath:
-        clip = self.clips[CLIP]
-        assert isinstance(clip, ExternalClip)
-        path = self._locate_clip(clip.file)
-        thumbnails = {t_ns + clip.first_ns: rgb for t_ns, rgb in path.thumbnails.items()}
-        return replace(path, times_ns=[t_ns + clip.first_ns for t_ns in path.times_ns], thumbnails=thumbnails)
-
-    def _locate_clip(self, file: VideoFile) -> CameraPath:
-        """Solves a whole --clip on its own clock, because it may show the anchor only before or after the take."""
-        if self._external_path is None:
-            self._external_path = self._locate(CLIP, ExternalClip(file), (0, file.duration_ns))
-            if file.damage_warning:
-                self._callbacks.warn(file.damage_warning)
-        return self._external_path
 
     def _drop_lost_end(self) -> None:
         """Ends the render with the video, so that it does not freeze. A kill leaves the log a little longer."""
@@ -192,46 +200,13 @@ class RenderTimeline:
         own = running_rate([t_ns / SECOND for t_ns in self.take.cameras[camera].frame_times()])
         return plausible_rate(own, rate) if own and abs(own / rate - 1) > 0.1 else rate
 
-    def _locate(self, camera: int, clip: SourceClip, span: tuple[int, int]) -> CameraPath:
-        step = "Tracking the clip" if camera == CLIP else f"Tracking camera {camera}"
-
-        def on_frame(t_ns: int) -> None:
-            self._callbacks.progress(step, (t_ns - span[0]) / max(span[1] - span[0], 1))
-
-        def warn_with_render_advice(text: str) -> None:
-            for live, instead in RENDER_ADVICE.items():
-                text = text.replace(live, instead)
-            self._callbacks.warn(text)
-
-        lens, chosen = option_for(self._lenses, camera), self._options.is_anchor_on_wall
-        is_on_wall, hides = self.take.is_anchor_on_wall if chosen is None else chosen, self._options.hide_anchor
-        path = solve_path(
-            clip,
-            span,
-            self.anchor,
-            given=lens,
-            is_on_wall=is_on_wall,
-            logs_markers=self.take.ever_hides_anchor if hides is None else hides,
-            measures_look=self._options.has_camera_look,
-            warn=warn_with_render_advice,
-            on_frame=on_frame,
-        )
-        is_chosen = self._options.board is not None or self._options.print_scale is not None
-        is_other = is_chosen and self.anchor is not self.take.files.anchor
-        if not (is_other and next(path.located(), None)):  # the live poses are of the other anchor
-            # With the take's board lost, the default anchor is only a guess, and the live poses are not.
-            everywhere = not is_chosen and self.take.files.anchor is None
-            fill_from_live(path, clip, is_on_wall=is_on_wall, everywhere=everywhere)
-        add_xr_poses(path, clip)
-        from_ns = span[0] if camera == CLIP else self.frame_times_ns[0]
-        locate_lead_in(path, clip, self.anchor, from_ns=from_ns, is_on_wall=is_on_wall)
-        return path
-
-    def _add_clip(self, file: VideoFile, clips: list[TakeClip]) -> tuple[Fraction, tuple[int, int]]:
-        take, how, clip = self.take, self._options.sync, ExternalClip(file)
+    def _add_clip(self, path: Path, clips: list[TakeClip]) -> tuple[Fraction, tuple[int, int]]:
+        take, how, stamp = self.take, self._options.sync, (path, stamp_of(path))
+        file, lens = self._memo.get("clip", stamp, partial(VideoFile, path)), option_for(self._lenses, CLIP)
         if isinstance(how, str):
-            path_of_clip = partial(self._locate_clip, file)
-            clip = sync_clip(clip, clips, how, path_of_clip=path_of_clip, inform=self._callbacks.inform)
+            path_of_clip, inform = partial(self._solver.clip_path, file, lens), self._callbacks.inform
+            sync = partial(sync_clip, ExternalClip(file), clips, how, path_of_clip=path_of_clip, inform=inform)
+            clip = self._memo.get("sync", (stamp, how, lens, self._options.delays_ms), sync)
         else:
             clip = ExternalClip(file, take.start_ns + round(how * SECOND), clips[0].scene_offset_ns)
         self.clips[CLIP] = clip
@@ -243,15 +218,14 @@ class RenderTimeline:
             raise UserError(f"{file.path}: lies wholly outside the take's {take.seconds:.1f} s. Check --sync.")
         return file.rate, (first_ns, last_ns)
 
-    def _frame_times(self, first_ns: int, last_ns: int) -> list[int]:
+    def _trimmed(self, times_ns: list[int]) -> list[int]:
         """Returns the times of the output's frames. --start and --end count from the take's first frame."""
-        options, period_ns, zero_ns = self._options, self.period_ns, self.take.start_ns - MILLISECOND
-        from_ns = zero_ns + options.start_s * SECOND if options.start_s else first_ns
-        until_ns = float("inf") if options.end_s is None else zero_ns + options.end_s * SECOND
-        every = (first_ns + round(index * period_ns) for index in range(round((last_ns - first_ns) / period_ns) + 1))
-        if frame_times_ns := [t_ns for t_ns in every if from_ns <= t_ns < until_ns]:
+        options, zero_ns = self._options, self.take.start_ns - MILLISECOND
+        from_ns = zero_ns + options.start_s * SECOND if options.start_s else -math.inf
+        until_ns = math.inf if options.end_s is None else zero_ns + options.end_s * SECOND
+        if frame_times_ns := [t_ns for t_ns in times_ns if from_ns <= t_ns < until_ns]:
             return frame_times_ns
-        raise UserError(f"--start and --end leave no frame. The take is {self.take.seconds:.2f} s long.")
+        raise UserError(f"The start and the end leave no frame. The take is {self.take.seconds:.2f} s long.")
 
     def _size(self) -> Size:
         """Returns the size of the chosen camera's frames, or else that of the live video."""

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 import pytest
 
-from nreal_observer.bridge.offline.options import RenderOptions
+from nreal_observer.bridge.offline.options import RenderCallbacks, RenderOptions
 from nreal_observer.bridge.offline.path_look import PathLook
-from nreal_observer.bridge.offline.timeline import CLIP, RenderCallbacks, RenderTimeline
+from nreal_observer.bridge.offline.timeline import CLIP, RenderTimeline
 from nreal_observer.bridge.take.reader import Take
 from nreal_observer.bridge.world import feed
 from nreal_observer.bridge.world.state import WorldState

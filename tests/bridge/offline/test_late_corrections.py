@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nreal_observer.bridge.offline.options import RenderOptions
-from nreal_observer.bridge.offline.timeline import RENDER_ADVICE, RenderCallbacks, RenderTimeline
+from nreal_observer.bridge.offline.options import RenderCallbacks, RenderOptions
+from nreal_observer.bridge.offline.solver import RENDER_ADVICE
+from nreal_observer.bridge.offline.timeline import RenderTimeline
 from nreal_observer.bridge.take import records
 from nreal_observer.bridge.take.reader import Take
 from nreal_observer.calibration import tracking

@@ -96,7 +96,16 @@ def test_a_missing_model_is_named_and_can_be_given_in_a_folder(run, tmp_path):
 @pytest.mark.parametrize("shape", ["9:16", "1:1"])
 def test_a_crop_follows_the_action(run, tmp_path, shape):
     entries = samples(0.2, motion=lambda t: (0.7, 0.2, 0))
-    run("render", make_take(tmp_path / "a.take", [[FRONT] * 6], entries), "--out", "out.mp4", "--crop", shape)
+    run(
+        "render",
+        make_take(tmp_path / "a.take", [[FRONT] * 6], entries),
+        "--out",
+        "out.mp4",
+        "--crop",
+        shape,
+        "--size",
+        360,
+    )
     frames = frames_of(tmp_path / "out.mp4")
     assert frames.shape[:3] == (6, 360, 202 if shape == "9:16" else 360)
     assert small_camera().project((0.7, 0.2, 0), FRONT)[0][0] > 320 + 180  # a crop in the middle would miss it

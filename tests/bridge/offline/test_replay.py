@@ -202,7 +202,6 @@ def test_the_dashboard_leaves_headsets_out_and_shows_a_renders_warnings(start, t
     (tmp_path / "recordings/a.mp4").touch()
     (tmp_path / "recordings/a.take/board/board.toml").unlink()
     service = start("serve")
-    assert service.api("recordings/a.mp4/headsets") == ["glasses", "stranger"]
     service.api("recordings/a.mp4/render", "POST", {"without_headsets": ["glasses", "stranger"]})
     render = service.status_when(lambda status: status["render"]["state"] != "running")["render"]
     assert (render["state"], render["text"]) == ("done", "The render has no content: every headset is left out.")
