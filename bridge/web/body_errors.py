@@ -65,12 +65,10 @@ def _described(kind: inspect.Type) -> str:
             return "true or false"
         case inspect.IntType() | inspect.FloatType() as number:
             return ("a whole number" if isinstance(number, inspect.IntType) else "a number") + _range_of(number)
-        case inspect.StrType(min_length=fewest, max_length=most, pattern=None):
-            return (
-                f"a text of {fewest or 0} to {most} characters"
-                if most
-                else "a text" + " that is not empty" * bool(fewest)
-            )
+        case inspect.StrType(min_length=fewest, max_length=most, pattern=None) if most:
+            return f"a text of {fewest or 'up'} to {most} characters"
+        case inspect.StrType(min_length=fewest, pattern=None):
+            return "a text that is not empty" if fewest else "a text"
         case inspect.TupleType(item_types=items):
             return f"a list of {len(items)} values"
         case inspect.CollectionType(item_type=item, max_length=most):

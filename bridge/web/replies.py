@@ -1,6 +1,6 @@
 """Reads JSON requests, and makes JSON and HTML replies."""
 
-from codecs import BOM_UTF8
+import json
 from pathlib import Path
 from typing import TypeVar
 
@@ -46,8 +46,9 @@ def page(name: str) -> web.Response:
 
 
 async def read_body(request: web.Request, schema: type[Body]) -> Body:
-    try:
-        return msgspec.json.decode((await request.read()).removeprefix(BOM_UTF8) or b"{}", type=schema)
+    data = await request.read() or b"{}"
+    try:  # Windows saves files with a BOM, or as UTF-16, and curl sends them as they are
+        return msgspec.json.decode(data.decode(json.detect_encoding(data)), type=schema)
     except msgspec.ValidationError as error:
         raise RefusalError(400, explain(error, schema)) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):

@@ -1,5 +1,7 @@
 """The dashboard and the clean feed, driven by clicks."""
 
+import re
+
 import cv2
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from support.browser import write_y4m
 from support.footage import floor_picture, small_camera, view_from
 from support.gltf import Gltf
 from support.service import wait_until
-from support.video import centre_of, frames_of
+from support.video import centre_of, ffmpeg, frames_of
 from support.wire import Glasses, rpc
 
 LAPTOP = {"viewport": {"width": 1280, "height": 800}}
@@ -141,3 +143,23 @@ def test_the_dashboard_works_over_the_network_with_its_token(start, launch):
     service = start("serve", "--dashboard-token", "open sesame; é")
     dashboard = launch()(service.expect(r"another device: (\S+)")[1])
     expect(dashboard.locator("#checklist")).to_contain_text("No phone yet")
+
+
+@pytest.mark.slow
+def test_a_truncated_model_and_a_write_that_fails_are_shown(start, write, launch, clip, tmp_path):
+    ffmpeg("-stream_loop", 600, "-i", clip, "-vf", "noise=alls=20:allf=t", "-t", 60, "-q:v", 8, tmp_path / "noisy.avi")
+    gltf = Gltf()
+    gltf.square()
+    gltf.write(tmp_path / "Ball.gltf")
+    whole = (tmp_path / "Ball.gltf").read_bytes()
+    write("Ball.gltf", whole[: len(whole) // 2])
+    write("scene.toml", "[headset]\nposition = [0, 0, 0]")
+    service = start("serve", "--camera", "noisy.avi", "--scene", "scene.toml", prefix=["prlimit", "--fsize=900000"])
+    Glasses(service.sharing_port).keep_sending({"Ball": [(0, 0.1, 0)]})
+    dashboard = launch()(service.dashboard_url, **LAPTOP)
+    expect(dashboard.locator("#checklist .todo", has_text="The model of Ball")).to_contain_text("Ball.gltf")
+    write("Ball.gltf", whole)
+    expect(dashboard.locator("#checklist")).to_contain_text("Every object has a model")
+
+    dashboard.get_by_role("button", name="Record").click()
+    expect(dashboard.locator("#outcome")).to_contain_text(re.compile(r"mp4 failed at .*cannot be written"))

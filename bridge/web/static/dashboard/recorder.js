@@ -8,10 +8,11 @@ const LOW_DISK_MINUTES = 10;
 
 const button = byId("record");
 let isRecording = false;
+let needsSync = false;
 
 const toggleRecording = singlePress(async ({ withoutCamera }) => {
   if (isRecording) return sendCommand("POST", "/api/record/stop");
-  allowSound();
+  if (withoutCamera || needsSync) allowSound();
   if (withoutCamera && !(await sendCommand("POST", "/api/programme", { camera: "wearer" }))) return;
   await sendCommand("POST", "/api/record/start");
 });
@@ -29,6 +30,7 @@ document.addEventListener("keydown", (event) => isRecordKey(event) && button.cli
 export function showRecorder({ recording, camera, is_camera_absent: isCameraAbsent, headsets }) {
   const canRecord = camera.has_picture || isCameraAbsent;
   isRecording = Boolean(recording);
+  needsSync = isCameraAbsent;
   setText(button, recording?.finishing ? "Finishing…" : recording ? "Stop" : "Record");
   button.classList.toggle("recording", isRecording);
   button.disabled = recording ? recording.finishing : !canRecord;
