@@ -21,6 +21,8 @@ from nreal_observer.bridge.web.replies import expect_no_body, json_reply, page, 
 from nreal_observer.bridge.web.status import StatusReply
 from nreal_observer.calibration.base.units import MILLISECOND
 
+MAX_SYNC_DISTANCE_MS = 60_000
+
 
 class _LockBody(Struct, forbid_unknown_fields=True):
     locked: bool
@@ -35,7 +37,7 @@ class _VerdictBody(Struct, forbid_unknown_fields=True):
 
 
 class _SyncBody(Struct, forbid_unknown_fields=True):
-    in_ms: Annotated[float, Meta(ge=-5000, le=5000)] = 0.0  # from now until the beep is heard
+    at_ms: float  # when the beep is heard, on the clock of `now_ms` in the status
 
 
 class _CallBody(Struct, forbid_unknown_fields=True):
@@ -117,9 +119,10 @@ class Dashboard:
         return web.Response(body=png.getvalue(), content_type="image/png")
 
     async def _mark_sync(self, request: web.Request) -> web.Response:
-        now_ns = time.perf_counter_ns()
         body = await read_body(request, _SyncBody)
-        await self._control.request(commands.MarkSync(now_ns + round(body.in_ms * MILLISECOND)))
+        if abs(body.at_ms - time.perf_counter_ns() / MILLISECOND) > MAX_SYNC_DISTANCE_MS:
+            raise RefusalError(400, "'at_ms' should be within a minute of 'now_ms' in the status.")
+        await self._control.request(commands.MarkSync(round(body.at_ms * MILLISECOND)))
         return json_reply({})
 
     async def _lock(self, request: web.Request) -> web.Response:

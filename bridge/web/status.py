@@ -15,6 +15,7 @@ from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.links import Links
 from nreal_observer.bridge.web.phone_link import PhoneLink
 from nreal_observer.bridge.web.renders import Renders
+from nreal_observer.calibration.base.units import MILLISECOND
 from nreal_observer.devices.network.addresses import vpn_names
 
 NETWORK_CHECK_EVERY_S = 5.0
@@ -70,6 +71,7 @@ class StatusReply:
         )
         return {
             "run": self._run,
+            "now_ms": time.perf_counter_ns() / MILLISECOND,
             "checklist": checklist(inputs),
             "camera": self._camera(studio.on_air),
             "cameras": list(map(self._camera, cameras)),

@@ -20,7 +20,7 @@ from support.service import wait_until
 from support.stub_service import StubService, camera, headset, shared_object
 
 SCREENS = [(1366, 650), (390, 844), (844, 390)]
-# The page ignores a second press by this clock, so a test sets it, and neither waits nor depends on the machine's speed.
+# The page ignores a second press by this clock, so a test that sets it does not depend on the machine's speed.
 OWN_CLOCK = "window.nowMs = 0; performance.now = () => nowMs"
 
 
@@ -118,9 +118,9 @@ def test_a_second_press_of_record_or_stop_does_nothing_and_the_key_works_unless_
         record.click()
     page.evaluate("nowMs += 5000")
     unfold(page, "Cameras")
-    page.get_by_label("Delay").press("r")
-    page.get_by_label("Delay").fill("7")
-    page.get_by_label("Delay").blur()
+    page.get_by_role("textbox", name="Delay").press("r")
+    page.get_by_role("textbox", name="Delay").fill("7")
+    page.get_by_role("textbox", name="Delay").blur()
     wait_until(lambda: service.sent(commands.SetDelay))
     page.keyboard.press("r")
     expect(record).to_have_text("Stop")
@@ -132,7 +132,7 @@ def test_the_delay_field_sends_only_what_was_meant_and_the_tools_answers_stay(op
     service, page = open_dashboard()
     service.set_studio(cameras=(camera(delay_ms=80.0),))
     unfold(page, "Cameras")
-    field, cameras = page.get_by_label("Delay"), page.locator("#cameras")
+    field, cameras = page.get_by_role("textbox", name="Delay"), page.locator("#cameras")
     expect(field).to_have_value("80")
     for typed in ("", "5000", "1,500", "soon"):
         field.fill(typed)
@@ -203,7 +203,7 @@ def test_a_booth_that_runs_itself_has_a_sign(open_dashboard):
     service, page = open_dashboard()
     sign = page.locator("#booth-sign")
     expect(sign).to_be_hidden()
-    assert service.call("booth", {"automatic": True}).status == 200
+    assert service.call("booth", {"auto_takes": True}).status == 200
     expect(sign).to_contain_text("Takes start by themselves")
 
 
@@ -230,15 +230,25 @@ def test_the_beep_is_two_sweeps(open_dashboard):
 def test_a_take_with_no_camera_gets_a_flash_at_the_time_that_the_service_is_told(open_dashboard):
     service, page = open_dashboard("wearer")
     service.set_studio(cameras=(camera(has_picture=False),), is_camera_absent=True, programme=0)
-    page.evaluate("""window.changes = []; const flash = document.getElementById("flash");
-        new MutationObserver(() => changes.push([flash.style.background, Date.now()])).observe(flash, { attributes: true })""")
+    expect(page.locator("#camera-facts")).to_contain_text("There is no camera")
+    page.evaluate("""() => {
+        const animate = Element.prototype.animate;
+        window.animations = [];
+        Element.prototype.animate = function (...values) {
+            animations.push(animate.apply(this, values));
+            return animations.at(-1);
+        };
+    }""")
     button(page, "Record").click()
     (mark,) = wait_until(lambda: service.sent(commands.MarkSync))
     marked_ms = (mark.t_ns - time.perf_counter_ns() + time.time_ns()) / 1e6
     service.set_studio(recording=replace(service.studio.recording, needs_sync_mark=False))
-    wait_until(lambda: page.evaluate("changes.length") == 6)
-    whites = [at_ms - marked_ms for colour, at_ms in page.evaluate("changes") if colour == "rgb(255, 255, 255)"]
-    print(whites)
-    assert whites == pytest.approx([0, 600], abs=33)  # one frame
+    spans = page.evaluate("""animations.map(({ effect, startTime }) => [
+        getComputedStyle(effect.target).backgroundColor, performance.timeOrigin + startTime, effect.getTiming().duration
+    ])""")
+    assert [colour for colour, _, _ in spans] == ["rgb(255, 255, 255)", "rgb(255, 255, 255)", "rgb(0, 0, 0)"]
+    assert [at_ms - marked_ms for _, at_ms, _ in spans] == pytest.approx([0, 600, -300], abs=33)  # one frame
+    assert [length_ms for _, _, length_ms in spans] == pytest.approx([400, 400, 1600])
+    print([at_ms - marked_ms for _, at_ms, _ in spans])
     expect(page.locator("#flash")).to_be_hidden()
     expect(page.locator("#sync")).to_contain_text("It has a mark")

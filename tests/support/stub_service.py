@@ -20,11 +20,13 @@ def headset(name="light", **changes):
 
 
 def shared_object(key, owner="light", **changes):
-    return replace(events.ObjectStatus(hash((key, owner)) % 10**9, key, owner, False, True, None, (), [], []), **changes)
+    return replace(
+        events.ObjectStatus(hash((key, owner)) % 10**9, key, owner, False, True, None, (), [], []), **changes
+    )
 
 
 class StubService:
-    """Keeps the commands that the server sends. It carries out those that record, and answers the rest from `results`."""
+    """Keeps the commands that the server sends. It starts and stops recordings, and answers from `results`."""
 
     def __init__(self, folder, sources=("0",), scene_file=None):
         self.commands, self.results = [], {}
@@ -73,7 +75,9 @@ class StubService:
         self.commands.append(command)
         path, result, reply = self.folder / "take.mp4", self.results.get(type(command)), Future()
         if isinstance(command, commands.StartRecording):
-            self.set_studio(recording=events.RecordingStatus(path, 5.0, False, needs_sync_mark=self.studio.is_camera_absent))
+            self.set_studio(
+                recording=events.RecordingStatus(path, 5.0, False, needs_sync_mark=self.studio.is_camera_absent)
+            )
             result = path
         elif isinstance(command, commands.StopRecording):
             self.set_studio(recording=None)

@@ -1,13 +1,14 @@
 // Gives the beep and the flash that mark a take with no camera, so that a separate camera's clip can be synced to it.
 
-import { byId, setText, singlePress, sleep } from "../dom.js";
+import { byId, requestJson, setText, singlePress, sleep } from "../dom.js";
 import { sendCommand, showToast } from "./actions.js";
 
 // The renderer searches a clip's sound for exactly these sweeps. Times are in seconds from the mark.
 const SWEEPS = [{ from: 0, to: 0.4, hertz: [1000, 3500] }, { from: 0.6, to: 1, hertz: [3500, 1000] }];
 const FADE_S = 0.005;
 const BLACK_S = 0.3; // before and after the sweeps
-const LEAD_S = 0.4;
+const LEAD_S = 0.5;
+const CLOCK_READINGS = 5;
 const SOUND_WAIT_MS = 1000;
 
 let audio = null;
@@ -38,26 +39,41 @@ function heardAt(start) {
   return performance.now() + 1000 * (start - audio.currentTime + audio.baseLatency + (audio.outputLatency ?? 0));
 }
 
+// An animation of opacity keeps its times even while the page's script is busy, which a timer does not.
 async function flash(markMs) {
   const cover = byId("flash");
-  const end = SWEEPS.at(-1).to + BLACK_S;
-  const changes = SWEEPS.flatMap(({ from, to }) => [[from, "#fff"], [to, "#000"]]);
-  for (const [seconds, colour] of [[-BLACK_S, "#000"], ...changes, [end, ""]]) {
-    await sleep(markMs + 1000 * seconds - performance.now());
-    Object.assign(cover, { hidden: !colour }).style.background = colour;
+  const show = (element, from, to) => Object.assign(element.animate({ opacity: [1, 1] }, 1000 * (to - from)), { startTime: markMs + 1000 * from });
+  cover.hidden = false;
+  for (const { from, to } of SWEEPS) show(cover.firstElementChild, from, to);
+  await show(cover, -BLACK_S, SWEEPS.at(-1).to + BLACK_S).finished;
+  cover.hidden = true;
+}
+
+// Returns what to add to `performance.now()` to get the service's clock. The quickest exchange has the least error.
+async function measureClockOffset() {
+  const readings = [];
+  while (readings.length < CLOCK_READINGS) {
+    const sent = performance.now();
+    const { now_ms: serviceMs } = await requestJson("GET", "/api/status");
+    const roundTrip = performance.now() - sent;
+    readings.push({ roundTrip, offset: serviceMs - sent - roundTrip / 2 });
   }
+  return readings.sort((a, b) => a.roundTrip - b.roundTrip)[0].offset;
 }
 
 const giveMark = singlePress(async () => {
   if (take) take.wasTried = true;
   await allowSound();
+  const measuring = measureClockOffset().catch((error) => showToast(error.message));
   await sleep(200); // a sound output that has just started does not know its latency yet
+  const offsetMs = await measuring;
+  if (offsetMs === undefined) return;
   const canBeep = audio.state === "running";
   const start = audio.currentTime + LEAD_S;
   const markMs = canBeep ? heardAt(start) : performance.now() + 1000 * LEAD_S;
   if (canBeep) scheduleBeep(audio, start);
   else showToast("This browser plays no sound, so there is only the flash.");
-  await Promise.all([sendCommand("POST", "/api/record/sync", { in_ms: markMs - performance.now() }), flash(markMs)]);
+  await Promise.all([sendCommand("POST", "/api/record/sync", { at_ms: markMs + offsetMs }), flash(markMs)]);
 });
 
 byId("sync-mark").onclick = giveMark;
