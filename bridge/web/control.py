@@ -16,7 +16,7 @@ from msgspec import Meta, Struct
 from nreal_observer.bridge.encoding.result import Recorded
 from nreal_observer.bridge.ipc import commands, events
 from nreal_observer.bridge.ipc.commands import RefusalError
-from nreal_observer.bridge.ipc.processes import Children
+from nreal_observer.bridge.ipc.processes import RELAY, STUDIO, Children
 from nreal_observer.bridge.ipc.settings import Settings
 from nreal_observer.bridge.storage.nudges import Nudge, save_nudge
 from nreal_observer.bridge.web.library import Library
@@ -27,6 +27,7 @@ from nreal_observer.calibration.base.errors import UserError
 REPLY_TIMEOUT_S = 5.0
 RECORDING_TIMEOUT_S = 120.0  # a phone may have a minute of frames still to send
 PREVIEW_TIMEOUT_S, PREVIEW_MAX_AGE_S = 1.5, 1.0
+STALLED_AFTER_S = 5.0  # a healthy child sends four statuses in a second
 LAPTOP = Stopper("laptop")
 
 logger = logging.getLogger(__name__)
@@ -66,6 +67,7 @@ class Control:
         self.saved_maps: dict[int, events.MapSaved] = {}  # the last one of each camera
         self.extra_status: dict[str, Callable[[], object]] = {}  # keys that other parts add to `/api/status`
         self._children = children
+        self._heard_s: dict[str, float] = {}  # when each child last sent its status
         self._nudges_file = nudges_file
         self._nudge_lock = asyncio.Lock()
         self._previews: dict[str, _NumberedPreview] = {}
@@ -79,6 +81,10 @@ class Control:
     @property
     def last_recording(self) -> RecordingOutcome | None:
         return self._outcomes.last
+
+    def stalled(self) -> list[str]:
+        """Returns the child processes whose status is out of date, because they hang or are being restarted."""
+        return sorted(name for name, heard_s in self._heard_s.items() if time.monotonic() - heard_s > STALLED_AFTER_S)
 
     def listen(self, listener: Callable[[events.Event], None]) -> None:
         """Calls `listener` with each event, on the web's loop, after this object shows the event's effect."""
@@ -100,9 +106,9 @@ class Control:
             case events.StudioReady():
                 self.setup = event
             case events.RelayStatus():
-                self.relay = event
+                self.relay, self._heard_s[RELAY] = event, time.monotonic()
             case events.StudioStatus():
-                self.studio = event
+                self.studio, self._heard_s[STUDIO] = event, time.monotonic()
                 if event.recording and event.recording.seconds:  # now, in case the studio crashes before its end
                     self.library.add(event.recording.path, event.recording.take)
                 for camera in event.cameras:

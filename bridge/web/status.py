@@ -72,6 +72,7 @@ class StatusReply:
         return {
             "run": self._run,
             "now_ms": time.perf_counter_ns() / MILLISECOND,
+            "stalled": control.stalled(),
             "checklist": checklist(inputs),
             "camera": self._camera(studio.on_air),
             "cameras": list(map(self._camera, cameras)),

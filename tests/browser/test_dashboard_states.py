@@ -90,6 +90,18 @@ def test_a_service_that_is_gone_leaves_a_notice_in_view_and_nothing_that_it_last
     expect(button(page, "Record")).to_be_disabled()
 
 
+@pytest.mark.slow
+def test_a_studio_that_hangs_leaves_no_timer_until_it_is_back(open_dashboard):
+    service, page = open_dashboard()
+    service.call("record/start")
+    service.is_studio_hung = True
+    expect(page.locator("#offline")).to_contain_text("studio process does not answer")
+    expect(page.locator("#timer:visible, .step:visible")).to_have_count(0)
+    service.is_studio_hung = False
+    expect(button(page, "Stop")).to_be_enabled()
+    expect(page.locator("#checklist")).to_be_visible()
+
+
 def test_a_failed_or_short_recording_is_shown_in_view_until_it_is_closed(open_dashboard):
     service, page = open_dashboard()
     banner, path = page.locator("#outcome"), service.folder / "take.mp4"
@@ -249,6 +261,5 @@ def test_a_take_with_no_camera_gets_a_flash_at_the_time_that_the_service_is_told
     assert [colour for colour, _, _ in spans] == ["rgb(255, 255, 255)", "rgb(255, 255, 255)", "rgb(0, 0, 0)"]
     assert [at_ms - marked_ms for _, at_ms, _ in spans] == pytest.approx([0, 600, -300], abs=33)  # one frame
     assert [length_ms for _, _, length_ms in spans] == pytest.approx([400, 400, 1600])
-    print([at_ms - marked_ms for _, at_ms, _ in spans])
     expect(page.locator("#flash")).to_be_hidden()
     expect(page.locator("#sync")).to_contain_text("It has a mark")

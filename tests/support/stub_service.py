@@ -1,5 +1,6 @@
 """The real web server in the test's own process. The test plays the relay and the studio, so it starts in no time."""
 
+import threading
 from concurrent.futures import Future
 from dataclasses import replace
 
@@ -35,29 +36,40 @@ class StubService:
         settings = Settings(cameras=tuple(map(CameraChoice, sources)), addresses=Addresses.any_free())
         options = WebOptions("token", None, None, None, self.folder, folder / "nudges.json", scene_file)
         self._server = WebServer(settings, options, self, lambda _: None)
-        self._is_running = False
         self.dashboard_url = f"http://127.0.0.1:{self._server.links.local_port}/"
         self.phone_url = self._server.links.phone("127.0.0.1")
         self._server.__enter__()
-        self._is_running = True
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self.is_studio_hung = False
         self.send(events.StudioReady([], [None] * len(sources)))
         self.set_studio(cameras=tuple(camera(number) for number, _ in enumerate(sources, 1)))
+        self._reporter = threading.Thread(target=self._report)
+        self._reporter.start()
+
+    def _report(self):
+        while not self._closed.wait(0.25):
+            self.set_relay()
+            if not self.is_studio_hung:
+                self.set_studio()
 
     def close(self):
-        if self._is_running:
-            self._is_running = False
+        if not self._closed.is_set():
+            self._closed.set()
+            self._reporter.join()
             self._server.__exit__()
 
     def send(self, event):
         self._server.on_event(event)
 
     def set_studio(self, **changes):
-        self.studio = replace(self.studio, **changes)
-        self.send(self.studio)
+        with self._lock:
+            self.studio = replace(self.studio, **changes)
+            self.send(self.studio)
 
     def set_relay(self, **changes):
-        self.relay = replace(self.relay, **changes)
-        self.send(self.relay)
+        with self._lock:
+            self.relay = replace(self.relay, **changes)
+            self.send(self.relay)
 
     def call(self, path, body=None, method="POST"):
         return request(f"{self.dashboard_url}api/{path}", method, body)

@@ -71,6 +71,7 @@ def test_the_status_says_how_each_recording_ended_and_names_no_folder(service):
     def outcome_after(*ending, **recording):
         service.set_studio(recording=events.RecordingStatus(path, 3.0, False, **recording))
         for event in ending:
+            service.set_studio(recording=None)
             service.send(event)
         if not ending:
             service.call("record/stop")

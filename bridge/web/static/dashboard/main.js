@@ -28,8 +28,10 @@ async function poll(url, everyMs, show, showError = () => {}) {
   }
 }
 
-function showOffline(text) {
-  document.body.classList.toggle("offline", Boolean(text));
+// With `isBlind`, nothing that the service last said is known to hold. A recording goes on while only the relay hangs.
+function showOffline(text, isBlind) {
+  document.body.classList.toggle("offline", isBlind);
+  if (isBlind) suspendRecorder();
   byId("offline").hidden = !text;
   setText(byId("offline"), text);
 }
@@ -38,14 +40,13 @@ let lastStatus = null;
 
 function showStatus(status) {
   lastStatus = status;
-  showOffline("");
   PANELS.forEach((show) => show(status));
+  showOffline(status.stalled.length ? `The service’s ${status.stalled[0]} process does not answer. If it stays so, the service restarts it.` : "", status.stalled.includes("studio"));
 }
 
 function showNoStatus(error) {
   const cause = error.status ? error.message : "The service is not running, or cannot be reached. This page carries on when it is back.";
-  showOffline(lastStatus?.recording ? `${cause} It was recording ${lastStatus.recording.name}.` : cause);
-  suspendRecorder();
+  showOffline(lastStatus?.recording ? `${cause} It was recording ${lastStatus.recording.name}.` : cause, true);
 }
 
 startLayout();
