@@ -78,10 +78,10 @@ const giveMark = singlePress(async () => {
 
 byId("sync-mark").onclick = giveMark;
 
-export function showSync({ recording, is_camera_absent: isCameraAbsent }) {
+export function showSync({ recording }) {
   const needsMark = Boolean(recording?.needs_sync_mark);
   if (!recording || recording.finishing) take = null;
-  else if (take?.name !== recording.name) take = needsMark || isCameraAbsent ? { name: recording.name, wasTried: false } : null;
+  else if (take?.name !== recording.name) take = needsMark ? { name: recording.name, wasTried: false } : null;
   byId("sync").hidden = !take;
   if (!take) return;
   const advice = needsMark ? "Start your own camera, then give it a mark to sync by." : "It has a mark to sync by. If your camera missed it, give another.";
