@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import secrets
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -18,9 +19,11 @@ from nreal_observer.bridge.web.checklist import PhoneProgress
 from nreal_observer.bridge.web.connection import Trust
 from nreal_observer.bridge.web.connections import Connections
 from nreal_observer.bridge.web.control import Control
+from nreal_observer.bridge.web.phone_status import camera_status
+from nreal_observer.bridge.web.phone_takes import PhoneTakes
+from nreal_observer.bridge.web.recording_outcome import Stopper
 from nreal_observer.bridge.web.replies import json_reply, page, to_json
 from nreal_observer.calibration.base.units import MILLISECOND, SECOND
-from nreal_observer.calibration.geometry.pose import Pose, rotate
 from nreal_observer.devices.network.addresses import LOOPBACK
 from nreal_observer.devices.phone.packets import (
     MAX_MESSAGE_BYTES,
@@ -56,6 +59,8 @@ class PhoneLink:
         self._connections = connections
         self._notify = notify
         self._started_ns = time.perf_counter_ns()
+        self._run_id = secrets.token_hex(8)  # a page that sees another one knows that the laptop has restarted
+        self._takes = PhoneTakes(control)
         self._announced: set[str] = set()
         self._is_stopping = False
         self._untold: set[int] = set()  # the cameras whose pages are open, and do not know that the laptop has stopped
@@ -113,7 +118,8 @@ class PhoneLink:
             web.get("/phone/socket", self._socket),
             web.post("/phone/packets", self._post),
             web.get("/phone/preview", self._preview),
-            web.post("/phone/record/{action:start|stop}", self._record),
+            web.get("/phone/state", self._state),
+            web.post("/phone/record/{action:start}", self._record),  # Stop comes in the pings
         ]
 
     def close(self) -> None:
@@ -132,7 +138,7 @@ class PhoneLink:
         await socket.prepare(request)
         try:
             while (message := await socket.receive()).type == WSMsgType.BINARY:
-                await socket.send_str(to_json(self._exchange(request, message.data, "WebSocket")).decode())
+                await socket.send_str(to_json(await self._exchange(request, message.data, "WebSocket")).decode())
             # A page that gives a stalled socket up closes it with no code, and will come back with its backlog.
             if message.type == WSMsgType.CLOSE and message.data in (WSCloseCode.OK, WSCloseCode.GOING_AWAY):
                 self._forward_goodbye(*identity)
@@ -147,7 +153,7 @@ class PhoneLink:
             data = await asyncio.wait_for(request.read(), RECEIVE_TIMEOUT_S)
         except (ConnectionError, TimeoutError):
             raise RefusalError(400, "The request was cut short.") from None
-        return json_reply(self._exchange(request, data, "POST"))
+        return json_reply(await self._exchange(request, data, "POST"))
 
     async def _preview(self, request: web.Request) -> web.Response:
         camera = self.cameras[self._slot_of(request)]
@@ -155,8 +161,13 @@ class PhoneLink:
         return await self._control.preview(request, "small" if is_on_air else camera_preview(camera))
 
     async def _record(self, request: web.Request) -> web.Response:
-        self._slot_of(request)
-        return await self._control.record(request)
+        return await self._control.record(request, Stopper("phone", self.cameras[self._slot_of(request)]))
+
+    async def _state(self, request: web.Request) -> web.Response:
+        """Answers a page that is not filming. Unlike a ping, it pairs no phone."""
+        slot = self.pairing.slot_of(request.query.get("phone", ""))
+        missed = None if slot is None else self._takes.missed_take(self.cameras[slot], time.perf_counter_ns())
+        return json_reply({"missed_take": missed})
 
     def _slot_of(self, request: web.Request) -> int:
         slot = self.pairing.slot_of(request.query.get("phone", ""))
@@ -173,38 +184,42 @@ class PhoneLink:
             raise RefusalError(400, "'phone' and 'session' should each be 8 to 64 letters and digits.")
         return secret, session
 
-    def _exchange(self, request: web.Request, data: bytes, transport: str) -> dict[str, object]:
+    async def _exchange(self, request: web.Request, data: bytes, transport: str) -> dict[str, object]:
         now_ns = time.perf_counter_ns()
-        identity = self._identify(request)
+        secret, session = self._identify(request)
         try:
             packets = list(split_packets(data))
         except BadPacketError as error:
             raise RefusalError(400, f"The phone's message cannot be read: {error}.") from None
         ping = next((header for header, _ in packets if isinstance(header, Ping)), None)
+        if ping and ping.stop and (slot := self.pairing.slot_of(secret)) is not None:
+            await self._takes.stop(self.cameras[slot], ping.stop)
         if ping and ping.has_left:
-            self._forward_goodbye(*identity)
+            self._forward_goodbye(secret, session)
             return {}
         device = next((name for name in DEVICES if name in request.headers.get("User-Agent", "")), "Phone")
-        standing = self.pairing.on_message(*identity, f"{device} at {request.remote}", now_ns)
+        standing = self.pairing.on_message(secret, session, f"{device} at {request.remote}", now_ns)
         self._announce_pairing(now_ns)
         reply: dict[str, object] = {"standing": standing, "now_ms": now_ns / MILLISECOND, "ping": ping and ping.sent_ms}
-        reply["has_stopped"] = has_stopped = self._is_stopping
-        slot = self.pairing.slot_of(identity[0])
+        reply["run"] = self._run_id
+        slot = self.pairing.slot_of(secret)
         if standing != "paired" or slot is None or (phone := self.pairing.slots[slot]) is None:
             return reply
         self._connections.grant(request, Trust.OWNER)
         phone.transport = transport
-        if ping:
-            phone.dropped, phone.overflowed = ping.dropped, ping.overflowed
-            self._on_microphone_state(phone, ping.microphone)
-        if ping and has_stopped:
-            self._untold.discard(self.cameras[slot])
-            if not self._untold:
-                self._all_told.set()
         is_busy = not all(self._forward(slot, phone, packet, now_ns) for packet in packets)
         if is_busy and transport != "POST":
             raise RefusalError(503, "The studio is busy.")  # so that the phone starts again from our acknowledgement
-        return reply | {"ack": phone.received} | (self._status_for_page(self.cameras[slot]) if ping else {})
+        return reply | {"ack": phone.received} | (self._answer_ping(self.cameras[slot], phone, ping) if ping else {})
+
+    def _answer_ping(self, camera: int, phone: Phone, ping: Ping) -> dict[str, object]:
+        phone.dropped, phone.overflowed = ping.dropped, ping.overflowed
+        self._on_microphone_state(phone, ping.microphone)
+        if has_stopped := self._is_stopping:
+            self._untold.discard(camera)
+            if not self._untold:
+                self._all_told.set()
+        return camera_status(self._control, camera) | self._takes.status(camera) | {"has_stopped": has_stopped}
 
     def _forward(self, slot: int, phone: Phone, packet: Packet, now_ns: int) -> bool:
         """Returns False if the studio's queue is full. The phone then sends the packet again."""
@@ -222,11 +237,13 @@ class PhoneLink:
             header = structs.replace(header, t_ms=now_ns / MILLISECOND)
         if isinstance(header, Video):
             header = structs.replace(header, lens=phone_view(header.lens, phone.id))
-            self.pairing.on_video(slot)
         try:
             self._to_studio[slot].send(join_packet(Packet(header, packet.payload)), zmq.NOBLOCK)
         except zmq.Again:
             return False
+        if isinstance(header, Video):
+            self.pairing.on_video(slot)
+            self._takes.coverage[self.cameras[slot]].add(header.t_ns)
         phone.received = header.seq
         return True
 
@@ -234,31 +251,8 @@ class PhoneLink:
         slot = self.pairing.slot_of(secret)
         if slot is not None and (phone := self.pairing.slots[slot]) and phone.session == session:
             self._forward(slot, phone, Packet(Ping(0, has_left=True), b""), time.perf_counter_ns())
+            self._takes.coverage[self.cameras[slot]].on_leaving()
         self.pairing.on_leaving(secret, session)
-
-    def _status_for_page(self, number: int) -> dict[str, object]:
-        control = self._control
-        camera, recording = control.camera(number), control.studio.recording
-        hint = None
-        if camera.calibration and camera.calibration.state in ("collecting", "solving"):
-            hint = camera.calibration.text
-        elif camera.has_picture and (camera.pose is None or camera.basis == "fading"):
-            hint = "Point at the anchor"
-        elif not control.relay.headsets:
-            hint = "The glasses are not connected yet"
-        elif all(headset.link == "not responding" for headset in control.relay.headsets):
-            hint = "The glasses are not responding"
-        elif len(control.studio.cameras) > 1:
-            hint = f"Camera {number}: {'on air' if control.studio.programme == number else 'off air'}"
-        failed = camera.undecodable
-        return {
-            "hint": hint,
-            "undecodable": failed and {"codec": failed.codec, "t_ms": failed.t_ns / MILLISECOND},
-            "sideways": camera.pose is not None and _is_sideways(camera.pose),
-            "recording": recording and {"seconds": recording.seconds, "finishing": recording.finishing},
-            "size": control.setup and control.setup.wanted_sizes[number - 1],
-            "ready": control.setup is not None,
-        }
 
     def _on_microphone_state(self, phone: Phone, state: Microphone) -> None:
         if state != phone.microphone:
@@ -276,9 +270,3 @@ class PhoneLink:
         for text in notices - self._announced:
             self._notify(Notice(text, is_warning=False))
         self._announced = notices
-
-
-def _is_sideways(anchor_from_camera: Pose) -> bool:
-    """Returns whether the anchor's up axis points to a side of the picture. It is False for a view straight down."""
-    right, up, _ = rotate(anchor_from_camera.inverse().rotation, (0, 1, 0))
-    return abs(right) > max(2 * abs(up), 0.5)

@@ -22,6 +22,13 @@ Microphone = Literal["on", "refused", "lost", "interrupted"]
 NO_READINGS = Raw(b"null")
 
 
+class Stop(Struct, frozen=True):
+    """A tap on Stop, which may reach the laptop long after it was made."""
+
+    take: int  # the id of the take that the page showed, so that the tap cannot end a later one
+    at_ms: Annotated[float, Meta(ge=0, le=1e15)]  # on our clock
+
+
 class Ping(Struct, frozen=True, tag="ping", tag_field="kind"):
     """The header of a packet that asks for the laptop's clock, and reports the phone's state."""
 
@@ -31,6 +38,7 @@ class Ping(Struct, frozen=True, tag="ping", tag_field="kind"):
     queued: Count = 0  # packets of video and sound that still wait on the phone, and will arrive after this one
     microphone: Microphone = "on"
     has_left: bool = False  # the page was closed or reloaded, so nothing more will come from it
+    stop: Stop | None = None
 
 
 class Media(Struct, frozen=True, tag_field="kind"):

@@ -34,11 +34,14 @@ def launch(playwright):
             playwright.chromium.launch(executable_path=program, args=chromium_arguments(clip, sound, devices))
         )
 
-        def open_page(url, script="", **screen):
+        def open_page(url, script="", answer=None, **screen):
+            """If `answer` is given, it handles every request in place of a server."""
             page = browser.new_context(ignore_https_errors=True, **(screen or PHONE_SCREEN)).new_page()
             page.on("pageerror", lambda error: errors.append(error.stack))
             page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
             page.add_init_script(script)
+            if answer:
+                page.route("**/*", answer)
             page.goto(url)
             return page
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import LIKE_SAFARI, number_of, numbered, write_wav, write_y4m
+from support.browser import LIKE_SAFARI, number_of, numbered, start_camera, write_wav, write_y4m
 from support.footage import Camera, floor_picture, small_camera, view_from, walk
-from support.phone import Phone, ping
+from support.phone import Phone, ping, video
 from support.service import wait_until
 from support.takes import PLACED_BALL_SCENE, log_of
 from support.video import centre_of, frames_of, onsets, probe, sound_of
@@ -66,12 +66,6 @@ CAN_SLOW = """
     VideoEncoder.prototype.encode = function (frame, options) {
         if (!window.slow || options.keyFrame || count++ % 3 === 0) encode.call(this, frame, options);
     };"""
-
-
-def start_camera(page):
-    page.get_by_role("button", name="Start camera").click()
-    expect(page.locator("#screen")).to_have_class("screen live")
-    return page
 
 
 def stored_numbers(take):
@@ -232,9 +226,9 @@ def test_turning_locking_and_reloading_leave_one_upright_registered_file(start, 
     page.evaluate("window.locked = stream; stream.getTracks().forEach((track) => track.stop())")
     wait_until(lambda: page.evaluate("stream !== window.locked"))
     film_a_little()
+    page.add_init_script("window.turned = true")
     page.reload()
-    page.evaluate("window.turned = true")
-    start_camera(page)
+    expect(page.locator("#screen")).to_have_class("screen live")
     film_a_little()
     page.get_by_role("button", name="Stop").click()
     expect(page.get_by_role("status")).to_contain_text("Saved on the laptop")
@@ -289,7 +283,7 @@ def test_a_phone_that_was_filming_before_a_restart_can_be_approved_again(start, 
     first.end()
     page.context.set_offline(True)
     again = start("serve", "--token", "t", "--web-port", urlsplit(first.phone_url).port)
-    Phone(again, "somebody-else").send(ping())
+    Phone(again, "somebody-else").send(video(1))
     page.context.set_offline(False)
     (waiting,) = again.status_when(lambda status: status["waiting_phones"])["waiting_phones"]
     page.wait_for_timeout(1500)
@@ -297,11 +291,13 @@ def test_a_phone_that_was_filming_before_a_restart_can_be_approved_again(start, 
     again.status_when(lambda status: status["camera"]["fps"] > 3)
 
 
-def test_a_refused_camera_and_an_old_link_are_explained(start, launch):
+def test_a_refused_camera_and_an_old_link_are_explained_and_the_camera_is_free_again(start, launch):
     service = start("serve")
     open_page = launch()
     refusing = "navigator.mediaDevices.getUserMedia = () => Promise.reject(new DOMException('', 'NotAllowedError'))"
     page = open_page(service.phone_url, refusing)
     page.get_by_role("button", name="Start camera").click()
     expect(page.get_by_role("alert")).to_contain_text("Allow the camera")
+    service.status_when(lambda status: status["phone"] is None)
+    assert Phone(service).send(ping())["standing"] == "paired"
     expect(open_page(service.phone_url + "x").locator("body")).to_contain_text("Scan the QR code again")

@@ -4,6 +4,7 @@ import wave
 
 import cv2
 import numpy as np
+from playwright.sync_api import expect
 
 QUIET = [
     "--disable-gpu",
@@ -30,6 +31,13 @@ def chromium_arguments(clip=None, sound=None, devices=1):
     fakes = [f"--use-fake-device-for-media-stream=device-count={devices}", "--use-fake-ui-for-media-stream"]
     files = {"--use-file-for-fake-video-capture": clip, "--use-file-for-fake-audio-capture": sound}
     return [*QUIET, LOOPBACK_ONLY, *fakes, *(f"{flag}={path}" for flag, path in files.items() if path)]
+
+
+def start_camera(page):
+    """Taps the phone page's first button, and waits for the laptop's picture."""
+    page.get_by_role("button", name="Start camera").click()
+    expect(page.locator("#screen")).to_have_class("screen live")
+    return page
 
 
 def write_y4m(path, pictures, rate=30):

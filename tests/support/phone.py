@@ -15,8 +15,8 @@ def packet(header, payload=b""):
     return struct.pack("<II", len(text), len(payload)) + text + payload
 
 
-def ping():
-    return packet({"kind": "ping", "sent_ms": 1})
+def ping(**state):
+    return packet({"kind": "ping", "sent_ms": 1} | state)
 
 
 def now_ms():
@@ -31,9 +31,12 @@ def video(seq, payload=None, level=90, **changes):
 
 class Phone:
     def __init__(self, service, name="test-phone", session=None):
-        self._url = service.phone_url.replace("?", f"/packets?phone={name}&session={session or name}&")
+        self._url = service.phone_url.replace("?", f"/PATH?phone={name}&session={session or name}&")
+
+    def call(self, method, path, body=None):
+        return request(self._url.replace("/PATH?", f"/{path}?"), method, body)
 
     def send(self, *packets):
-        reply = request(self._url, "POST", b"".join(packets))
+        reply = self.call("POST", "packets", b"".join(packets))
         assert reply.status == 200, reply.body
         return reply.json

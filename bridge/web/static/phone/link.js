@@ -7,12 +7,18 @@ import { readSetting, storeSetting } from "./storage.js";
 
 const PING_EVERY_MS = 250;
 const TIMEOUT_MS = 4000;
+const SILENT_AFTER_MS = 1500;
 const MAX_IN_FLIGHT = 256 << 10;
 
 const randomId = () => [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16)).join("");
 
-// The secret is stored, so that the laptop knows this phone again after a reload.
-const phoneSecret = () => readSetting("phone") ?? storeSetting("phone", randomId());
+let secret;
+
+// Returns what names this phone in each request. The secret is stored, so that the laptop knows it after a reload.
+export function phoneQuery(more = {}) {
+  secret ??= readSetting("phone") ?? storeSetting("phone", randomId());
+  return new URLSearchParams({ token: new URLSearchParams(location.search).get("token") ?? "", phone: secret, ...more });
+}
 
 // Sends packets and pings to the laptop. It calls `onStatus` with each ping's reply, and `onRefusal` if access is denied.
 export class Link {
@@ -22,6 +28,11 @@ export class Link {
   dropped = 0; // frames that the encoder had no time for
   overflowed = 0; // frames that the outbox had no room for
   microphone = null;
+  take = null;
+  query = phoneQuery({ session: randomId() });
+  pingNow = () => {}; // for news that should not wait for the next ping
+  #openedAt = performance.now();
+  #returnedAt = -Infinity; // when the last gap in the connection ended
   #lastReplyAt = -Infinity;
   #statusAt = -Infinity;
   #closed = false;
@@ -29,13 +40,20 @@ export class Link {
 
   constructor({ onStatus, onRefusal }) {
     Object.assign(this, { onStatus, onRefusal });
-    const token = new URLSearchParams(location.search).get("token") ?? "";
-    this.query = new URLSearchParams({ token, phone: phoneSecret(), session: randomId() });
     this.#run();
   }
 
   get isConnected() {
-    return performance.now() - this.#lastReplyAt < 1500;
+    return performance.now() - this.#lastReplyAt < SILENT_AFTER_MS;
+  }
+
+  get isConnecting() {
+    return !this.status.standing && performance.now() - this.#openedAt < 2 * TIMEOUT_MS;
+  }
+
+  // Whether the oldest packet that waits is from a gap in the connection.
+  get isCatchingUp() {
+    return this.outbox.backlogMs > performance.now() - this.#returnedAt;
   }
 
   get hasRoom() {
@@ -52,7 +70,7 @@ export class Link {
     this.#closed = true;
   }
 
-  // Tells the laptop that nothing more will come, so that Stop need not wait for this page.
+  // Tells the laptop that nothing more will come, so that Stop need not wait for this page, and an unused camera is free again.
   announceLeaving() {
     navigator.sendBeacon(`/phone/packets?${this.query}`, this.#ping(0, { has_left: true }));
   }
@@ -72,14 +90,16 @@ export class Link {
   #ping(packets = this.outbox.length, more = {}) {
     const { dropped, overflowed, microphone } = this;
     const queued = packets + (microphone?.isBehind ? 1 : 0);
-    return pack({ kind: "ping", sent_ms: performance.now(), dropped, overflowed, queued, microphone: microphone?.state, ...more });
+    const state = { dropped, overflowed, queued, microphone: microphone?.state, stop: this.take?.stop };
+    return pack({ kind: "ping", sent_ms: performance.now(), ...state, ...more });
   }
 
   #onReply(reply) {
     if (this.#closed) return;
+    if (!this.isConnected) this.#returnedAt = performance.now();
     this.#lastReplyAt = performance.now();
     if (reply.ack) this.outbox.acknowledge(reply.ack);
-    if (reply.ping === null) return;
+    if (reply.ping === null || reply.ping < this.status.ping) return; // one POST can overtake another
     this.clock.addPing(reply.ping, reply.now_ms, this.#lastReplyAt);
     [this.status, this.#statusAt] = [reply, this.#lastReplyAt];
     // A slow reply may be older than the recording.
@@ -97,7 +117,7 @@ export class Link {
       const end = () => {
         clearInterval(timer);
         socket.onopen = socket.onmessage = socket.onclose = null;
-        this.#flush = () => {};
+        this.#flush = this.pingNow = () => {};
         socket.close();
         resolve(answered);
       };
@@ -107,6 +127,7 @@ export class Link {
       socket.onopen = () => {
         this.outbox.rewind();
         ping();
+        this.pingNow = ping;
         this.#flush = () => {
           const packets = socket.bufferedAmount < MAX_IN_FLIGHT && this.outbox.nextMessage(MAX_IN_FLIGHT);
           if (packets) socket.send(packets);
@@ -130,11 +151,14 @@ export class Link {
       }
     })();
     while (works && !this.#closed) {
+      // The laptop must know of a Stop before it gets the frames that were filmed after it.
+      if (this.take?.stop && !(await this.#post(this.#ping()))) break;
       this.outbox.rewind();
       const packets = this.outbox.nextMessage(MAX_IN_FLIGHT);
       if (packets && !(await this.#post(packets))) works = false;
       await sleep(10);
     }
+    works = false;
     await pinging;
   }
 

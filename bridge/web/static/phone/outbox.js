@@ -29,6 +29,13 @@ export class Outbox {
     return this.#bytes < MAX_BYTES && this.backlogMs < (mayBeRecording ? WHILE_RECORDING_MS : WHILE_WATCHING_MS);
   }
 
+  // How much longer a recording can be kept, at the rate at which the queue has filled so far.
+  get roomMs() {
+    const { backlogMs } = this;
+    const capacityMs = backlogMs > WHILE_WATCHING_MS ? (backlogMs * MAX_BYTES) / this.#bytes : Infinity;
+    return Math.max(0, Math.min(WHILE_RECORDING_MS, capacityMs) - backlogMs);
+  }
+
   get length() {
     return this.#packets.length;
   }
