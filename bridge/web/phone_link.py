@@ -92,16 +92,17 @@ class PhoneLink:
         now_ns, programme = time.perf_counter_ns(), self._control.studio.programme
         if camera not in (None, *self.cameras):
             raise RefusalError(404, f"Camera {camera} is not a phone.")
-        if all(phone.number != number for phone in self.pairing.waiting(now_ns)):
+        phone = next((phone for phone in self.pairing.waiting(now_ns) if phone.number == number), None)
+        if phone is None:
             raise RefusalError(404, "That phone is not waiting any more.")
         if not approve:
-            self.pairing.decide(number, False)
+            self.pairing.refuse(phone)
             return
         on_air = self.cameras.index(programme) if programme in self.cameras else None
         slot = self.pairing.slot_to_replace(on_air, now_ns) if camera is None else self.cameras.index(camera)
         if slot is None:
             raise RefusalError(409, "Every camera has a phone. Say which 'camera' this one should replace.")
-        self.pairing.decide(number, True, slot)
+        self.pairing.approve(phone, slot)
 
     def announce_stop(self) -> None:
         """Waits briefly until each open page has been told that the laptop has stopped. The main thread calls it."""

@@ -119,25 +119,15 @@ class Pairing:
             return min(off_air, key=silent.__getitem__, default=None)
         return off_air[0] if len(off_air) == 1 else None
 
-    def decide(self, number: int, approve: bool, slot: int | None = None) -> bool:
-        """Approves or refuses a waiting phone. Returns False if no phone with this number is waiting.
-
-        An approved phone gets the given slot, or else that of the phone that has been silent for the longest.
-        """
-        phone = next((phone for phone in self._waiting.values() if phone.number == number), None)
-        if phone is None:
-            return False
-        del self._waiting[phone.secret]
-        if not approve:
-            self._refused.append(phone.session)
-            return True
-        if slot is None:
-            last_message_ns = [paired.last_message_ns if paired else 0 for paired in self.slots]
-            slot = last_message_ns.index(min(last_message_ns))
+    def approve(self, phone: Phone, slot: int) -> None:
+        """Gives a waiting phone this slot. The page of the phone that had it is told that it has been replaced."""
         if leaving := self.slots[slot]:
             self._past_sessions.append(leaving.session)
-        self.slots[slot] = phone
-        return True
+        self.slots[slot] = self._waiting.pop(phone.secret)
+
+    def refuse(self, phone: Phone) -> None:
+        """Refuses a waiting phone, until its page is started again."""
+        self._refused.append(self._waiting.pop(phone.secret).session)
 
     def _free_slot_for(self, phone: Phone, now_ns: int) -> int | None:
         """Prefers the phone's slot of the last run, and then one that no other phone had."""

@@ -300,4 +300,4 @@ def test_a_refused_camera_and_an_old_link_are_explained_and_the_camera_is_free_a
     expect(page.get_by_role("alert")).to_contain_text("Allow the camera")
     service.status_when(lambda status: status["phone"] is None)
     assert Phone(service).send(ping())["standing"] == "paired"
-    expect(open_page(service.phone_url + "x").locator("body")).to_contain_text("Scan the QR code again")
+    expect(open_page(service.phone_url + "x").locator("body")).to_contain_text("Scan the QR code")

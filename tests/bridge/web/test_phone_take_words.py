@@ -67,3 +67,20 @@ def test_with_no_connection_the_timer_runs_until_the_tap_on_stop_which_never_end
         hear(32, { recording: { ...running, id: 2 } });
         return [before, ...kept, take.stop, take.acceptsTap(32_300), take.acceptsTap(33_000)]"""
     assert after_the_take(script) == [12, {"take": 1, "at_ms": 1_023_000}, 13, False, None, False, True]
+
+
+def test_the_advice_names_the_true_cause_of_a_backlog():
+    cases = {
+        "Weak Wi-Fi": {},
+        "Connected again": {"isCatchingUp": True},
+        "The laptop has stopped": {"status": {"standing": "paired", "has_stopped": True}},
+        "room for 0:42 more, and sends it if the laptop is still recording": {"isConnected": False},
+        "What you film now is lost": {"isConnected": False, "isFull": True},
+    }
+    script = """return data.map((changes) => {
+        const outbox = { backlogMs: 18_000, roomMs: 42_000, hasRoom: () => !changes.isFull };
+        const link = { isConnected: true, status: { standing: "paired", ready: true }, outbox, ...changes };
+        return m.advice({ link, take: { recording: {} } }, null);
+    })"""
+    for expected, advice in zip(cases, run("hints.js", script, list(cases.values())), strict=True):
+        assert expected in advice

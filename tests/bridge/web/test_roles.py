@@ -53,6 +53,7 @@ PHONE_ONLY = """
     GET /phone/socket
     POST /phone/packets
     GET /phone/preview
+    GET /phone/state
     POST /phone/record/start
 """
 OWNER_AND_VIEWER = """
