@@ -6,6 +6,7 @@ These run if no name is given. Each line has a figure, its baseline from the sam
   throughput  frames a second at 1080p when nothing paces the pipeline
   live        lost frames, quality, cores and latency while the real service records
   app-view    lost frames and the error of a ball, with a live phone and an app that draws itself
+  booth       lost frames while ten visitors are recorded unattended, with ten viewers and social cuts
   stop        how long Stop takes when the drawing cannot keep up
   relay       the relay's delay, and its cost with four busy headsets
   start       the time from the command to the QR code
@@ -35,7 +36,7 @@ from nreal_observer.bridge.ipc.native_libraries import configure_native_librarie
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared/data"
-WITH_TARGETS = ("throughput", "live", "app-view", "stop", "relay", "start", "memory")
+WITH_TARGETS = ("throughput", "live", "app-view", "booth", "stop", "relay", "start", "memory")
 OF_PARTS = ("delay", "lenses", "matte", "paint-out", "render", "timing", "tracking", "video")
 TRACKING_CASES = ("turning", "tripod", "walk", "lone", "lens", "speed", "real")
 
@@ -92,6 +93,7 @@ def main() -> None:
     sys.path.insert(0, str(ROOT / "tests"))  # benchmarks use tests/support, and no test uses a benchmark
     from benchmarks import (
         app_view,
+        booth,
         delay,
         lenses,
         live,
@@ -114,6 +116,7 @@ def main() -> None:
             "throughput": lambda: print_rows(throughput.rows(workspace)),
             "live": lambda: print_rows(live.rows(workspace, options.seconds)),
             "app-view": lambda: print_rows(app_view.rows(workspace, options.seconds)),
+            "booth": lambda: print_rows(booth.rows(workspace)),
             "stop": lambda: print_rows(live.stop_rows(workspace)),
             "relay": lambda: print_rows(relay.rows()),
             "start": lambda: print_rows(live.start_rows(workspace)),

@@ -1,4 +1,4 @@
-"""Runs the real service on loopback while glasses, phones and viewers come and go, and shows whether anything grows.
+"""Runs the real service on loopback while its clients and visitors come and go, and shows whether anything grows.
 
 usage: .venv/bin/python scripts/soak.py [MINUTES]
 """
@@ -12,12 +12,24 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from benchmarks.clients import call, dashboard, glasses, in_background, phone, status_when
+from benchmarks.clients import (
+    call,
+    dashboard,
+    download,
+    feed_page,
+    glasses,
+    in_background,
+    phone,
+    status_when,
+    visited_glasses,
+)
 from benchmarks.memory import megabytes
 from benchmarks.programs import COMMAND, LOOPBACK, Program, serving
 from benchmarks.workspace import Workspace
 
-ROUND_S = 20
+from nreal_observer.devices.simulator.visitors import Visitors
+
+ROUND_S, VIEWERS = 20, 3
 # A shim that is away is remembered for five minutes, so the figures settle only after that.
 SETTLED_SHARE = 0.3
 ALLOWED_GROWTH = {"MB": 0.05, "threads": 0.0, "file handles": 0.0}
@@ -54,15 +66,43 @@ def one_round(service: Program, port: int, workspace: Workspace, number: int) ->
     time.sleep(2)
 
 
+def unattended_round(service: Program, port: int, workspace: Workspace, number: int) -> None:
+    """Lets the booth record two visitors, who download their clips, while viewers watch."""
+    from support.viewer import Viewer
+
+    settings = {"auto_takes": True, "share_links": True, "replays": True}
+    url = call(service, "booth", "POST", settings)["links"]["viewers"]
+    with ExitStack() as stack:
+        stack.enter_context(in_background(phone(service, workspace.footage(360), f"soak-phone-{number // 3}")))
+        status_when(service, lambda status: status["camera"]["pose"])
+        for _ in range(VIEWERS):
+            stack.enter_context(closing(Viewer(url)))
+            stack.enter_context(in_background(feed_page(url)))
+        stack.enter_context(in_background(visited_glasses(port, Visitors(2, stay_s=5, gap_s=3))))
+        for _ in range(2):
+            status_when(service, lambda status: status["recording"])
+            status_when(service, lambda status: not status["recording"])
+            time.sleep(0.5)
+            link = call(service, "booth")["code"]["url"]
+            download(link)  # its code then gives way to a replay
+            assert download(f"{link}/video")[4:8] == b"ftyp"
+        time.sleep(10)
+    call(service, "booth", "POST", {"auto_takes": False})
+    shutil.rmtree(workspace.folder / "recordings")
+    time.sleep(2)
+
+
 def main(minutes: float) -> int:
     with tempfile.TemporaryDirectory(prefix="nreal-observer-") as temporary:
         workspace, samples = Workspace(Path(temporary), Path(temporary)), list[tuple[float, int, int]]()
         for height in (360, 720):  # made now, so that no round waits for it
             workspace.footage(height)
-        with serving(workspace.folder, "--scene", str(workspace.scene(shadow=True))) as (service, port):
+        options = ["--scene", str(workspace.scene(shadow=True)), "--viewer-token", "soak-viewers-token"]
+        with serving(workspace.folder, *options) as (service, port):
             started, pids = time.monotonic(), {one.pid for one in service.processes()}
             while (elapsed := time.monotonic() - started) < 60 * minutes:
                 one_round(service, port, workspace, len(samples))
+                unattended_round(service, port, workspace, len(samples))
                 samples.append(now := usage(service))
                 print(f"{elapsed / 60:5.1f} min: {now[0]:4.0f} MB, {now[1]} threads, {now[2]} file handles", flush=True)
             is_flat = pids == {one.pid for one in service.processes()}
@@ -78,4 +118,5 @@ def main(minutes: float) -> int:
 
 
 if __name__ == "__main__":
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))  # for tests/support
     sys.exit(main(float(sys.argv[1]) if sys.argv[1:] else 20))

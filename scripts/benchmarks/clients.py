@@ -1,4 +1,4 @@
-"""Stand-ins for the real service's clients, on loopback: a phone, glasses, and an open dashboard.
+"""Stand-ins for the real service's clients, on loopback: a phone, glasses, an open dashboard, and a viewer's page.
 
 Each is a function that runs until its event is set. `in_background` gives it a thread.
 """
@@ -6,12 +6,15 @@ Each is a function that runs until its event is set. `in_background` gives it a 
 import asyncio
 import http.client
 import json
+import math
+import ssl
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from itertools import count
 from typing import Any
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 import aiohttp
@@ -25,6 +28,8 @@ from nreal_observer.devices.shim.batches import Declaration
 from nreal_observer.devices.simulator.batcher import SimulatedObject
 from nreal_observer.devices.simulator.shim import simulate_shim
 from nreal_observer.devices.simulator.shim_client import ShimClient
+from nreal_observer.devices.simulator.stock import Motion
+from nreal_observer.devices.simulator.visitors import Visitors
 
 Client = Callable[[threading.Event], None]
 
@@ -32,11 +37,19 @@ SOUND_RATE = 48_000
 HUM = bytes(range(200)) * (2 * SOUND_RATE // RATE // 200)
 
 
-def call(service: Program, path: str, method: str = "GET") -> Any:
+def call(service: Program, path: str, method: str = "GET", body: object = None) -> Any:
     """Calls the dashboard's API, and returns the JSON reply."""
     with closing(_connect(service)) as connection:
-        connection.request(method, f"/api/{path}")
+        connection.request(method, f"/api/{path}", None if body is None else json.dumps(body))
         return json.load(connection.getresponse())
+
+
+def download(url: str) -> bytes:
+    """Fetches a visitor's link."""
+    parts = urlsplit(url)
+    with closing(_connect_securely(url)) as connection:
+        connection.request("GET", f"{parts.path}?{parts.query}")
+        return connection.getresponse().read()
 
 
 def status_when(service: Program, condition: Callable[[Any], object]) -> Any:
@@ -83,7 +96,7 @@ def phone(service: Program, footage: LoopedFootage, secret: str = "bench-phone")
     return lambda stopping: asyncio.run(film(stopping))
 
 
-def glasses(port: int) -> Client:
+def glasses(port: int, others: Mapping[str, Motion] | None = None, visitors: Visitors | None = None) -> Client:
     """An app with the shim, which turns the globe."""
 
     def run(stopping: threading.Event) -> None:
@@ -93,9 +106,20 @@ def glasses(port: int) -> Client:
             return globe_at(seconds)
 
         with suppress(OSError, UserError):
-            simulate_shim((LOOPBACK, port), {"Globe": globe}, None, Pose(), lambda _: None)
+            simulate_shim(
+                (LOOPBACK, port), {"Globe": globe, **(others or {})}, None, Pose(), lambda _: None, visitors=visitors
+            )
 
     return run
+
+
+def visited_glasses(port: int, visitors: Visitors) -> Client:
+    """The same app, on glasses that visitors put on and take off."""
+
+    def head(seconds: float) -> Pose:
+        return Pose((0.1 * math.sin(seconds), 1.0, -0.8))
+
+    return glasses(port, {"head": head}, visitors)
 
 
 def crowd(port: int, objects: int) -> Client:
@@ -132,6 +156,27 @@ def dashboard(service: Program) -> Client:
                     call(service, "status")
 
     return run
+
+
+def feed_page(url: str) -> Client:
+    """What a viewer's page does beside playing the stream: it asks what the booth shows, and fetches each replay."""
+    query = urlsplit(url).query
+
+    def run(stopping: threading.Event) -> None:
+        fetched = None
+        with closing(_connect_securely(url)) as connection:
+            while not stopping.wait(0.5):
+                connection.request("GET", f"/audience/state?{query}")
+                if (replay := json.load(connection.getresponse())["replay"]) and replay["id"] != fetched:
+                    fetched = replay["id"]
+                    connection.request("GET", f"/audience/replays/{fetched}?{query}")
+                    connection.getresponse().read()
+
+    return run
+
+
+def _connect_securely(url: str) -> http.client.HTTPSConnection:
+    return http.client.HTTPSConnection(urlsplit(url).netloc, timeout=150, context=ssl._create_unverified_context())
 
 
 def _connect(service: Program) -> http.client.HTTPConnection:

@@ -26,10 +26,14 @@ class Program:
             environment = os.environ | {"NREAL_OBSERVER_HOME": str(folder), "PYTHONIOENCODING": "utf-8"}
             self.process = psutil.Popen(command, cwd=folder, env=environment, stdout=log, stderr=subprocess.STDOUT)
 
+    @property
+    def output(self) -> str:
+        return self._log.read_text("utf-8", "replace")
+
     def expect(self, pattern: str) -> str:
         """Waits until the output matches `pattern`. Returns the last group, or the whole match if it has none."""
         deadline = time.monotonic() + TIMEOUT_S
-        while not (found := re.search(pattern, output := self._log.read_text("utf-8", "replace"))):
+        while not (found := re.search(pattern, output := self.output)):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{pattern!r} was never printed:\n{output}")
             time.sleep(0.05)
