@@ -82,13 +82,13 @@ def _run(workspace: Workspace, name: str, visitors: int, viewers: int, cut: str)
 
         timetable, processes = Visitors(visitors, STAY_S, GAP_S), service.processes()
         began, cpu_before = time.monotonic(), cpu_seconds(processes)
-        dropped, fragments = call(service, "status")["camera"]["dropped"], [one.fragments for one in watching]
+        dropped, pictures = call(service, "status")["camera"]["dropped"], [one.pictures for one in watching]
         with in_background(visited_glasses(port, timetable)):
             links = _scan_codes(service, began + timetable.duration_s)
         seconds = time.monotonic() - began
         day.cores = (cpu_seconds(processes) - cpu_before) / seconds  # the renders' processes are not among them
         day.undrawn = call(service, "status")["camera"]["dropped"] - dropped
-        day.viewer_fps = [(one.fragments - then) / seconds for one, then in zip(watching, fragments, strict=True)]
+        day.viewer_fps = [(one.pictures - then) / seconds for one, then in zip(watching, pictures, strict=True)]
         day.cuts = "{done} done, {waiting} waiting, {failed} failed".format(**call(service, "booth")["cuts"])
         # The last file may be replaced by its copy with the index first, between the two readings.
         for _ in range(2):

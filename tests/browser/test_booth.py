@@ -86,7 +86,7 @@ def test_ten_visitors_get_their_own_clips_with_no_click_while_ten_viewers_watch(
         viewers = [stack.enter_context(closing(Viewer(viewers_url))) for _ in range(9)]
         watching = open_page(viewers_url)
         for number in range(1, 11):
-            fragments = [viewer.fragments for viewer in viewers]
+            pictures = [viewer.pictures for viewer in viewers]
             if number == 10:
                 service.api("booth", "POST", {"social_cut": "1:1"})
             phone.show_visitor(number)
@@ -104,7 +104,7 @@ def test_ten_visitors_get_their_own_clips_with_no_click_while_ten_viewers_watch(
             with visitor.expect_download() as download:
                 visitor.get_by_role("link", name="Download", exact=True).click()
             assert visitors_in(download.value.path()) == {number}
-            assert all(one.fragments > then and not one.error for one, then in zip(viewers, fragments, strict=True))
+            assert all(one.pictures > then and not one.error for one, then in zip(viewers, pictures, strict=True))
         for page in (screen, watching):
             expect(page.locator("#screen.replaying")).to_be_visible()
         watching.close()
