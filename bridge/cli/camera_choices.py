@@ -1,6 +1,7 @@
 """Pairs `serve`'s repeated --camera, --lens and --delay options."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from nreal_observer.bridge.cli.secret_arguments import is_broken_url, resolve_url_file
 from nreal_observer.bridge.ipc.settings import MAX_CAMERAS, NO_CAMERA, PHONE, WEARERS_VIEW, CameraChoice
@@ -40,6 +41,15 @@ def camera_choices(
         for index, source in enumerate(sources)
         if source != NO_CAMERA
     )
+
+
+def is_played_file(camera: str) -> bool:
+    """Returns whether a value of --camera names a video file, and not a camera."""
+    if camera.startswith("@"):
+        return Path(camera).is_file()
+    if "://" in camera:
+        return camera.strip().lower().startswith("file:")
+    return not (camera.isdigit() or camera.lower() in (PHONE, NO_CAMERA, WEARERS_VIEW))
 
 
 def _source(text: str) -> str:

@@ -1,33 +1,34 @@
 """The `serve` command: its options, and the checks that turn them into the service's settings."""
 
-import secrets
+from dataclasses import fields
 from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from nreal_observer.bridge.cli import options
-from nreal_observer.bridge.cli.camera_choices import camera_choices
 from nreal_observer.bridge.cli.measured import explain_for_headsets, measured_option
 from nreal_observer.bridge.cli.option_values import bit_rate, milliseconds, seconds
 from nreal_observer.bridge.cli.options import FILE, anchor_on_option
 from nreal_observer.bridge.cli.secret_arguments import resolve_url_file
+from nreal_observer.bridge.cli.setup_keeper import SetupKeeper, setup_choice
+from nreal_observer.bridge.cli.setup_options import ALL, FORGOTTEN_KEYS, QUALITIES, chosen_cameras
 from nreal_observer.bridge.imaging.logo_corners import CORNERS
-from nreal_observer.bridge.imaging.quality import Quality
-from nreal_observer.bridge.ipc.settings import PHONE, WEARERS_VIEW, Addresses, RecordingPlan, Settings
+from nreal_observer.bridge.ipc.relay_memory import RelayMemory
+from nreal_observer.bridge.ipc.settings import PHONE, Addresses, RecordingPlan, Settings
 from nreal_observer.bridge.scene.inputs import scene_inputs
 from nreal_observer.bridge.scene.reader import Scene, read_scene
 from nreal_observer.bridge.storage.nudges import nudges_path, read_nudges
 from nreal_observer.bridge.storage.redaction import register_secrets
+from nreal_observer.bridge.storage.setup_file import PATH_KEYS, Setup
 from nreal_observer.bridge.streaming.targets import VIRTUAL_CAMERA, check_target
 from nreal_observer.bridge.take.claim import check_recording
 from nreal_observer.bridge.take.folder import take_beside
 from nreal_observer.bridge.web.options import WebOptions
 from nreal_observer.calibration.base.errors import UserError
 from nreal_observer.calibration.base.output_files import Input
-
-QUALITIES = ["auto", *(quality.name.lower() for quality in Quality)]
 
 
 def network(text: str) -> IPv4Network:
@@ -98,8 +99,8 @@ def secret(text: str) -> str:
 @click.option(
     "--virtual-camera-device", metavar="NAME", help="The same, on this device.  [default: the first that is free]"
 )
-@click.option("--hide-anchor", is_flag=True, help="Paint the printed sheets out of the picture.")
-@click.option("--inset", is_flag=True, help="Show the wearer's own view in a corner.")
+@click.option("--hide-anchor/--no-hide-anchor", show_default=False, help="Paint the printed sheets out of the picture.")
+@click.option("--inset/--no-inset", show_default=False, help="Show the wearer's own view in a corner.")
 @click.option("--logo", type=FILE, metavar="FILE.png", help="A picture to lay in a corner of the video.")
 @click.option(
     "--logo-corner", type=click.Choice(CORNERS, case_sensitive=False), default="bottom-right", help="Which corner."
@@ -119,7 +120,7 @@ def secret(text: str) -> str:
     metavar="ADDR[/BITS]",
     help="Put these headsets on air with no click, and refuse all others. Repeatable.",
 )
-@click.option("--token", type=secret, metavar="TEXT", help="The phone's token.  [default: random]")
+@click.option("--token", type=secret, metavar="TEXT", help="The phone's token.  [default: as saved, or random]")
 @click.option(
     "--dashboard-token", type=secret, metavar="TEXT", help="Offer the dashboard on the network, to its holder."
 )
@@ -131,92 +132,111 @@ def secret(text: str) -> str:
 )
 @click.option("--cert", type=FILE, metavar="FILE.pem", help="Your own HTTPS certificate.")
 @click.option("--key", type=FILE, metavar="FILE.pem", help="Its private key, if that is in another file.")
+@click.option(
+    "--setup",
+    type=setup_choice,
+    metavar="saved|none|FILE.toml",
+    help="The set-up to bring back and to save.  [default: saved, but none with --record, --duration or a video file]",
+)
+@click.option(
+    "--forget",
+    type=click.Choice([ALL, *FORGOTTEN_KEYS], case_sensitive=False),
+    multiple=True,
+    metavar="all|devices|OPTION",
+    help="Start afresh, revoke the links of phones and viewers, or drop one saved option, such as scene. Repeatable.",
+)
 @options.address_options
-def serve(
-    camera: tuple[str, ...],
-    microphone: str | None,
-    lens: tuple[str, ...],
-    delay: tuple[float, ...],
-    board: Path | None,
-    print_scale: float | None,
-    is_anchor_on_wall: bool | None,
-    scene: Path | None,
-    content: str,
-    cast: bool,
-    record: Path | None,
-    take: Path | None,
-    force: bool,
-    recordings: Path,
-    stream: tuple[str, ...],
-    stream_bitrate: int | None,
-    virtual_camera: bool,
-    virtual_camera_device: str | None,
-    hide_anchor: bool,
-    inset: bool,
-    logo: Path | None,
-    logo_corner: str,
-    quality: str,
-    duration: float | None,
-    wait_for_headset: bool,
-    allow: tuple[IPv4Network, ...],
-    token: str | None,
-    dashboard_token: str | None,
-    viewer_token: str | None,
-    cert: Path | None,
-    key: Path | None,
-    **addresses: Any,
-) -> None:
-    """Serve the glasses, and draw their content over a camera's picture."""
+def serve(setup: str | None, forget: tuple[str, ...], **values: Any) -> None:
+    """Serve the glasses, and draw their content over a camera's picture.
+
+    The cameras, the scene, the switches and the paired phones come back from the last run in this folder.
+    """
     from nreal_observer.bridge.cli.serving import run_service
 
-    if key and not cert:
+    source_of = click.get_current_context().get_parameter_source
+    given = {name: value for name, value in values.items() if source_of(name) is ParameterSource.COMMANDLINE}
+    with SetupKeeper(setup, forget, given) as keeper:
+        # A path that was typed stays as it was typed, for the messages that name it.
+        saved = {key: Path(name) for key in PATH_KEYS if key not in given and (name := getattr(keeper.setup, key))}
+        values |= saved
+        web = _web_options(keeper, values)
+        run_service(_settings(keeper.setup, values, is_delay_given="delay" in given), web, keeper)
+
+
+def _web_options(keeper: SetupKeeper, values: dict[str, Any]) -> WebOptions:
+    setup = keeper.setup
+    if values["key"] and not values["cert"]:
         raise UserError("--key needs --cert. Give both, or neither.")
-    _check_tokens(token, dashboard_token, viewer_token)
-    if stream_bitrate and not stream:
-        raise UserError("--stream-bitrate needs --stream. It does not change a recording.")
-    virtual_camera |= virtual_camera_device is not None
-    cameras = camera_choices(camera, lens, delay)
-    url_files = [each[1:] for each in (*camera, *stream) if each.startswith("@")]
-    stream = tuple(resolve_url_file(each, "--stream") for each in stream)
-    streams = tuple(map(check_target, (*stream, VIRTUAL_CAMERA) if virtual_camera else stream))
-    if cast and not cameras:
+    assert setup.token
+    _check_tokens(setup.token, values["dashboard_token"], setup.viewer_token)
+    return WebOptions(
+        phone_token=setup.token,
+        dashboard_token=values["dashboard_token"],
+        viewer_token=setup.viewer_token,
+        certificate=values["cert"],
+        key=values["key"],
+        recordings=values["recordings"],
+        nudges_file=nudges_path(values["scene"]),
+        scene_file=values["scene"],
+        booth=setup.booth,
+        save_booth=keeper.save_booth,
+    )
+
+
+def _settings(setup: Setup, values: dict[str, Any], is_delay_given: bool) -> Settings:
+    """Checks the run's set-up together with the options that are never saved, and returns the service's settings."""
+    cameras, streams = chosen_cameras(setup, is_delay_given), _streams(values)
+    if setup.cast and not cameras:
         raise UserError("--cast needs a picture to go into, and --camera is none. Give --camera wearer.")
     if not cameras and streams:
-        option = "--stream" if stream else "--virtual-camera"
+        option = "--stream" if values["stream"] else "--virtual-camera"
         raise UserError(f"{option} needs a picture, and --camera is none. Name a camera, or leave {option} out.")
-    loaded_scene = read_scene(scene)
-    inputs: list[Input] = [*url_files, *(one.source for one in cameras), *lens, scene, logo, cert, key]
+    board, scene = values["board"], read_scene(values["scene"])
+    sources = [*(str(one.source) for one in setup.camera), *values["stream"]]
+    inputs: list[Input] = [each[1:] for each in sources if each.startswith("@")]
+    inputs += [name for one in cameras for name in (one.source, one.lens)]
+    inputs += [values[key] for key in ("scene", "logo", "cert", "key")]
+    addresses = {one.name: values[one.name] for one in fields(Addresses)}
+    addresses |= {key: value for key in ("bind", "web_port") if (value := getattr(setup, key)) is not None}
     settings = Settings(
         cameras=cameras,
         addresses=Addresses(**addresses),
-        scene=loaded_scene,
+        scene=scene,
         board=board,
-        print_scale=print_scale,
-        is_anchor_on_wall=is_anchor_on_wall,
-        record=_first_recording(record, take, force, inputs, board, loaded_scene),
-        duration_s=duration,
-        wait_for_headset=wait_for_headset,
-        microphone=microphone,
-        allowed=allow,
-        nudges=read_nudges(nudges_path(scene)),
-        uses_app_view=content == "app-view",
-        receives_cast=cast,
-        starts_on_wearer=camera[0].lower() == WEARERS_VIEW,
-        inset=inset,
-        hides_anchor=hide_anchor,
-        quality=None if quality == "auto" else quality,
+        print_scale=setup.print_scale,
+        is_anchor_on_wall=None if setup.anchor_on is None else setup.anchor_on == "wall",
+        record=_first_recording(values["record"], values["take"], values["force"], inputs, board, scene),
+        duration_s=values["duration"],
+        wait_for_headset=values["wait_for_headset"],
+        microphone=None if setup.microphone is None else str(setup.microphone),
+        allowed=tuple(map(network, setup.allow)),
+        nudges=read_nudges(nudges_path(values["scene"])),
+        uses_app_view=setup.content != "meshes",
+        receives_cast=setup.cast,
+        starts_on_wearer=setup.starts_on_wearer,
+        inset=setup.inset,
+        matte=setup.people_in_front,
+        hides_anchor=setup.hide_anchor,
+        quality=None if setup.quality == "auto" else setup.quality,
         streams=streams,
-        stream_bit_rate=stream_bitrate,
-        virtual_camera_device=virtual_camera_device,
-        logo=logo,
-        logo_corner=logo_corner,
+        stream_bit_rate=values["stream_bitrate"],
+        virtual_camera_device=values["virtual_camera_device"],
+        logo=values["logo"],
+        logo_corner=setup.logo_corner or values["logo_corner"],
+        relay_memory=RelayMemory(locked_in=None if setup.locked_in is None else set(setup.locked_in)),
     )
-    if print_scale is not None:
-        explain_for_headsets(board, print_scale)
-    phone_token = token or secrets.token_urlsafe(12)
-    register_secrets(phone_token, *(url for url in streams if url != VIRTUAL_CAMERA))
-    web = WebOptions(phone_token, dashboard_token, cert, key, recordings, nudges_path(scene), scene, viewer_token)
-    run_service(settings, web)
+    if setup.print_scale is not None:
+        explain_for_headsets(board, setup.print_scale)
+    return settings
+
+
+def _streams(values: dict[str, Any]) -> tuple[str, ...]:
+    if values["stream_bitrate"] and not values["stream"]:
+        raise UserError("--stream-bitrate needs --stream. It does not change a recording.")
+    urls = [check_target(resolve_url_file(each, "--stream")) for each in values["stream"]]
+    register_secrets(*(url for url in urls if url != VIRTUAL_CAMERA))
+    has_virtual_camera = values["virtual_camera"] or values["virtual_camera_device"] is not None
+    return (*urls, check_target(VIRTUAL_CAMERA)) if has_virtual_camera else tuple(urls)
 
 
 def _check_tokens(phone: str | None, dashboard: str | None, viewer: str | None) -> None:

@@ -1,14 +1,13 @@
 """Runs the service with its terminal and its web pages."""
 
 import time
-from dataclasses import replace
 
 from nreal_observer.bridge.cli.greeting import greeting
 from nreal_observer.bridge.cli.keep_awake import MAY_SLEEP, kept_awake
+from nreal_observer.bridge.cli.setup_keeper import SetupKeeper
 from nreal_observer.bridge.cli.terminal import Terminal
 from nreal_observer.bridge.ipc.events import Event, HeadsetVerdict, Notice, StudioReady
 from nreal_observer.bridge.ipc.processes import Children
-from nreal_observer.bridge.ipc.relay_memory import RelayMemory
 from nreal_observer.bridge.ipc.settings import Settings
 from nreal_observer.bridge.scene.watcher import SceneWatcher
 from nreal_observer.bridge.storage.headset_store import read_verdicts, save_verdict
@@ -52,7 +51,7 @@ class Greeter:
         self._terminal.print(greeting(self._settings, self._terminal.ports, self._studio, self._links))
 
 
-def run_service(settings: Settings, options: WebOptions) -> None:
+def run_service(settings: Settings, options: WebOptions, keeper: SetupKeeper) -> None:
     """Runs the service until it ends, and passes each of its events to the web server and the terminal."""
 
     def dispatch(event: Event) -> None:
@@ -61,6 +60,7 @@ def run_service(settings: Settings, options: WebOptions) -> None:
                 save_verdict(event.name, event.accepted)
             except UserError as error:
                 dispatch(Notice(f"The next run will not remember headset {event.name}. {error}"))
+        keeper.on_event(event, web.phone.paired_ids, lambda text: dispatch(Notice(text)))
         web.on_event(event)
         terminal.show(event)
         greeter.on_event(event)
@@ -73,12 +73,13 @@ def run_service(settings: Settings, options: WebOptions) -> None:
     ):
         greeter = Greeter(settings, options, terminal, web.links)
         watcher = SceneWatcher(options.scene_file, lambda text: dispatch(Notice(text)))
-        memory = RelayMemory()
+        greeter.notes += keeper.notes
+        web.phone.remember({number: one.device for number, one in enumerate(settings.cameras, 1) if one.device})
         try:
-            memory.accepted.update(read_verdicts())
+            settings.relay_memory.accepted.update(read_verdicts())
         except UserError as error:
             dispatch(Notice(f"The headsets of earlier runs must be accepted again. {error}"))
-        service = Service(replace(settings, relay_memory=memory), dispatch, web.phone_ports, watcher, children)
+        service = Service(settings, dispatch, web.phone_ports, watcher, children)
         with kept_awake(with_screen=True) as stays_awake:
             if not stays_awake:
                 greeter.notes.append(MAY_SLEEP)
