@@ -258,7 +258,7 @@ def test_after_a_kill_the_same_links_and_cameras_work_until_they_are_revoked(sta
 
     second = start("serve")
     second.expect("set-up is back: camera phone, camera phone .delay 72 ms., .*the phone's link")
-    assert [status_of(link, second) for link in links] == [200, 200]
+    assert status_of(links[0], second) == 200 and second.expect(r"Viewers: \S+token=ViewerSecret")
     film(second, "right-phone", 2)
     status = second.api("status")
     assert [camera["delay_ms"] for camera in status["cameras"]] == [0, 72]
