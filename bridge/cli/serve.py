@@ -160,7 +160,7 @@ def serve(setup: str | None, forget: tuple[str, ...], **values: Any) -> None:
         saved = {key: Path(name) for key in PATH_KEYS if key not in given and (name := getattr(keeper.setup, key))}
         values |= saved
         web = _web_options(keeper, values)
-        run_service(_settings(keeper.setup, values, is_delay_given="delay" in given), web, keeper)
+        run_service(_settings(keeper.setup, values, given), web, keeper)
 
 
 def _web_options(keeper: SetupKeeper, values: dict[str, Any]) -> WebOptions:
@@ -183,9 +183,9 @@ def _web_options(keeper: SetupKeeper, values: dict[str, Any]) -> WebOptions:
     )
 
 
-def _settings(setup: Setup, values: dict[str, Any], is_delay_given: bool) -> Settings:
+def _settings(setup: Setup, values: dict[str, Any], given: dict[str, Any]) -> Settings:
     """Checks the run's set-up together with the options that are never saved, and returns the service's settings."""
-    cameras, streams = chosen_cameras(setup, is_delay_given), _streams(values)
+    cameras, streams = chosen_cameras(setup, given), _streams(values)
     if setup.cast and not cameras:
         raise UserError("--cast needs a picture to go into, and --camera is none. Give --camera wearer.")
     if not cameras and streams:

@@ -76,16 +76,16 @@ def overridden(saved: Setup, given: Mapping[str, Any]) -> Setup:
     return with_paths(structs.replace(saved, camera=_cameras(saved, given), **changes), absolute)
 
 
-def chosen_cameras(setup: Setup, is_delay_given: bool) -> tuple[CameraChoice, ...]:
-    """Returns the cameras of a set-up that `overridden` has made."""
-    choices = camera_choices([str(one.source) for one in setup.camera], (), ())
+def chosen_cameras(setup: Setup, given: Mapping[str, Any]) -> tuple[CameraChoice, ...]:
+    """Returns the cameras of a set-up that `overridden` has made. A lens that was typed keeps its spelling."""
+    choices = camera_choices([str(one.source) for one in setup.camera], given.get("lens", ()), ())
     return tuple(
         replace(
             choice,
-            lens=one.lens,
+            lens=choice.lens or one.lens,
             delay_ns=None if one.delay_ms is None else round(one.delay_ms * MILLISECOND),
             device=one.phone,
-            is_delay_remembered=not is_delay_given,
+            is_delay_remembered="delay" not in given,
         )
         for choice, one in zip(choices, setup.camera, strict=False)
     )

@@ -27,6 +27,7 @@ HEADER = """\
 
 """
 PATH_KEYS = ("board", "scene", "logo", "recordings", "cert", "key")
+KEYWORD_KEYS = ("anchor_on", "content", "logo_corner", "quality", "social_cut")
 TOKEN_KEYS = ("token", "viewer_token")
 
 FileName = Annotated[str, Meta(min_length=1, max_length=4096, description="a path in quotes")]
@@ -91,8 +92,10 @@ def read_setup(path: Path) -> Setup:
     with error_context(path):
         table = _in_lower_case(read_toml(path))
         version = table.pop("format_version", None if table else FORMAT_VERSION)
-        if type(version) is not int or version < 1:
+        if version is None:
             raise UserError(f"is not a set-up, as it lacks the line 'format_version = {FORMAT_VERSION}'.")
+        if type(version) is not int or version < 1:
+            raise UserError(f"'format_version' should be {FORMAT_VERSION}, without quotes.")
         check_format_version(version, FORMAT_VERSION)
         cameras, booth = _read_cameras(table.pop("camera", [])), _read_booth(table.pop("booth", {}))
         _check_tokens(table)
@@ -144,7 +147,7 @@ def _in_lower_case(table: Table) -> Table:
     for name, value in table.items():
         if (key := name.lower().replace("-", "_")) in lowered:  # an option's name has hyphens
             raise UserError(f"'{printable(name)}' is given twice, in different spellings. Keep one.")
-        lowered[key] = value
+        lowered[key] = value.lower() if key in KEYWORD_KEYS and isinstance(value, str) else value
     return lowered
 
 

@@ -211,10 +211,12 @@ def test_a_setup_that_is_typed_on_windows_is_read(serve, write, tmp_path, encodi
     (tmp_path / "show/café").mkdir(parents=True)
     scene = write("show/café/scene.toml", "")
     text = "format_version = 1\r\nScene = 'café\\scene.toml'\r\nhide-anchor = true\r\n[[Camera]]\r\nsource = 0\r\n"
+    text = f'anchor_on = "Wall"\r\n{text}'
     path = write("show/booth.toml", text.encode(encoding))
     started = serve("--setup", "show/booth.toml")
     assert (started.web.scene_file, started.settings.cameras[0].source) == (scene, "0")
-    assert started.settings.hides_anchor and tomllib.loads(path.read_text("utf-8"))["scene"] == "café/scene.toml"
+    assert started.settings.hides_anchor and started.settings.is_anchor_on_wall
+    assert tomllib.loads(path.read_text("utf-8"))["scene"] == "café/scene.toml"
 
 
 def test_an_edit_during_a_run_is_not_overwritten(serve):
@@ -258,7 +260,7 @@ def test_after_a_kill_the_same_links_and_cameras_work_until_they_are_revoked(sta
 
     second = start("serve")
     second.expect("set-up is back: camera phone, camera phone .delay 72 ms., .*the phone's link")
-    assert status_of(links[0], second) == 200 and second.expect(r"Viewers: \S+token=ViewerSecret")
+    assert [status_of(link, second) for link in links] == [200, 200]
     film(second, "right-phone", 2)
     status = second.api("status")
     assert [camera["delay_ms"] for camera in status["cameras"]] == [0, 72]
