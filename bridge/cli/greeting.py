@@ -15,8 +15,8 @@ CERTIFICATE_WARNING = (
     "Tap Advanced (or Show Details), then Proceed (or visit this website)."
 )
 NO_CAMERA_NOTE = (
-    "There is no camera. To film with your own, start it first, and keep the dashboard open with its sound on: "
-    "each take starts with a beep and a flash there, by which the clip is synced."
+    "There is no camera. To film with your own, start it first, and open the dashboard with the laptop's sound on. "
+    "During a take, that page gives the beep and the flash by which the clip is synced."
 )
 INK, SOLID = "#000000 on #ffffff", "#000000 on #000000"  # whatever the terminal's own colours are
 
