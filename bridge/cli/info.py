@@ -1,5 +1,6 @@
 """The `info` command, which describes a take."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +18,8 @@ from nreal_observer.calibration.base.output_files import Outputs, is_take
 if TYPE_CHECKING:
     from nreal_observer.bridge.take.summary import CameraSummary, Span, Summary
 
-SPANS_SHOWN = 5
+SPANS_SHOWN, RPCS_SHOWN = 5, 20
+REASON_LENGTH = 400
 
 
 @click.command()
@@ -41,20 +43,17 @@ def info(take: Path, as_json: bool, poses: Path | None, force: bool) -> None:
     if poses:
         with Outputs(force) as outputs, outputs.file(poses, ".csv").writing() as draft:
             write_poses(draft, pose_rows(opened_take))
-    summary = summarise(opened_take, opened_take.files.scenes[-1].scene)
+    summary = summarise(opened_take)
     click.echo(_json(summary) if as_json else "\n".join(_summary_lines(opened_take.folder, summary)))
 
 
 def _list_takes(takes: list[Path], as_json: bool) -> None:
-    from nreal_observer.bridge.take.summary import summary_of
+    from nreal_observer.bridge.take.summary import grade
 
     rows: list[dict[str, object]] = []
     for folder in takes:
-        try:
-            summary = summary_of(folder)
-            seconds, verdict = summary.seconds, judge(summary)
-        except UserError as error:
-            seconds, verdict = 0.0, Verdict("bad", (str(error),))
+        seconds, verdict = grade(folder)
+        seconds = seconds or 0.0
         rows.append({"take": readable(folder.name), "seconds": seconds, "verdict": verdict})
         if not as_json:
             click.echo(f"{printable(folder.name)}: {seconds:.1f} s, {_verdict_text(verdict)}")
@@ -67,7 +66,8 @@ def _json(summary: "Summary") -> bytes:
 
 
 def _verdict_text(verdict: Verdict) -> str:
-    return printable(f"{verdict.grade}: {'; '.join(verdict.reasons)}") if verdict.reasons else verdict.grade
+    reasons = "; ".join(printable(reason, REASON_LENGTH) for reason in verdict.reasons)
+    return f"{verdict.grade}: {reasons}" if reasons else verdict.grade
 
 
 def _summary_lines(folder: Path, summary: "Summary") -> Iterator[str]:
@@ -93,6 +93,9 @@ def _summary_lines(folder: Path, summary: "Summary") -> Iterator[str]:
         yield f"Scene edits: {', '.join(edits)}"
     if len(summary.cuts) > 1:
         yield "Cuts: " + ", ".join(f"{cut['at']} s to {cut['camera']}" for cut in summary.cuts[1:])
+    if summary.lowered_quality:
+        yield f"Lowered quality, live: {_spans_text(summary.lowered_quality)}"
+    yield from _rpc_lines(summary.rpcs)
     yield f"Objects with no model: {', '.join(map(printable, summary.objects_without_model)) or 'none'}"
     yield f"Verdict: {_verdict_text(judge(summary))}"
 
@@ -106,6 +109,16 @@ def _camera_lines(camera: "CameraSummary") -> Iterator[str]:
     yield f"  Dropped: {camera.lost_on_phone} on the phone, and {camera.not_composed_live} from the live video alone"
     if camera.missing_files:
         yield f"  Missing files: {', '.join(map(printable, camera.missing_files))}"
+
+
+def _rpc_lines(rpcs: list[dict[str, object]]) -> Iterator[str]:
+    times: dict[str, list[str]] = defaultdict(list)
+    for rpc in rpcs:
+        target = f" on {printable(str(rpc['object']))}" if rpc["object"] else ""
+        times[printable(str(rpc["name"])) + target].append(f"{rpc['at']:.2f}")
+    for name, all_s in times.items():
+        more = f", and {len(all_s) - RPCS_SHOWN} more that --json lists" if len(all_s) > RPCS_SHOWN else ""
+        yield f"RPC {name}: at {', '.join(all_s[:RPCS_SHOWN])} s{more}"
 
 
 def _spans_text(spans: "list[Span]") -> str:

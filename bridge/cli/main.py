@@ -34,6 +34,7 @@ MODULES = {
     "lens": "lens",
     "matte": "matte",
     "pair": "shim",
+    "preview": "preview",
     "record": "remote",
     "render": "render",
     "serve": "serve",
@@ -42,7 +43,7 @@ MODULES = {
     "status": "remote",
     "track": "track",
 }
-VIDEO_COMMANDS = ("calibrate", "demo", "describe", "info", "matte", "render", "serve", "track")
+VIDEO_COMMANDS = ("calibrate", "demo", "describe", "info", "matte", "preview", "render", "serve", "track")
 PACKAGES = ("nreal_observer", "ai_edge", "aiohttp", "av", "moderngl", "numpy", "opencv", "pillow", "pyzmq", "scipy")
 
 logger = logging.getLogger(__name__)

@@ -2,6 +2,7 @@
 
 import _thread
 import ctypes
+import io
 import os
 import signal
 import sys
@@ -9,7 +10,6 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from rich.console import Console, RenderableType
 from rich.progress import Progress, TaskID
@@ -81,12 +81,12 @@ def lower_priority(is_interactive: bool = False) -> None:
                 os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
 
 
-def take_standard_input() -> BinaryIO:
+def take_standard_input() -> io.FileIO:
     """Returns the standard input for a thread to wait on, and leaves an empty one in its place.
 
     On Windows, a DLL that inspects standard input as it loads (SciPy's does) would wait behind that thread's read.
     """
-    pipe = os.fdopen(os.dup(sys.stdin.fileno()), "rb", buffering=0)
+    pipe = io.FileIO(os.dup(sys.stdin.fileno()))
     with Path(os.devnull).open("rb") as nothing:
         os.dup2(nothing.fileno(), sys.stdin.fileno())
     return pipe

@@ -4,13 +4,16 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from nreal_observer.bridge.scene.reader import Scene, is_head
 from nreal_observer.bridge.take import records
 from nreal_observer.bridge.take.damage import DamageSummary
 from nreal_observer.bridge.take.index import CameraIndex
 from nreal_observer.bridge.take.reader import Take
+from nreal_observer.bridge.take.verdict import Verdict, judge
 from nreal_observer.bridge.world import feed
+from nreal_observer.calibration.base.errors import UserError, readable
 from nreal_observer.calibration.base.units import MILLISECOND, SECOND
 from nreal_observer.calibration.trajectory.history import MAX_BLEND_NS
 from nreal_observer.devices.shim.batches import is_input
@@ -69,11 +72,14 @@ class Summary:
     repeated_frames: int
     cameras: list[CameraSummary]
     headsets: list[HeadsetSummary]
-    cuts: list[dict[str, object]]
+    cuts: list[dict[str, Any]]
     objects_without_model: list[str]
     damage: list[DamageSummary]
     scene_edits: list[dict[str, object]]
     live_seconds: float | None  # only if the live video ended long before the take's frames do
+    rpcs: list[dict[str, object]]
+    lowered_quality: list[Span]
+    video_failed: bool  # the live video could not be written, which ended the recording
 
 
 class _TrackingLosses:
@@ -96,14 +102,22 @@ class _TrackingLosses:
             self.spans[-1].reason = self._reasons.most_common(1)[0][0]
 
 
-def summary_of(folder: Path) -> Summary:
-    """Opens a take, and returns its summary under its own last scene."""
-    take = Take(folder)
-    return summarise(take, take.files.scenes[-1].scene)
+def grade(folder: Path) -> tuple[float | None, Verdict]:
+    """Returns a take's length and its verdict. A take that cannot be read has no length, and is bad."""
+    try:
+        summary = summarise(Take(folder))
+    except UserError as error:
+        return None, Verdict("bad", (readable(str(error)),))
+    return summary.seconds, judge(summary)
 
 
-def summarise(take: Take, scene: Scene) -> Summary:
-    """Reads the whole log and returns the summary. `scene` decides which objects count as having no model."""
+def summarise(take: Take, scene: Scene | None = None) -> Summary:
+    """Reads the whole log and returns the summary. `scene`, or else the take's last, says which objects have models."""
+    scene = take.files.scenes[-1].scene if scene is None else scene
+    keys: dict[int, str] = {}  # by object id
+    rpcs: list[dict[str, object]] = []
+    qualities: list[records.QualityChanged] = []
+    video_failed = False
     losses = {number: _TrackingLosses() for number in take.cameras}
     offsets_ns: dict[int, int] = defaultdict(int)  # by sender: our time less its own
     slots: dict[str, set[int]] = defaultdict(set)  # by headset: the time slots in which it sampled poses
@@ -115,6 +129,14 @@ def summarise(take: Take, scene: Scene) -> Summary:
                 offsets_ns[record.sender] = record.offset_ns
             case feed.Sampled() if (joined := take.senders.get(record.sender)) and not record.removed:
                 slots[joined.headset].add((record.sampled_ns + offsets_ns[record.sender]) // SLOT_NS)
+            case feed.ObjectAdded():
+                keys[record.id] = record.key
+            case feed.Called() if take.start_ns <= record.t_ns <= take.end_ns:
+                rpcs.append({"at": _seconds(take, record.t_ns), "name": record.name, "object": keys.get(record.id)})
+            case records.QualityChanged():
+                qualities.append(record)
+            case records.VideoFailed():
+                video_failed = True
     return Summary(
         format_version=take.manifest.format_version,
         recorded=take.manifest.recorded,
@@ -136,7 +158,20 @@ def summarise(take: Take, scene: Scene) -> Summary:
             {"at": max(_seconds(take, stored.from_ns), 0), "folder": stored.folder} for stored in take.files.scenes[1:]
         ],
         live_seconds=None if take.ended_early_ns is None else _seconds(take, take.ended_early_ns),
+        rpcs=rpcs,
+        lowered_quality=_lowered_spans(take, qualities),
+        video_failed=video_failed,
     )
+
+
+def _lowered_spans(take: Take, changes: list[records.QualityChanged]) -> list[Span]:
+    ends_ns = [change.t_ns for change in changes[1:]] + [take.end_ns]
+    spans = (
+        Span(_seconds(take, max(change.t_ns, take.start_ns)), _seconds(take, min(end_ns, take.end_ns)), change.level)
+        for change, end_ns in zip(changes, ends_ns, strict=False)
+        if change.is_lowered
+    )
+    return [span for span in spans if span.end > span.start]
 
 
 def _needs_model(key: str, scene: Scene) -> bool:

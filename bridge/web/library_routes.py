@@ -8,8 +8,12 @@ from aiohttp import web
 
 from nreal_observer.bridge.ipc.commands import RefusalError
 from nreal_observer.bridge.storage.recycle_bin import move_to_bin
+from nreal_observer.bridge.take.edit import edit_beside
+from nreal_observer.bridge.take.verdict import VIDEO_FAILED, ruined
 from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.descriptions import Descriptions
+from nreal_observer.bridge.web.editor.media import media_beside
+from nreal_observer.bridge.web.editor.routes import EditorRoutes
 from nreal_observer.bridge.web.renders import Renders
 from nreal_observer.bridge.web.replies import expect_no_body, json_reply
 from nreal_observer.calibration.base.units import SECOND
@@ -23,6 +27,9 @@ class LibraryRoutes:
         self._library = control.library
         self._renders = renders
         self._descriptions = Descriptions()
+        self._editor = EditorRoutes(self._library, renders)
+        self._failed: set[str] = set()  # a full disk may have kept the failure out of the take
+        control.listen(self._note_failure)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -30,10 +37,16 @@ class LibraryRoutes:
             web.get("/api/recordings/{name}", self._video),
             web.get("/api/recordings/{name}/thumbnail", self._thumbnail),
             web.delete("/api/recordings/{name}", self._delete),
+            *self._editor.routes(),
         ]
 
     async def close(self) -> None:
         await self._descriptions.stop()
+        await self._editor.close()
+
+    def _note_failure(self, _: object) -> None:
+        if outcome := self._control.last_recording:
+            (self._failed.add if outcome.state == "failed" else self._failed.discard)(outcome.name)
 
     async def _list(self, _: web.Request) -> web.Response:
         recording = self._control.studio.recording
@@ -43,6 +56,7 @@ class LibraryRoutes:
         rows = []
         for name, files, size in found:
             description = self._descriptions.of(files.video)
+            verdict = description.verdict
             rows.append(
                 {
                     "name": name,
@@ -52,7 +66,7 @@ class LibraryRoutes:
                     "has_thumbnail": bool(description.thumbnail),
                     "seconds": description.seconds,
                     "take_bytes": description.take_bytes,
-                    "verdict": description.verdict,
+                    "verdict": ruined(verdict, VIDEO_FAILED) if name in self._failed else verdict,
                 }
             )
         return json_reply(rows)
@@ -77,8 +91,10 @@ class LibraryRoutes:
         if take and self._renders.needs(take):
             raise RefusalError(409, "A render needs that take. Wait for it, or cancel it.")
         await self._descriptions.stop()
-        # A folder that --take has named may hold the user's own files too.
-        paths = [path, take] if take and take.suffix == ".take" else [path]
+        paths = [path]
+        if take and take.suffix == ".take":  # a folder that --take has named may hold the user's own files too
+            await self._editor.release(take)
+            paths += [take, *filter(Path.exists, (edit_beside(take), media_beside(take)))]
         return json_reply({"moved": [one.name for one in paths], "folder": await asyncio.to_thread(move_to_bin, paths)})
 
     def _path(self, request: web.Request) -> Path:

@@ -7,11 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 from nreal_observer.bridge.ipc.job_control import PAUSE, RESUME
+from nreal_observer.bridge.take.edit import Edit, write_edit
 from nreal_observer.bridge.web.helper_process import end_helper, start_helper
-from nreal_observer.calibration.base.errors import internal_error
+from nreal_observer.calibration.base.errors import UserError, internal_error
 
 MAX_WARNINGS = 50
 PAUSE_CHECK_S = 0.05
@@ -39,9 +41,9 @@ class RenderJob:
     """A render that waits, runs or has ended. It does no work while `pauses_while` is true."""
 
     def __init__(
-        self, take: Path, out: Path, options: Sequence[str], pauses_while: Callable[[], bool] | None = None
+        self, take: Path, out: Path, edit: Edit, options: Sequence[str], pauses_while: Callable[[], bool] | None
     ) -> None:
-        self.take, self.out, self.options = take, out, tuple(options)
+        self.take, self.out, self.edit, self.options = take, out, edit, tuple(options)
         self.pauses_while = pauses_while
         self.status = RenderStatus(out.name)
         self._ended = asyncio.Event()
@@ -64,8 +66,10 @@ class RenderJob:
         """Renders, and puts the outcome in `status`. When it is cancelled, it first ends the process."""
         try:
             await self._pause_until_allowed()
-            await self._run_process(self.options)
-        except OSError as error:
+            with TemporaryDirectory(prefix="nreal-edit-", ignore_cleanup_errors=True) as folder:
+                await asyncio.to_thread(write_edit, snapshot := Path(folder, "edit.toml"), self.edit)
+                await self._run_process([f"--edit={snapshot}", *self.options])
+        except (OSError, UserError) as error:
             self._fail(str(error))
         except Exception as error:
             logger.exception("The render could not be followed.")

@@ -11,7 +11,7 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from nreal_observer.bridge.ipc.commands import RefusalError
-from nreal_observer.bridge.take.folder import LOG
+from nreal_observer.bridge.web.editor.stored_edit import stored_edit
 from nreal_observer.bridge.web.library import Library
 from nreal_observer.bridge.web.render_job import RenderJob, RenderStatus
 from nreal_observer.bridge.web.replies import json_reply, read_body
@@ -52,7 +52,6 @@ class Renders:
     def routes(self) -> list[web.RouteDef]:
         return [
             web.post("/api/recordings/{name}/render", self._start),
-            web.get("/api/recordings/{name}/headsets", self._headsets),
             web.delete("/api/render", self._cancel),
         ]
 
@@ -80,20 +79,22 @@ class Renders:
         label: str = "render",
         pauses_while: Callable[[], bool] | None = None,
     ) -> RenderJob:
-        """Queues a render of a recording's take to NAME-label.mp4. The same request again gives the same job.
+        """Queues a render of a recording's take, with its edit as it is now, to NAME-label.mp4.
 
-        A job with `pauses_while` does no work while that is true, and other jobs that wait go before it.
+        The same request again gives the same job. A job with `pauses_while` does no work while that is true, and other
+        jobs that wait go before it.
         """
         if (take := self._library.take_of(recording)) is None:
             raise RefusalError(404, "There is no take of that name.")
-        options = self._options_of(request)
-        if same := next((job for job in self._unfinished() if (job.take, job.options) == (take, options)), None):
-            return same
+        edit, options = stored_edit(take), self._options_of(request)
+        for job in self._unfinished():
+            if (job.take, job.edit, job.options) == (take, edit, options):
+                return job
         if len(self._waiting) >= MAX_WAITING:
             raise RefusalError(409, f"{MAX_WAITING} renders are waiting already.")
         names, planned = numbered_paths(recording.with_stem(f"{recording.stem}-{label}")), self._unfinished()
         out = next(path for path in names if not os.path.lexists(path) and all(job.out != path for job in planned))
-        self._waiting.append(job := RenderJob(take, out, options, pauses_while))
+        self._waiting.append(job := RenderJob(take, out, edit, options, pauses_while))
         self._waiting.sort(key=lambda one: one.pauses_while is not None)
         self._run_next()
         return job
@@ -141,13 +142,6 @@ class Renders:
             self._warn(f"{job.status.name}: {job.status.text}")
         self._run_next()
 
-    async def _headsets(self, request: web.Request) -> web.Response:
-        _, take = self._library.recording_and_take(request.match_info["name"])
-        try:
-            return json_reply(await asyncio.to_thread(_headsets_in, take))
-        except OSError:  # a render of this take will report the cause
-            return json_reply([])
-
     async def _start(self, request: web.Request) -> web.Response:
         body = await read_body(request, RenderRequest)
         recording, _ = self._library.recording_and_take(request.match_info["name"])
@@ -158,9 +152,3 @@ class Renders:
         if job := next((one for one in self._unfinished() if name in (None, one.out.name)), None):
             await self.cancel(job)
         return json_reply({})
-
-
-def _headsets_in(take: Path) -> list[str]:
-    from nreal_observer.bridge.take.log import LogReader  # it loads OpenCV, which would delay the service's start
-
-    return LogReader(take / LOG).headset_names()

@@ -6,14 +6,19 @@ import sys
 from pathlib import Path
 
 import cv2
+import msgspec
 import numpy as np
 import pytest
 
+from nreal_observer.bridge.cli.describe import description_of
 from nreal_observer.bridge.storage import recycle_bin
+from nreal_observer.bridge.take import records
+from nreal_observer.bridge.take.verdict import Verdict
+from nreal_observer.bridge.world import feed
 from support.footage import small_camera, walk
 from support.http import request
 from support.service import wait_until
-from support.takes import make_take, samples
+from support.takes import START_NS, SwingingBall, make_take, samples
 from support.video import ffmpeg, frames_of
 
 
@@ -68,7 +73,10 @@ def test_recordings_are_described_rendered_in_turn_and_moved_to_the_bin(start, r
     assert request(url, "DELETE", {"for_good": True}).status == 400
     if sys.platform == "linux":  # other systems' bins are not in the test's own home folder
         log = (recordings / "ball.take/log.msgpack").read_bytes()
-        assert service.api("recordings/ball.mp4", "DELETE") == {"moved": ["ball.mp4", "ball.take"], "folder": None}
+        service.api("recordings/ball.mp4/edit/files/tune.wav", "PUT", b"tune")
+        service.api("recordings/ball.mp4/edit", "PATCH", {"start_s": 0.1})
+        moved = ["ball.mp4", "ball.take", "ball.edit.toml", "ball.media"]
+        assert service.api("recordings/ball.mp4", "DELETE") == {"moved": moved, "folder": None}
         assert (Path.home() / ".local/share/Trash/files/ball.take/log.msgpack").read_bytes() == log
         assert sorted(path.name for path in recordings.glob("ball*")) == [names[3]]
         assert request(url, "DELETE").status == 404
@@ -101,6 +109,58 @@ def test_info_gives_a_verdict_on_each_take_in_a_folder(run, recordings):
         "gap.take": "check",
     }
     assert "gap.take: 1.5 s, check: the camera gave no picture for 0.7 s" in run("info", recordings)
+    red_video(recordings / "broken.mp4")
+    for name in ("ball", "broken"):
+        described = description_of(recordings / f"{name}.mp4", recordings / f"{name}.take")
+        assert json.loads(msgspec.json.encode(described.verdict)) == verdicts[f"{name}.take"]
+
+
+def test_info_gives_the_times_of_rpcs_and_the_verdict_knows_what_was_on_air(run, tmp_path):
+    def at(seconds):
+        return START_NS + round(seconds * 1e9)
+
+    entries = [
+        *(feed.Called(at(seconds), 7, "Jump") for seconds in (-5, 0.25, 1.5)),
+        records.QualityChanged(at(-9), "low", True),
+        records.QualityChanged(at(0.8), "live", False),
+        *(records.Cut(at(seconds), camera) for seconds, camera in ((0, 1), (0.1, records.WEARER), (1.3, 1))),
+    ]
+    (view,) = walk(1)
+    text = run("info", make_take(tmp_path / "a.take", [[view] * 5 + [None] * 30 + [view] * 25], samples(2) + entries))
+    assert "RPC Jump on Ball: at 0.25, 1.50 s\n" in text
+    assert "Lowered quality, live: 0.00 to 0.80 s (low)" in text
+    assert "Verdict: check: the live video has lowered quality for 0.8 s\n" in text
+
+
+def test_a_video_that_was_cut_is_graded_bad(tmp_path):
+    long = make_take(tmp_path / "long.take", [walk(1) * 60], samples(2))
+    source = ["-f", "lavfi", "-i", "testsrc=s=160x90:r=30:d=2", "-pix_fmt", "yuv420p", "-bf", 0]
+    ffmpeg(*source, "-g", 5, "-movflags", "faststart", whole := tmp_path / "whole.mp4")
+    assert description_of(whole, long).verdict.grade == "good"
+    (cut := tmp_path / "cut.mp4").write_bytes(whole.read_bytes()[: whole.stat().st_size // 3])
+    assert description_of(cut, long).verdict.reasons[0].startswith("its video has only 0.")
+    failed = make_take(tmp_path / "failed.take", [walk(2)], [*samples(0.1), records.VideoFailed(START_NS)])
+    assert description_of(whole, failed).verdict == Verdict("bad", ("its video could not be written to the end",))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it uses prlimit")
+def test_a_recording_whose_write_failed_is_listed_as_bad_in_this_run_and_the_next(start, tmp_path):
+    small_camera().film(tmp_path / "one.avi", walk(20))
+    ffmpeg("-stream_loop", 200, "-i", tmp_path / "one.avi", "-c", "copy", tmp_path / "long.avi")
+    service = start("serve", "--camera", "long.avi", prefix=["prlimit", "--fsize=900000"])
+    SwingingBall(service.sharing_port)
+    service.status_when(lambda status: status["camera"]["has_picture"] and status["objects"])
+    service.api("record/start", "POST")
+    service.status_when(lambda status: status["recording"] is None)
+
+    def verdict():
+        return wait_until(lambda: [row["verdict"] for row in service.api("recordings") if row["take_bytes"]])[0]
+
+    assert verdict()["reasons"][0] == "its video could not be written to the end"
+    service.end()
+    service = start("serve", "--camera", "none")
+    assert verdict()["grade"] == "bad"
 
 
 @pytest.mark.realtime

@@ -39,7 +39,13 @@ OWNER_ONLY = """
     GET /api/recordings/a.mp4
     DELETE /api/recordings/a.mp4
     GET /api/recordings/a.mp4/thumbnail
-    GET /api/recordings/a.mp4/headsets
+    GET /editor
+    GET /api/recordings/a.mp4/edit
+    PATCH /api/recordings/a.mp4/edit
+    DELETE /api/recordings/a.mp4/edit
+    PUT /api/recordings/a.mp4/edit/files/a.wav
+    POST /api/recordings/a.mp4/edit/still
+    GET /api/recordings/a.mp4/renders
     POST /api/recordings/a.mp4/render
     DELETE /api/render
     GET /api/booth

@@ -1,45 +1,18 @@
-// Shows the finished recordings, with their search field and the room that is left on the disk.
+// Shows the finished recordings, with their search field.
 
 import { byId, formatDuration, setText, showList } from "../dom.js";
+import { play, reloadIfReplaced } from "../player.js";
 import { sendCommand, showToast } from "./actions.js";
-import { openRenderDialog } from "./render.js";
 
 const GRADE_COLORS = { good: "good", check: "warn", bad: "bad" };
 const FEWEST_TO_SEARCH = 4;
-
-export function showDisk({ disk, recording }) {
-  const minutes = recording?.minutes_left ?? disk?.minutes_left;
-  const time = minutes >= 120 ? `${Math.floor(minutes / 60)} h` : `${Math.floor(minutes)} min`;
-  setText(byId("disk"), minutes === undefined ? "" : `room for about ${time}`);
-  byId("disk").className = minutes < 10 ? "warn" : "dim";
-}
-
-const video = byId("player").querySelector("video");
-let playing = null; // { name, bytes } of the recording in the player
-
-function play(url, recording) {
-  playing = recording;
-  Object.assign(video, { src: url, autoplay: true });
-  byId("player").onclose = () => video.pause();
-  byId("player").showModal();
-}
-
-// Just after Stop, the service replaces the file with a copy whose index is first. The player's index no longer fits it.
-function reloadIfReplaced({ name, bytes }) {
-  if (!byId("player").open || playing.name !== name || playing.bytes === bytes) return;
-  playing = { name, bytes };
-  const { currentTime, paused } = video;
-  video.autoplay = !paused || Boolean(video.error);
-  video.load();
-  video.currentTime = currentTime;
-}
 
 async function remove(button, url, { name, has_take: hasTake }) {
   if (!confirm(`Move ${name}${hasTake ? " and its take" : ""} to the bin?`)) return;
   button.disabled = true;
   const reply = await sendCommand("DELETE", url);
   button.disabled = false;
-  if (reply) showToast(`Moved ${reply.moved.join(" and ")} to ${reply.folder ?? "the bin"}.`);
+  if (reply) showToast(`Moved ${new Intl.ListFormat("en-GB").format(reply.moved)} to ${reply.folder ?? "the bin"}.`, "done");
 }
 
 const dateOf = ({ modified }) => new Date(modified * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
@@ -56,9 +29,9 @@ function fillRow(part, recording) {
   const thumbnail = `${url}/thumbnail?of=${recording.modified}`;
   part("thumbnail").hidden = !recording.has_thumbnail;
   if (recording.has_thumbnail && part("thumbnail").getAttribute("src") !== thumbnail) part("thumbnail").src = thumbnail;
-  part("play").onclick = () => play(url, { name, bytes });
-  reloadIfReplaced({ name, bytes });
-  Object.assign(part("render"), { hidden: !recording.has_take, onclick: () => openRenderDialog(name, url) });
+  part("play").onclick = () => play(url, { bytes, hasTake: recording.has_take });
+  reloadIfReplaced(url, bytes);
+  Object.assign(part("edit"), { hidden: !recording.has_take, href: `/editor?name=${encodeURIComponent(name)}` });
   part("download").href = `${url}?download`;
   part("delete").onclick = () => remove(part("delete"), url, recording);
 }

@@ -1,0 +1,1 @@
+"""The HTTP calls of the page on which a take is put right by eye."""
