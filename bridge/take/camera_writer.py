@@ -108,7 +108,15 @@ class CameraWriter:
             self._write(payload, header.key, header.t_ns, number=header.frame)
 
     def add_frame(self, frame: CameraFrame, rate: Fraction) -> None:
-        height, width, _ = frame.rgb.shape
+        width, height = frame.size
+        if frame.jpeg:
+            if self._file is None or self._format != ("mjpeg", width, height):
+                self._end_video()
+                segment = Segment(frame.t_ns, self._number, "")
+                self._open(segment, ("mjpeg", width, height), _bare_stream("mjpeg", width, height))
+            with self._ending_file_if_refused():
+                self._write(frame.jpeg, True, frame.t_ns)
+            return
         if self._encoder is None or self._format != (width, height):
             self._end_video()
             self._encoder = PictureEncoder((width, height), rate)

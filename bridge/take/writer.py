@@ -77,7 +77,7 @@ class TakeWriter:
         """Stores a decoded frame. If it was played from a file, `file` gives the path and its first frame's time."""
         if self._is_closed:
             return
-        writer, clean = self._cameras[camera], replace(frame, pixels=frame.rgb.copy())
+        writer, clean = self._cameras[camera], frame if frame.jpeg else replace(frame, pixels=frame.rgb.copy())
         self._room_for_frames.acquire()
         self._submit(partial(writer.copy_file, *file, clean, rate) if file else partial(writer.add_frame, clean, rate))
         self._jobs.put(self._room_for_frames.release)

@@ -35,6 +35,7 @@ class CameraFrame:
     lens: Lens | None = None  # only from a camera that measures its own
     sensors: tuple[SensorSample, ...] = ()  # the readings since the frame before
     xr_pose: XrPose | None = None  # only from a phone in a WebXR session, while it knows its place
+    jpeg: bytes | None = None  # the picture as a webcam compressed it
 
     @property
     def size(self) -> tuple[int, int]:

@@ -3,14 +3,21 @@
 import socket
 import time
 from contextlib import closing
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from http.server import SimpleHTTPRequestHandler
+from unittest.mock import Mock
 
+import av
 import cv2
 import numpy as np
 import pytest
 
+from nreal_observer.bridge.take.folder import Manifest, TakeCamera
+from nreal_observer.bridge.take.footage import read_frames
+from nreal_observer.bridge.take.reader import Take
+from nreal_observer.bridge.take.writer import TakeWriter
 from nreal_observer.calibration.base.errors import UserError
 from nreal_observer.devices.capture.reader import Capture, open_camera
 from nreal_observer.devices.media.frames import CameraFrame, CameraLostError
@@ -125,6 +132,31 @@ def test_a_webcam_gives_rgb_at_the_time_of_reading(tmp_path, monkeypatch):
         with pytest.raises(CameraLostError):
             for _ in range(10):
                 camera.read()
+
+
+def test_a_webcams_own_jpegs_go_into_the_take_unchanged(tmp_path, monkeypatch):
+    """A camera's JPEGs have no Huffman tables, and a busy USB port spoils one now and then."""
+    make_clip(tmp_path / "a.avi", "-c:v", "mjpeg", "-huffman", "default", "-pix_fmt", "yuvj422p")
+    with av.open(str(tmp_path / "a.avi")) as clip:
+        whole = [bytes(packet) for packet in clip.demux(video=0) if packet.size][:3]
+    jpegs = [
+        jpeg[: (at := jpeg.index(b"\xff\xc4"))] + jpeg[at + 2 + int.from_bytes(jpeg[at + 2 : at + 4]) :]
+        for jpeg in whole
+    ]
+    buffers = iter([jpegs[0], b"spoilt", *jpegs[1:]])
+    device = Mock(retrieve=lambda: (True, np.frombuffer(next(buffers), np.uint8)[None]), get=lambda _: 25)
+    monkeypatch.setattr(cv2, "VideoCapture", lambda _: device)
+    manifest = Manifest(recorded="2026-01-02T03:04:05", rate=(25, 1), size=(64, 48), cameras=[TakeCamera("webcam 0")])
+    with closing(open_camera("0")) as camera, closing(TakeWriter(tmp_path / "a.take", manifest, pytest.fail)) as take:
+        for index in range(3):
+            frame = camera.read()
+            assert frame.rgb[24, 32].tolist() == pytest.approx((200, 60, 30), abs=5)
+            take.add_frame(1, replace(frame, t_ns=40 * MS * (index + 1)), camera.rate)
+            frame.rgb[:] = 0  # as the drawing does
+    with av.open(str(tmp_path / "a.take/camera-1-1.mkv")) as stored:
+        assert [bytes(packet) for packet in stored.demux(video=0) if packet.size] == jpegs
+    frames = read_frames(Take(tmp_path / "a.take").cameras[1], 0, 1000 * MS, pytest.fail)
+    assert [one.rgb[24, 32].tolist() for one in frames] == [pytest.approx((200, 60, 30), abs=5)] * 3
 
 
 class ScriptedCamera:
