@@ -1,10 +1,8 @@
 """Mixes the apps' own sound into the cameras' sound."""
 
-import heapq
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,13 +108,3 @@ class SoundMixer:
                 track.add_to(total, first)
             self._mixed = first + len(total)
             yield Sound(total.clip(-32768, 32767).astype(np.int16), RATE, -(-first * SECOND // RATE))
-
-
-def mix_sounds(cameras: Iterable[Sound], apps: Sequence[Iterable[Sound]]) -> Iterator[Sound]:
-    """Mixes stored sound, whose streams are on one timeline."""
-    mixer = SoundMixer(camera_wait_s=2, backlog_wait_s=2)
-    numbered = [zip(repeat(number), stream, strict=False) for number, stream in enumerate([cameras, *apps])]
-    # An app's sound comes a little early, so that the cameras' sound of the same moment has not passed already.
-    for number, sound in heapq.merge(*numbered, key=lambda pair: pair[1].t_ns - SECOND // 4 * bool(pair[0])):
-        yield from mixer.add_app(number, sound) if number else mixer.add_camera(sound)
-    yield from mixer.flush()

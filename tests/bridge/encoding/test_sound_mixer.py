@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from nreal_observer.bridge.encoding.sound_mixer import SoundMixer, mix_sounds
+from nreal_observer.bridge.encoding.sound_mixer import SoundMixer
 from nreal_observer.devices.media.frames import Sound
 
 START_NS = 50 * 10**9
@@ -55,6 +55,6 @@ def test_the_cameras_sound_passes_unchanged_while_there_is_no_app():
     assert all(ours is theirs for ours, theirs in zip(live(camera, [])[0], camera, strict=True))
 
 
-def test_stored_sounds_of_two_apps_are_added_and_loud_ones_do_not_wrap():
-    mixed = mix_sounds(pieces(30_000, 0, 2), [pieces(5000, 1, 3), pieces(-7, 2, 4)])
-    assert levels_of(mixed) == [(30_000, 1), (32_767, 1), (4993, 1), (-7, 1)]
+def test_loud_sounds_do_not_wrap():
+    mixed, rest = live(pieces(30_000, 0, 4), pieces(5000, 1, 3))
+    assert levels_of(mixed + rest) == [(30_000, 1), (32_767, 2), (30_000, 1)]

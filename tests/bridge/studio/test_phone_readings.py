@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import zmq
 
-from nreal_observer.bridge.offline.options import RenderOptions
-from nreal_observer.bridge.offline.timeline import RenderCallbacks, RenderTimeline
+from nreal_observer.bridge.offline.options import RenderCallbacks, RenderOptions
+from nreal_observer.bridge.offline.timeline import RenderTimeline
 from nreal_observer.bridge.studio.camera_profile import CameraProfile
 from nreal_observer.bridge.studio.live_locator import LiveLocator
 from nreal_observer.bridge.studio.phone_source import PhoneSource

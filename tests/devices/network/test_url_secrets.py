@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -93,7 +94,9 @@ def test_cameras_keep_their_secrets_out_of_the_take_the_status_and_the_terminal(
     assert SECRET not in json.dumps(status) + service.output
     assert list(tmp_path.glob("recordings/*.take/take.json"))
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
-    assert not [path for path in files if SECRET.encode() in bytes(path) + path.read_bytes()]
+    (holder,) = [path for path in files if SECRET.encode() in bytes(path) + path.read_bytes()]
+    assert holder.parent == tmp_path / "home/setups"  # the next run needs the URLs
+    assert os.name == "nt" or holder.stat().st_mode & 0o077 == 0
 
 
 @pytest.mark.parametrize(
