@@ -45,11 +45,16 @@ class Behaviour:
                 if clip not in self._clips.values() and moved.isdisjoint(clip.targets):
                     self._default_clips.append(clip)
                     moved |= clip.targets
+        has_fields = style.color_from or style.scale_from or FIELD_IN_LABEL.search(style.label or "")
+        self._is_constant = not (self._default_clips or style.when or has_fields)
 
     def at(self, state: ObjectState | None, flags: int | None) -> Appearance:
         """Returns the appearance for an object's state and flags."""
-        style, age = self._style, state.age if state else 0.0
+        style = self._style
         appearance = Appearance(style.color, style.opacity, style.visible, style.label)
+        if self._is_constant:
+            return appearance
+        age = state.age if state else 0.0
         appearance.playing = tuple(self._playing(clip, age, style.play, math.inf) for clip in self._default_clips)
         data = state.data if state else b""
         values = decode_fields(style.fields, data).values if data else []

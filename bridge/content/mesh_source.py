@@ -7,6 +7,7 @@ from functools import partial
 
 import cv2
 import numpy as np
+from msgspec import structs
 
 from nreal_observer.bridge.content.background_loader import BackgroundLoader
 from nreal_observer.bridge.content.meshes import MeshContent
@@ -78,7 +79,7 @@ class MeshSource:
                 casters.append(item)
                 if opacity:
                     visible.append(
-                        replace(item, tint=(*item.tint[:3], opacity * item.tint[3])) if opacity < 1 else item
+                        structs.replace(item, tint=(*item.tint[:3], opacity * item.tint[3])) if opacity < 1 else item
                     )
         plan = self._renderer.plan(visible, located.lens, located.anchor_from_camera, environment)
         if len(groups) == 1:
@@ -117,7 +118,7 @@ class MeshSource:
             return None
         lens = Lens.centred(*size, math.hypot(*size) / 2 / math.tan(math.radians(DIAGONAL_FOV_DEGREES) / 2))
         others = [one for one in world.placements if not (is_head(one.key) and one.headset == head.headset)]
-        items = list(self._meshes.items(others, world.assets, lens, head.pose))
+        items = self._meshes.items(others, world.assets, lens, head.pose)
         rgb = np.zeros((*size[::-1], 3), np.uint8)
         self._renderer.render(items, lens, head.pose, Environment(self._plain_light(), quality=quality)).blend_onto(rgb)
         return rgb

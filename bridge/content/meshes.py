@@ -1,17 +1,18 @@
 """Decides which meshes to draw for each object: those that the scene file names, or else those that its app sent."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, reduce
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
 from nreal_observer.bridge.content.appearance import Appearance, Behaviour
 from nreal_observer.bridge.content.background_loader import BackgroundLoader
 from nreal_observer.bridge.content.hands import Hands
+from nreal_observer.bridge.content.label_layout import LabelLayout, WantedLabel
 from nreal_observer.bridge.content.model_cache import ModelCache
 from nreal_observer.bridge.content.model_sizes import bounds_of, encloses, scale_for_height, size_warning
 from nreal_observer.bridge.content.motion import Later, with_velocities
@@ -19,14 +20,14 @@ from nreal_observer.bridge.content.uploads import UploadCache
 from nreal_observer.bridge.graphics.draw_list import DrawList
 from nreal_observer.bridge.graphics.shadows import Room
 from nreal_observer.bridge.models import props
-from nreal_observer.bridge.models.fonts import missing_letters
 from nreal_observer.bridge.models.labels import label
-from nreal_observer.bridge.models.model import WHITE, Item, Mesh, Rgba, linear_color, matrix_of
+from nreal_observer.bridge.models.model import WHITE, Item, Rgba, linear_color, matrix_of
 from nreal_observer.bridge.models.rig import Rig
 from nreal_observer.bridge.scene.model_summary import ModelSummary
 from nreal_observer.bridge.scene.reader import HEAD_KEY, Scene, is_head
 from nreal_observer.bridge.scene.styles import PRIMITIVES, ObjectStyle, Scale
 from nreal_observer.bridge.world.predictor import Placement
+from nreal_observer.bridge.world.state import UNIT_SCALE
 from nreal_observer.calibration.base.arrays import Floats
 from nreal_observer.calibration.base.errors import printable
 from nreal_observer.calibration.geometry.axes import OBJECT_FROM_GLTF
@@ -35,8 +36,6 @@ from nreal_observer.calibration.geometry.pose import ORIGIN, Pose, Vector, from_
 from nreal_observer.devices.shim.batches import Color, Surface, is_input
 
 PRIMITIVE_COLOR = "#5aa9ff"
-LABEL_SHARE = 1 / 26  # a label's height, as a fraction of the picture's shorter side, at any distance
-ABOVE_HEAD = 0.17  # metres from the eyes to a head's label
 MAX_WARNINGS = 200
 HALF_CLEAR = 0.009  # in linear light; a part that is darker, and whose black is clear, is under half opaque
 
@@ -88,7 +87,7 @@ class MeshContent:
         self._placeholder, self._glasses, self._cone = props.placeholder(), props.glasses(), props.view_cone()
         self._kinds: dict[str, ObjectKind] = {}
         self._named_for_size: set[str] = set()  # keys
-        self._labels: dict[str, Mesh] = {}  # those of the last picture, which may be more than `label` caches
+        self._labels = LabelLayout(self._warn_once)
         self.set_scene(scene, must_load=True)
 
     def preload(self, scene: Scene) -> None:
@@ -153,7 +152,7 @@ class MeshContent:
         rigs = [(kind.rig.posed(), kind.style) for kind in self._kinds.values() if kind.rig]
         items = [Item(meshes, np.eye(4), WHITE, style.unlit, style.shadow, at) for (meshes, at), style in rigs]
         items += [Item(model, np.eye(4), shadow=True) for model in (self._placeholder, self._glasses)]
-        return [_fit_to_unit_box(item) for item in (*items, Item((label("x"),), np.eye(4)))]
+        return [_fit_to_unit_box(item) for item in (*items, Item(label("x").model, np.eye(4)))]
 
     def items(
         self,
@@ -162,33 +161,33 @@ class MeshContent:
         lens: Lens,
         anchor_from_camera: Pose,
         later: Later | None = None,
-    ) -> Iterator[Item]:
-        """Yields everything to draw for the placements. Labels face the given camera. `later` adds velocities."""
-        labels, self._labels = self._labels, {}
-
-        def of_object(placement: Placement) -> Iterator[Item]:
-            kind = self._kind(placement.key)
-            appearance = kind.behaviour.at(placement.state, placement.flags)
-            if not appearance.visible:
-                return
-            appearance.opacity *= placement.opacity
-            items = list(self._items_of(placement, kind, appearance, assets))
-            yield from items
-            if is_head(placement.key):
-                yield from self._head_props(placement, switch=True)
-            shows_key = appearance.label is None and any(item.model is self._placeholder for item in items)
-            if text := placement.key if shows_key else appearance.label:
-                self._labels[text] = self._labels.get(text) or labels.get(text) or self._new_label(text)
-                yield self._label_item(self._labels[text], placement, kind, appearance, items, lens, anchor_from_camera)
-
-        hands = self._hands.items(placements, self.scene.input)
+    ) -> list[Item]:
+        """Returns everything to draw for the placements. Labels face the given camera. `later` adds velocities."""
+        hands, labels = self._hands.items(placements, self.scene.input), list[WantedLabel]()
+        items = [self._shown_of(one, assets, labels) for one in placements]
+        items += [list(hands), *([one] for one in self._labels.items(labels, lens, anchor_from_camera))]
         if later is None:
-            yield from chain(*map(of_object, placements), hands)
-            return
-        moved = [later.placements.get(one.id, one) for one in placements]
-        for now, then in zip(placements, moved, strict=True):
-            yield from with_velocities(list(of_object(now)), list(of_object(then)), later.seconds)
-        yield from with_velocities(list(hands), list(self._hands.items(moved, self.scene.input)), later.seconds)
+            return list(chain.from_iterable(items))
+        moved, later_labels = [later.placements.get(one.id, one) for one in placements], list[WantedLabel]()
+        then = [self._shown_of(one, assets, later_labels) for one in moved]
+        then.append(list(self._hands.items(moved, self.scene.input)))
+        is_same = [one.text for one in labels] == [one.text for one in later_labels]
+        then += ([one] for one in self._labels.items(later_labels if is_same else labels, lens, anchor_from_camera))
+        return [item for pair in zip(items, then, strict=True) for item in with_velocities(*pair, later.seconds)]
+
+    def _shown_of(self, placement: Placement, assets: Mapping[bytes, bytes], labels: list[WantedLabel]) -> list[Item]:
+        """Returns the items of one object, and adds its label to `labels`."""
+        kind, is_worn = self._kind(placement.key), is_head(placement.key)
+        appearance = kind.behaviour.at(placement.state, placement.flags)
+        if not appearance.visible:
+            return []
+        appearance.opacity *= placement.opacity
+        items = list(self._items_of(placement, kind, appearance, assets))
+        shows_key = appearance.label is None and items and items[0].model is self._placeholder
+        if text := placement.key if shows_key else appearance.label:
+            origin, height = placement.pose.apply(kind.style.offset), kind.style.label_size or 0
+            labels.append(WantedLabel(text, origin, items, height, appearance.opacity, is_worn))
+        return [*items, *self._head_props(placement, switch=True)] if is_worn else items
 
     def aids(self, placements: Sequence[Placement]) -> Iterator[Item]:
         """Yields the glasses and view cones that the scene neither asks for nor switches off."""
@@ -205,16 +204,14 @@ class MeshContent:
     def _items_of(
         self, placement: Placement, kind: ObjectKind, appearance: Appearance, assets: Mapping[bytes, bytes]
     ) -> Iterator[Item]:
-        style, scale = kind.style, np.ones(3)
-        for factor in appearance.scales:
-            scale = scale * factor
+        style, scale = kind.style, reduce(_times, appearance.scales, UNIT_SCALE)
         tint = (*_linear(appearance.color or "#fff")[:3], appearance.opacity)
         if kind.rig:
             if appearance.color is None and style.model in PRIMITIVES:
                 color = _tint(placement.color) if placement.color else _linear(PRIMITIVE_COLOR)
                 tint = (*color[:3], appearance.opacity)
             meshes, model_from_meshes = kind.rig.posed(appearance.playing)
-            matrix = matrix_of(placement.pose, scale * placement.scale) @ kind.object_from_model
+            matrix = matrix_of(placement.pose, _times(scale, placement.scale)) @ kind.object_from_model
             is_worn = is_head(placement.key)
             yield Item(meshes, matrix, tint, style.unlit, style.shadow and not is_worn, model_from_meshes, is_worn)
         elif placement.parts is not None:
@@ -229,37 +226,6 @@ class MeshContent:
                 yield Item(model, matrix @ matrix_of(part.pose, part.scale), colour, style.unlit, casts_shadow)
         elif self.is_placeholder(placement.key):
             yield Item(self._placeholder, matrix_of(placement.pose), (1, 1, 1, appearance.opacity), shadow=style.shadow)
-
-    def _new_label(self, text: str) -> Mesh:
-        if missing := missing_letters(text):
-            self._warn_once(
-                f"No font on this system has '{printable(missing, 1)}'. Install one, such as Noto, and restart."
-            )
-        return label(text)
-
-    def _label_item(
-        self,
-        mesh: Mesh,
-        placement: Placement,
-        kind: ObjectKind,
-        appearance: Appearance,
-        items: list[Item],
-        lens: Lens,
-        camera: Pose,
-    ) -> Item:
-        """Places a label above its object's items, facing the camera."""
-        x, y, z = placement.pose.apply(kind.style.offset)
-        corners = _corners_of(items)
-        if len(corners):
-            y = float(corners[..., 1].max())
-        elif is_head(placement.key):
-            y += ABOVE_HEAD
-        distance = max(math.dist((x, y, z), camera.position), 1e-3)
-        height = kind.style.label_size or LABEL_SHARE * min(lens.width, lens.height) * distance / lens.fy
-        facing_camera = Pose((x, y, z), camera.rotation) @ Pose((0, 0.25 * height * bool(len(corners)), 0))
-        return Item(
-            (mesh,), matrix_of(facing_camera, height), (1, 1, 1, appearance.opacity), is_worn=is_head(placement.key)
-        )
 
     def _kind(self, key: str) -> ObjectKind:
         key = HEAD_KEY if is_head(key) else key
@@ -305,17 +271,18 @@ def _hides_the_room(surface: int, colour: Rgba) -> bool:
     return not (surface & Surface.ADDITIVE or (surface & Surface.BLACK_IS_CLEAR and max(colour[:3]) < HALF_CLEAR))
 
 
-def _corners_of(items: Sequence[Item]) -> Floats:
-    return np.reshape(DrawList(items).corners, (-1, 3))
+def _times(scale: Vector, factor: Scale) -> Vector:
+    x, y, z = factor if isinstance(factor, tuple) else (factor, factor, factor)
+    return scale[0] * x, scale[1] * y, scale[2] * z
 
 
 def _fit_to_unit_box(item: Item) -> Item:
-    corners = _corners_of([item])
+    corners = DrawList([item]).corners.reshape(-1, 3)
     if not len(corners):
         return item
     scale = 1 / max(np.ptp(corners, axis=0).max(), 1e-9)
     x, y, z = (-scale * corners.mean(axis=0)).tolist()
-    return replace(item, anchor_from_model=matrix_of(Pose((x, y, z)), scale))
+    return structs.replace(item, anchor_from_model=matrix_of(Pose((x, y, z)), scale))
 
 
 def _model_matrix(model: str | None, position: Vector, degrees: Vector, scale: Scale) -> Floats:

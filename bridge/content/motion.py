@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from nreal_observer.bridge.models.model import Item, Mesh
 from nreal_observer.bridge.world.predictor import Placement
@@ -37,7 +38,7 @@ def _with_velocity(item: Item, later: Item, seconds: float) -> Item:
         return item
     scales = np.linalg.norm(matrices[:, :3, :3], axis=1).max(axis=1)
     meshes = tuple(_deforming(*pair, seconds) for pair in zip(item.model, later.model, scales, strict=True))
-    return replace(item, model=meshes, velocity_from_meshes=rates)
+    return structs.replace(item, model=meshes, velocity_from_meshes=rates)
 
 
 def _deforming(mesh: Mesh, later: Mesh, scale: float, seconds: float) -> Mesh:

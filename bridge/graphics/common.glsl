@@ -1,10 +1,6 @@
 // This file is put before both shaders, after the defines that shaders.py chooses. Software OpenGL runs both sides
 // of a branch, so each material gets its own variant. Uniforms are packed into matrices, which no driver trims.
 
-uniform mat4 instance;
-#define NORMAL_MATRIX mat3(instance)
-#define TINT instance[3]
-
 uniform mat4 material;
 #define BASE_COLOR material[0]
 #define EMISSIVE material[1].rgb

@@ -28,7 +28,7 @@ from nreal_observer.bridge.graphics.shadows import (
     shadow_casters,
     texel_size,
 )
-from nreal_observer.bridge.graphics.view import PinholeView
+from nreal_observer.bridge.graphics.view import PinholeView, box_bounds
 from nreal_observer.bridge.imaging.quality import RenderSettings
 from nreal_observer.calibration.base.arrays import Floats
 
@@ -62,8 +62,7 @@ class ContentShadowRenderer:
         if not (in_view and self.settings.max_shaded_items) or draw_list.items[0] is draw_list.items[-1]:
             return shadows
         casters = np.array(shadow_casters(draw_list), int)
-        corners = draw_list.corners @ self.light.axes.T
-        lows, highs = corners.min(axis=1), corners.max(axis=1)
+        lows, highs = box_bounds(draw_list.corners @ self.light.axes.T)
         shaded = self._shaded_items(in_view, casters, lows, highs)
         for meshes, above in islice(shaded, self.settings.max_shaded_items):
             own, theirs = (np.array([lows[at].min(axis=0), highs[at].max(axis=0)]) for at in (meshes, above))
@@ -76,15 +75,16 @@ class ContentShadowRenderer:
     ) -> Iterator[tuple[list[int], list[int]]]:
         """Yields the lit meshes of each item that may be shaded, and the casters above it. Bounds are in light axes."""
         items, meshes = self.draw_list.items, self.draw_list.meshes
-        is_first = np.array([at == 0 or item is not items[at - 1] for at, item in enumerate(items)])
+        is_first = np.diff(self.draw_list.item_numbers, prepend=-1) > 0
         owners, starts = is_first.cumsum() - 1, np.flatnonzero(is_first)
         low, high = np.minimum.reduceat(lows, starts), np.maximum.reduceat(highs, starts)
         lit = np.array([at for at in in_view if not (items[at].unlit or meshes[at].material.unlit)], int)
         receivers, areas = np.unique(owners[lit]), (high - low)[:, :2].prod(axis=1).round(6)
-        their_lows, their_highs = lows[casters], highs[casters]
+        their_lows, their_highs = lows[casters].T.copy(), highs[casters].T.copy()
         for item in receivers[np.argsort(-areas[receivers], kind="stable")]:
             from_corner, to_corner = low[item] + (0, 0, CLEARANCE), high[item] + (0, 0, MAX_DROP)
-            is_above = ((their_highs > from_corner) & (their_lows < to_corner)).all(axis=1) & (owners[casters] != item)
+            overlaps = (their_highs > from_corner[:, None]) & (their_lows < to_corner[:, None])
+            is_above = overlaps.all(axis=0) & (owners[casters] != item)
             if is_above.any():
                 yield lit[owners[lit] == item].tolist(), casters[is_above].tolist()
 

@@ -8,7 +8,7 @@ centroid in vec4 v_color;
 in vec3 v_to_eye, v_shadow_uvz;
 in vec4 v_tangent, v_behind;
 in vec2 v_uv, v_metallic_roughness_map_uv, v_normal_map_uv, v_occlusion_map_uv, v_emissive_map_uv, v_transmission_map_uv;
-flat in vec4 v_base_color;
+flat in vec4 v_base_color, v_tint;
 
 out vec4 frag_color;  // premultiplied sRGB, except in the shadow passes
 
@@ -79,9 +79,9 @@ vec3 lit_srgb(vec3 colour, out float passed) {
     colour *= left * left;  // the darkness is in sRGB, as on the real floor
 #endif
 #if defined(EMISSIVE_MAP)
-    colour += EMISSIVE * TINT.rgb * to_linear(texture(emissive_map, EMISSIVE_MAP).rgb);
+    colour += EMISSIVE * v_tint.rgb * to_linear(texture(emissive_map, EMISSIVE_MAP).rgb);
 #elif defined(EMITS_LIGHT)
-    colour += EMISSIVE * TINT.rgb;
+    colour += EMISSIVE * v_tint.rgb;
 #endif
 #ifdef GLASS
     // One alpha cannot tint what lies behind. So that is taken to be mid grey, and what blending it in will not give
@@ -106,7 +106,7 @@ void main() {
 #ifdef VERTEX_COLORS
     vertex_color = v_color;
 #endif
-    float alpha = TINT.a;
+    float alpha = v_tint.a;
 #if defined(MASKED)
     if (v_base_color.a * texel.a * vertex_color.a < ALPHA_CUTOFF) discard;
 #elif defined(BLENDED)
@@ -127,8 +127,8 @@ void main() {
     // The map holds the darkness on furniture, the two heights between which that falls, and the darkness on the floor.
     vec4 shadow = texture(shadow_map, v_shadow_uvz.xy);
     float lit_side = smoothstep(0.0, 0.25, dot(safe_normalize(v_normal), TO_KEY) * (gl_FrontFacing ? 1.0 : -1.0));
-    float on_furniture = shadow.r * lit_side * step(shadow.g, v_shadow_uvz.z) * step(v_shadow_uvz.z, shadow.b) * TINT.r;
-    float darkness = on_furniture + shadow.a * (1.0 - TINT.r);  // the floor is tinted black
+    float on_furniture = shadow.r * lit_side * step(shadow.g, v_shadow_uvz.z) * step(v_shadow_uvz.z, shadow.b) * v_tint.r;
+    float darkness = on_furniture + shadow.a * (1.0 - v_tint.r);  // the floor is tinted black
     // Green is the part that lies in front of the people.
     frag_color = vec4(darkness, on_furniture * step(v_behind.x, 0.5), 0.0, darkness);
 #else

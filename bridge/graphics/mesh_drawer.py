@@ -1,5 +1,6 @@
-"""Issues the OpenGL draw call for each mesh."""
+"""Issues the OpenGL draw calls. One call draws all the instances of a mesh."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,7 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nreal_observer.bridge.graphics.draw_list import DrawList
-from nreal_observer.bridge.graphics.shaders import SAMPLERS, Defines, Program, ShaderPass, Variant, defines_for
+from nreal_observer.bridge.graphics.shaders import (
+    INSTANCE_BYTES,
+    MAX_INSTANCES,
+    SAMPLERS,
+    Defines,
+    Program,
+    ShaderPass,
+    Variant,
+    defines_for,
+)
 from nreal_observer.bridge.imaging.quality import RenderSettings
 from nreal_observer.bridge.models.model import MAPS, Mesh, Texture
 from nreal_observer.calibration.base.arrays import Floats
@@ -50,6 +60,9 @@ class MeshDrawer:
         self._context = context
         self._settings = settings
         self._anisotropy = anisotropy
+        with context:
+            self._instances = context.buffer(reserve=MAX_INSTANCES * INSTANCE_BYTES, dynamic=True)
+            self._instances.bind_to_uniform_block(0)
         self._programs: dict[Defines, Program] = {}
         self._meshes: WeakKeyDictionary[Mesh, GpuMesh] = WeakKeyDictionary()
         self._textures: WeakKeyDictionary[Texture, dict[bool, moderngl.Texture]] = WeakKeyDictionary()
@@ -82,26 +95,28 @@ class MeshDrawer:
 
     def draw_all(self, draw_list: DrawList, indices: Iterable[int], shader_pass: ShaderPass) -> None:
         """Draws meshes with no face culling. A shadow caster is drawn as its coarse mesh, if it has one."""
+        groups: dict[tuple[Mesh, bool], list[int]] = defaultdict(list)
         for index in indices:
-            mesh = draw_list.meshes[index].coarse if shader_pass is ShaderPass.SHADOW_CASTER else None
-            self.draw(draw_list, index, Variant(shader_pass), cull=None, mesh=mesh)
+            groups[draw_list.meshes[index], draw_list.is_mirrored[index]].append(index)
+        for (mesh, _), group in groups.items():
+            coarse = mesh.coarse if shader_pass is ShaderPass.SHADOW_CASTER else None
+            self.draw(draw_list, group, Variant(shader_pass), cull=None, mesh=coarse)
 
     def draw(
-        self, draw_list: DrawList, index: int, variant: Variant, cull: str | None, mesh: Mesh | None = None
+        self, draw_list: DrawList, indices: list[int], variant: Variant, cull: str | None, mesh: Mesh | None = None
     ) -> None:
-        """Draws one mesh of the list, or else `mesh` with that one's uniforms. `cull` is "front", "back" or None."""
-        context, mesh = self._context, mesh or draw_list.meshes[index]
+        """Draws instances of one mesh of the list, or else of `mesh` in their places. Either all are mirrored, or none.
+
+        `cull` is "front", "back" or None.
+        """
+        context, mesh = self._context, mesh or draw_list.meshes[indices[0]]
         program, vertex_array, material, glass, textures = self._draw_call(mesh, variant)
         if program.pass_uniforms is not self._pass_uniforms:
             program.pass_uniforms = self._pass_uniforms
             for name, value in self._pass_uniforms.items():
                 program.write(name, value)
-        program.write("anchor_from_model", draw_list.uniforms[index, 0])
-        program.write("instance", draw_list.uniforms[index, 1])
         program.write("material", material)
         program.write("glass", glass)
-        if variant.is_moving:
-            program.write("velocity_from_model", _packed(draw_list.velocity_from_meshes[index].T))
         for unit, texture in textures:
             texture.use(unit)
         if cull:
@@ -110,8 +125,12 @@ class MeshDrawer:
         else:
             context.disable(moderngl.CULL_FACE)
         # The picture is drawn upside down, so that its top row is read first, and that reverses the winding.
-        context.front_face = "ccw" if draw_list.is_mirrored[index] else "cw"
-        vertex_array.render()
+        context.front_face = "ccw" if draw_list.is_mirrored[indices[0]] else "cw"
+        for first in range(0, len(indices), MAX_INSTANCES):
+            uniforms = draw_list.uniforms.take(indices[first : first + MAX_INSTANCES], axis=0)
+            self._instances.orphan()  # or the write would wait for the last draw call
+            self._instances.write(uniforms)
+            vertex_array.render(instances=len(uniforms))
 
     def _draw_call(self, mesh: Mesh, variant: Variant) -> DrawCall:
         rest = mesh.rest or mesh

@@ -74,9 +74,8 @@ class ReprojectedLayer:
         rows, columns = covered.shape
         blocks = cv2.dilate(covered, np.ones((BLOCK, BLOCK), np.uint8), anchor=(0, 0))[::BLOCK, ::BLOCK].copy()
         boxes = map(cv2.boundingRect, cv2.findContours(blocks, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
-        tiles = merge_into_tiles(
-            [Rectangle(x, y, x + width, y + height) for x, y, width, height in boxes], TILE_OVERHEAD
-        )
+        sides = [(x, y, x + width, y + height) for x, y, width, height in boxes]
+        tiles = merge_into_tiles(np.array(sides, int), TILE_OVERHEAD)
         nodes = (
             Rectangle(*(BLOCK * side for side in area)).within(Rectangle(0, 0, columns, rows)) for area, _ in tiles
         )

@@ -12,6 +12,7 @@ from nreal_observer.bridge.models.model import MAPS, Mesh
 SAMPLERS = ("base_texture", *MAPS[1:], "people_mattes", "shadow_map")  # in the order of their texture units
 MATT_ROUGHNESS = 0.9  # a rougher surface gets no highlight
 MIN_VERTEX_LIT_ROUGHNESS = 0.35  # a smoother surface's highlight is too small for its vertices
+MAX_INSTANCES, INSTANCE_BYTES = 64, 13 * 16  # in one draw call. Every driver has 16 KB for a block of uniforms
 
 Defines = tuple[str, ...]  # the `#define` lines of one variant
 
@@ -43,6 +44,7 @@ class Program:
         common, vertex, fragment = (
             files(__package__).joinpath(f"{name}.glsl").read_text("utf-8") for name in ("common", "vertex", "fragment")
         )
+        defines = (*defines, f"MAX_INSTANCES {MAX_INSTANCES}")
         header = "#version 330\n" + "".join(f"#define {define}\n" for define in defines) + common
         self.linked = context.program(vertex_shader=header + vertex, fragment_shader=header + fragment)
         self.members: dict[str, Any] = {name: self.linked[name] for name in self.linked}

@@ -23,13 +23,13 @@ from nreal_observer.bridge.graphics.mesh_drawer import MeshDrawer
 from nreal_observer.bridge.graphics.render_targets import RenderTargets
 from nreal_observer.bridge.graphics.shaders import ShaderPass, Variant
 from nreal_observer.bridge.graphics.shutter import Shutter
-from nreal_observer.bridge.graphics.view import PinholeView, Tile, merge_into_tiles
+from nreal_observer.bridge.graphics.view import PinholeView, Tile, box_bounds, merge_into_tiles
 from nreal_observer.bridge.imaging.cutout import Cutout
 from nreal_observer.bridge.imaging.layer import Rectangle
 from nreal_observer.bridge.imaging.quality import RenderSettings
 from nreal_observer.bridge.models.model import CORNERS, Item, matrix_of
 from nreal_observer.bridge.models.primitives import plane
-from nreal_observer.calibration.base.arrays import Floats, Image
+from nreal_observer.calibration.base.arrays import Floats, Image, Ints
 from nreal_observer.calibration.geometry.pose import Pose
 
 BLUR_SIGMAS = (0.9, 2.7, 8.1)  # texels
@@ -57,7 +57,7 @@ class Room:
 
 def shadow_casters(draw_list: DrawList) -> list[int]:
     """Returns the meshes that cast shadows."""
-    sizes = np.ptp(draw_list.corners, axis=1).max(axis=1).tolist()
+    sizes = (draw_list.highs - draw_list.lows).max(axis=1).tolist()
     return [index for index, item in enumerate(draw_list.items) if item.shadow and sizes[index] < MAX_CASTER_SIZE]
 
 
@@ -70,9 +70,10 @@ def find_shadow_tiles(draw_list: DrawList, room: Room, light: Light, view: Pinho
     """Returns the tiles of the ideal image in which shadows may fall, each with the meshes that cast them."""
     if not (casters := shadow_casters(draw_list)):
         return []
-    by_surface = (_shadow_areas_on(draw_list.corners[casters], *ends, light, view) for ends in room.bounds)
-    by_caster = ([area for area in each if area] for each in zip(*by_surface, strict=True))
-    tiles = merge_into_tiles([Rectangle.around(areas) if areas else None for areas in by_caster], TILE_OVERHEAD)
+    areas = np.array([_shadow_areas_on(draw_list.corners[casters], *ends, light, view) for ends in room.bounds])
+    is_empty = (areas[..., :2] >= areas[..., 2:]).any(axis=2, keepdims=True)
+    areas = np.where(is_empty, np.array((1, 1, -1, -1)) << 30, areas)
+    tiles = merge_into_tiles(np.hstack([areas[..., :2].min(axis=0), areas[..., 2:].max(axis=0)]), TILE_OVERHEAD)
     return [(area, [casters[at] for at in indices]) for area, indices in tiles]
 
 
@@ -104,7 +105,7 @@ class ShadowRenderer:
         boxes = np.vstack([room.ground.corners, room.furniture.corners])
         drawer.set_uniforms(clip_from_anchor=view.clip_from_anchor(padded, boxes))
         self.context.enable_only(moderngl.NOTHING)
-        drawer.draw(room.ground, 0, Variant(ShaderPass.SHADOW_CATCHER), cull="back")
+        drawer.draw(room.ground, [0], Variant(ShaderPass.SHADOW_CATCHER), cull="back")
         self.context.enable(moderngl.DEPTH_TEST)
         drawer.draw_all(room.furniture, range(len(room.furniture)), ShaderPass.SHADOW_CATCHER)
         small = self.targets.read()
@@ -140,7 +141,7 @@ class ShadowRenderer:
         draw_list, room, light, view, settings = self.draw_list, self.room, self.light, self.view, self.settings
         to_light, softness, corners = light.direction, light.style.softness, draw_list.corners[casters].reshape(-1, 3)
         axes = light.axes
-        low, high = (corners @ axes.T).min(axis=0), (corners @ axes.T).max(axis=0)
+        (low,), (high,) = box_bounds((corners @ axes.T)[None])
         drop = min(max(corners[:, 1].max() - room.floor, 0) / to_light[1], MAX_DROP)
         pixel = np.linalg.norm((corners.mean(axis=0) - view.eye), axis=-1) / view.lens.fx
         to_fit_map = (high - low)[:2].max() / settings.max_shadow_map_side
@@ -209,19 +210,17 @@ def remove_from_people(area: Rectangle, pixels: Image, cutouts: Sequence[Cutout]
     return Shadow(area, np.asarray(darkness, np.uint8))
 
 
-def _shadow_areas_on(
-    boxes: Floats, low: Floats, high: Floats, light: Light, view: PinholeView
-) -> Iterator[Rectangle | None]:
-    """Yields the screen area of each box's shadow on a surface whose bounding box runs from `low` to `high`."""
+def _shadow_areas_on(boxes: Floats, low: Floats, high: Floats, light: Light, view: PinholeView) -> Ints:
+    """Returns the screen area of each box's shadow on a surface whose bounding box runs from `low` to `high`."""
     to_light = light.direction
-    drops = [np.maximum(boxes[..., 1:2] - height, 0) / to_light[1] for height in (low[1], high[1])]
-    projected = np.concatenate([boxes - drop * to_light for drop in drops], axis=1)
+    drops = [np.maximum(boxes[..., 1:2] - height, 0) / to_light[1] for height in dict.fromkeys((low[1], high[1]))]
+    least, greatest = box_bounds(np.concatenate([boxes - drop * to_light for drop in drops], axis=1))
+    shortest, longest = box_bounds(drops[-1])[0], box_bounds(drops[0])[1]
     distance = np.linalg.norm(boxes[:, 0] - view.eye, axis=1, keepdims=True)
-    blur = BLUR_RADIUS * (light.style.softness * drops[0].max(axis=1) + 8 * distance / view.lens.fx) / to_light[1]
-    start, end = np.maximum(projected.min(axis=1) - blur, low), np.minimum(projected.max(axis=1) + blur, high)
-    falls = (start <= end).all(axis=1) & (drops[0].max(axis=(1, 2)) > 0) & (drops[1].min(axis=(1, 2)) < MAX_DROP)
-    areas = view.screen_areas(np.where(CORNERS, end[:, None], start[:, None]))
-    return (area if is_shadowed else None for area, is_shadowed in zip(areas, falls, strict=True))
+    blur = BLUR_RADIUS * (light.style.softness * longest + 8 * distance / view.lens.fx) / to_light[1]
+    start, end = np.maximum(least - blur, low), np.minimum(greatest + blur, high)
+    falls = (start <= end).all(axis=1, keepdims=True) & (longest > 0) & (shortest < MAX_DROP)
+    return np.asarray(view.screen_areas(np.where(CORNERS, end[:, None], start[:, None])) * falls)
 
 
 def _variable_blur(coverage: NDArray[np.float32], sigmas: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -1,8 +1,10 @@
 """Draws the content of one tile, without the parts that real furniture and people hide."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import moderngl
@@ -20,13 +22,23 @@ from nreal_observer.bridge.imaging.cutout import Cutout
 from nreal_observer.bridge.imaging.layer import Rectangle
 from nreal_observer.bridge.imaging.quality import RenderSettings
 from nreal_observer.bridge.models.level_of_detail import simplified
-from nreal_observer.bridge.models.model import normalized
+from nreal_observer.bridge.models.model import Mesh, normalized
 from nreal_observer.calibration.base.arrays import Floats, Image
 
 PERSON_THICKNESS = 0.08  # metres over which content fades as it passes into a person
 MAX_PEOPLE = 4  # in one tile, as each has one channel of a texture
 R2_STEPS = (0.754878, 0.569840)  # these spread any number of samples evenly over a pixel
 OVER, DEPTH_ONLY = (moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA), (moderngl.ZERO, moderngl.ONE)
+
+
+class _Batch(NamedTuple):
+    """What meshes must have in common to be drawn in one call."""
+
+    mesh: Mesh  # at its level of detail
+    is_mirrored: bool
+    unlit: bool
+    is_behind_people: bool
+    shaded: int | None  # the index of a mesh that has a shadow map of its own
 
 
 @dataclass(frozen=True)
@@ -86,50 +98,74 @@ class TileRenderer:
         if occluders:
             context.polygon_offset = (1.0, 16.0)  # so that content that lies flat on a table does not z-fight with it
             for at in occluders:
-                self.drawer.draw(self.furniture, at, Variant(ShaderPass.OCCLUDER, is_moving=bool(self.shutter)), None)
+                self.drawer.draw(self.furniture, [at], Variant(ShaderPass.OCCLUDER, is_moving=bool(self.shutter)), None)
             context.polygon_offset = (0.0, 0.0)
         self._draw_sorted(framebuffer, indices, behind_people)
 
     def _draw_sorted(self, framebuffer: moderngl.Framebuffer, indices: list[int], behind_people: set[int]) -> None:
         """Draws the opaque meshes from front to back, and then the transparent ones from back to front."""
-
-        def draw_mesh(at: int, cull_faces: tuple[str | None, ...] = (None,)) -> None:
-            mesh = simplified(draw_list.meshes[at], sizes_px[at], self.settings.lod_error_px)
-            shader_pass = ShaderPass.COLOR_BEHIND_PEOPLE if at in behind_people else ShaderPass.COLOR
-            if shadow := self.shadows.get(at):
-                self.drawer.bind_texture("shadow_map", shadow.texture)
-                self.drawer.set_uniforms(map_from_anchor=shadow.map_from_anchor)
-            variant = Variant(shader_pass, draw_list.items[at].unlit, bool(shadow), bool(self.shutter))
-            for cull_face in cull_faces if mesh.material.double_sided else ("back",):
-                self.drawer.draw(draw_list, at, variant, cull_face, mesh)
-
-        draw_list = self.draw_list
-        corners = self.view.to_camera(draw_list.corners[indices])
-        depths = dict(zip(indices, corners[..., 2].mean(axis=1).tolist(), strict=True))
-        # Each mesh's size in pixels where it comes nearest, even if the picture's edge cuts it off.
-        edges = np.linalg.norm(corners[:, [1, 2, 4]] - corners[:, :1], axis=2).max(axis=1)
-        sizes_px = dict(zip(indices, edges * self.view.lens.fx / corners[..., 2].min(axis=1).clip(NEAR), strict=True))
-        nearest_first = sorted(indices, key=lambda at: (depths[at], -at))
-        transparent = {at for at in indices if draw_list.meshes[at].material.is_transparent}
-        faded: dict[int, list[int]] = {}
-        for at in nearest_first:
-            if at not in transparent and draw_list.items[at].tint[3] < 1:
-                faded.setdefault(id(draw_list.items[at]), []).append(at)
-            elif at not in transparent:
-                draw_mesh(at)
+        draw_list, batches = self.draw_list, self._batches_by_depth(indices, behind_people)
+        is_faded = (draw_list.tints[:, 3] < 1).tolist()
+        opaque: dict[_Batch, list[int]] = defaultdict(list)
+        faded: dict[int, list[int]] = defaultdict(list)
+        blended: list[tuple[_Batch | None, list[int]]] = []  # None is for the parts of an opaque item that fades
+        for at, batch in batches.items():
+            if (material := batch.mesh.material).is_transparent:
+                if blended and blended[-1][0] == batch and not material.double_sided:
+                    blended[-1][1].append(at)
+                else:
+                    blended.append((batch, [at]))
+            elif is_faded[at]:
+                (parts := faded[draw_list.item_numbers[at]]).append(at)
+                blended.append((None, parts))
+            else:
+                opaque[batch].append(at)
+        for batch, instances in opaque.items():
+            self._draw_batch(batch, instances, (None,))
 
         self.context.enable(moderngl.BLEND)
-        for at in reversed(nearest_first):
-            if at in transparent:
+        for transparent, instances in reversed(blended):
+            if transparent:
                 framebuffer.depth_mask, self.context.blend_func = False, OVER
-                draw_mesh(at, ("front", "back"))
-            elif parts := faded.pop(id(draw_list.items[at]), None):
+                self._draw_batch(transparent, instances[::-1], ("front", "back"))
+            elif instances:
                 # An opaque item fades as a whole. A depth pre-pass keeps its insides from showing.
                 framebuffer.depth_mask = True
                 for factors in (DEPTH_ONLY, OVER):
                     self.context.blend_func = factors
-                    for part in parts:
-                        draw_mesh(part)
+                    for at in instances:
+                        self._draw_batch(batches[at], [at], (None,))
+                instances.clear()
+
+    def _batches_by_depth(self, indices: list[int], behind_people: set[int]) -> dict[int, _Batch]:
+        """Returns the batch of each mesh, from the nearest to the farthest."""
+        draw_list, error_px = self.draw_list, self.settings.lod_error_px
+        corners = self.view.to_camera(draw_list.corners[indices])
+        # Each mesh's size in pixels where it comes nearest, even if the picture's edge cuts it off.
+        edges = np.linalg.norm(corners[:, [1, 2, 4]] - corners[:, :1], axis=2).max(axis=1)
+        sizes_px = edges * self.view.lens.fx / corners[..., 2].min(axis=1).clip(NEAR)
+        order = np.lexsort((np.negative(indices), corners[..., 2].mean(axis=1)))
+        meshes, items, is_mirrored = draw_list.meshes, draw_list.items, draw_list.is_mirrored
+        return {
+            at: _Batch(
+                simplified(meshes[at], size_px, error_px),
+                is_mirrored[at],
+                items[at].unlit,
+                at in behind_people,
+                at if at in self.shadows else None,
+            )
+            for at, size_px in zip(np.take(indices, order).tolist(), sizes_px[order].tolist(), strict=True)
+        }
+
+    def _draw_batch(self, batch: _Batch, instances: list[int], cull_faces: tuple[str | None, ...]) -> None:
+        """`cull_faces` has one entry for each pass of a mesh that is double-sided."""
+        shader_pass = ShaderPass.COLOR_BEHIND_PEOPLE if batch.is_behind_people else ShaderPass.COLOR
+        if shadow := self.shadows.get(instances[0]):
+            self.drawer.bind_texture("shadow_map", shadow.texture)
+            self.drawer.set_uniforms(map_from_anchor=shadow.map_from_anchor)
+        variant = Variant(shader_pass, batch.unlit, bool(shadow), bool(self.shutter))
+        for cull_face in cull_faces if batch.mesh.material.double_sided else ("back",):
+            self.drawer.draw(self.draw_list, instances, variant, cull_face, batch.mesh)
 
     def _bind_people_mattes(self, area: Rectangle, size: tuple[int, int], indices: list[int]) -> set[int]:
         """Binds the mattes of the people in a tile, and returns the meshes that those people may hide."""
@@ -139,7 +175,7 @@ class TileRenderer:
         if not cutouts:
             return set()
         planes = occlusion_planes(cutouts, self.view)
-        is_behind = (draw_list.corners[indices] @ planes[:, :3].T + planes[:, 3] > 0).any(axis=(1, 2))
+        is_behind = (draw_list.corners[indices] @ planes[:, :3].T + planes[:, 3] > 0).any(axis=(1, 2)).tolist()
         behind_people = {
             at for at, behind in zip(indices, is_behind, strict=True) if behind and not draw_list.items[at].is_worn
         }
@@ -171,6 +207,6 @@ def _occluding_furniture(furniture: DrawList, area: Rectangle, boxes: Floats, vi
     lowest = min(boxes[..., 1].min(), view.eye[1])
     return [
         at
-        for at, screen_area in enumerate(view.screen_areas(furniture.corners))
-        if screen_area and screen_area.within(area) and furniture.corners[at, :, 1].max() > lowest + 1e-4
+        for at, sides in enumerate(view.screen_areas(furniture.corners).tolist())
+        if Rectangle(*sides).within(area) and furniture.highs[at, 1] > lowest + 1e-4
     ]

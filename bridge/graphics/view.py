@@ -1,6 +1,5 @@
 """Projects content into a camera's ideal image, and groups it into the few tiles that are worth drawing."""
 
-from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from nreal_observer.bridge.imaging.layer import Rectangle
 from nreal_observer.bridge.imaging.warp import Warp
 from nreal_observer.bridge.models.model import matrix_of
-from nreal_observer.calibration.base.arrays import Floats
+from nreal_observer.calibration.base.arrays import Floats, Ints
 from nreal_observer.calibration.geometry.axes import OPENCV_FROM_CAMERA
 from nreal_observer.calibration.geometry.lens import Lens
 from nreal_observer.calibration.geometry.pose import Pose
@@ -37,20 +36,23 @@ class PinholeView:
 
     def to_camera(self, points: Floats) -> Floats:
         """Transforms points from the anchor frame to OpenCV's camera frame."""
-        return np.asarray(points @ self.matrix[:3, :3].T + self.matrix[:3, 3])
+        return np.asarray(points.reshape(-1, 3) @ self.matrix[:3, :3].T + self.matrix[:3, 3]).reshape(points.shape)
 
-    def screen_areas(self, boxes: Floats) -> list[Rectangle | None]:
-        """Returns the rectangle that each box covers, or None if it is out of view. Boxes are in the anchor frame."""
+    def screen_areas(self, boxes: Floats) -> Ints:
+        """Returns a row with the sides of the rectangle that each box covers. It is empty if that is out of view.
+
+        The boxes are in the anchor frame.
+        """
         corners = self.to_camera(boxes)
         ahead = corners[..., 2] >= NEAR
         areas = self._bounding_rectangles(corners)
         # A box that crosses the near plane is clipped there.
-        for index in np.flatnonzero(~ahead.all(axis=1)):
+        for index in np.unique(np.flatnonzero(~ahead) // 8):
             points, is_ahead = corners[index], ahead[index]
             crossing = BOX_EDGES[is_ahead[BOX_EDGES[:, 0]] != is_ahead[BOX_EDGES[:, 1]]]
             start, end = points[crossing[:, 0]], points[crossing[:, 1]]
             cut = start + (end - start) * (NEAR - start[:, 2:]) / (end - start)[:, 2:]
-            areas[index] = self._bounding_rectangles(np.vstack([points[is_ahead], cut])[None])[0] if len(cut) else None
+            areas[index] = self._bounding_rectangles(np.vstack([points[is_ahead], cut])[None])[0] if len(cut) else 0
         return areas
 
     def hull_area(self, area: Rectangle, anchor_from_mesh: Floats, hull: Floats) -> Rectangle | None:
@@ -59,8 +61,12 @@ class PinholeView:
         points = matrix[:3, :3] @ hull.T + matrix[:3, 3:]
         if points[2].min() < NEAR:
             return area
-        tight = self._bounding_rectangles(points.T[None])[0]
-        return tight and tight.within(area)
+        return Rectangle(*self._bounding_rectangles(points.T[None])[0]).within(area)
+
+    def clipped(self, areas: Ints) -> Ints:
+        """Limits rows of rectangles to the part of the ideal image that the picture sees."""
+        left, top, right, bottom = self.warp.field
+        return np.asarray(areas.clip((left, top, left, top), (right, bottom, right, bottom)))
 
     def clip_from_anchor(self, area: Rectangle, boxes: Floats) -> Floats:
         """Returns the view-projection matrix for one tile.
@@ -78,20 +84,28 @@ class PinholeView:
         ]
         return np.asarray(np.array(projection) @ self.matrix)
 
-    def _bounding_rectangles(self, points: Floats) -> list[Rectangle | None]:
-        lens, depth = self.lens, np.maximum(points[..., 2], NEAR)
-        x, y = points[..., 0] / depth * lens.fx + lens.cx, points[..., 1] / depth * lens.fy + lens.cy
-        sides = np.column_stack([x.min(axis=1) - 2, y.min(axis=1) - 2, x.max(axis=1) + 3, y.max(axis=1) + 3])
-        return [Rectangle(*row).within(self.warp.field) for row in sides.clip(-1e6, 1e6).astype(int).tolist()]
+    def _bounding_rectangles(self, points: Floats) -> Ints:
+        lens = self.lens
+        low, high = box_bounds(points[..., :2] / np.maximum(points[..., 2:], NEAR))
+        sides = np.hstack([low, high]) * ((lens.fx, lens.fy) * 2) + ((lens.cx, lens.cy) * 2) + (-2, -2, 3, 3)
+        return self.clipped(sides.clip(-1e6, 1e6).astype(int))
 
 
-def merge_into_tiles(areas: Sequence[Rectangle | None], overhead: int) -> list[Tile]:
-    """Merges areas into tiles that do not overlap. One more tile costs as much as `overhead` pixels."""
+def box_bounds(points: Floats) -> tuple[Floats, Floats]:
+    """Returns the least and the greatest coordinates in each group of points."""
+    # NumPy is several times quicker when the longer of the two runs is the inner one.
+    order, axis = ((1, 0, 2), 0) if len(points) > points.shape[1] else ((0, 2, 1), 2)
+    ordered = np.ascontiguousarray(points.transpose(order))
+    return ordered.min(axis=axis), ordered.max(axis=axis)
+
+
+def merge_into_tiles(areas: Ints, overhead: int) -> list[Tile]:
+    """Merges rows of rectangles into tiles that do not overlap. One more tile costs as much as `overhead` pixels."""
     tiles: list[Tile] = []
-    for index, area in enumerate(areas):
-        if area is None:
+    for index, (left, top, right, bottom) in enumerate(areas.tolist()):
+        if left >= right or top >= bottom:
             continue
-        (left, top, right, bottom), indices, at = area, [index], 0
+        indices, at = [index], 0
         while at < len(tiles):  # this runs for every pair, so it uses plain integers
             x0, y0, x1, y1 = tiles[at][0]
             if x0 <= left and y0 <= top and right <= x1 and bottom <= y1:

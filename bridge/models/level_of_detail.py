@@ -22,7 +22,7 @@ def simplified(mesh: Mesh, side_px: float, error_px: float) -> Mesh:
     """
     if mesh.coarse and side_px <= COARSE_SIDE * max(error_px / 4, 1):
         return mesh.coarse
-    if not error_px or mesh.rest or not mesh.has_faces:
+    if not error_px or len(mesh.indices) < TRIANGLES_PER_CELL * MIN_CELLS**2 or mesh.rest or not mesh.has_faces:
         return mesh
     cells = max(1 << math.ceil(math.log2(max(side_px / error_px, 1))), MIN_CELLS)
     if cells > MAX_CELLS or len(mesh.indices) < TRIANGLES_PER_CELL * cells**2:

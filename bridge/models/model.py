@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import product
 from typing import Literal
 
+import msgspec
 import numpy as np
 
 from nreal_observer.calibration.base.arrays import Floats, Image, Ints
@@ -13,6 +14,8 @@ from nreal_observer.calibration.geometry.pose import Pose, Vector
 Rgba = tuple[float, float, float, float]  # linear light, not premultiplied
 AlphaMode = Literal["OPAQUE", "MASK", "BLEND"]
 WHITE: Rgba = (1.0, 1.0, 1.0, 1.0)
+UvArea = tuple[float, float, float, float]  # a part of a texture: its least u and v, and its size
+WHOLE_TEXTURE: UvArea = (0.0, 0.0, 1.0, 1.0)
 # A material's texture fields.
 MAPS = ("texture", "metallic_roughness_map", "normal_map", "occlusion_map", "emissive_map", "transmission_map")
 HULL_CELLS, SHADOW_CELLS = 16, 20
@@ -55,7 +58,7 @@ class Material:
     transmission_map: Texture | None = None  # in red
     transmittance: Vector = (1.0, 1.0, 1.0)  # what the volume behind the surface leaves of that light
 
-    @property
+    @cached_property
     def is_transparent(self) -> bool:
         return self.alpha_mode == "BLEND" or self.is_additive or self.transmission > 0
 
@@ -76,7 +79,7 @@ class Mesh:
     coarse: "Mesh | None" = None  # a lower level of detail, for when it is a few pixels across
     velocities: Floats | None = None  # of its vertices, if it is being deformed and its motion is blurred
 
-    @property
+    @cached_property
     def has_faces(self) -> bool:
         return bool(self.indices.shape[1] == 3)
 
@@ -141,8 +144,7 @@ class Mesh:
 Model = tuple[Mesh, ...]
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(msgspec.Struct, frozen=True):  # there may be thousands in a frame, and a dataclass is far slower to make
     """One instance of a model to draw in a frame."""
 
     model: Model
@@ -153,6 +155,7 @@ class Item:
     model_from_meshes: Floats | None = None  # one matrix for each mesh, if they move apart
     is_worn: bool = False  # it is on the wearer's body, so their matte does not hide it
     velocity_from_meshes: Floats | None = None  # the change of `matrices()` in a second, if its motion is blurred
+    uv_area: UvArea = WHOLE_TEXTURE  # the part of an atlas that it shows
 
     def matrices(self) -> Floats:
         """Returns `anchor_from_mesh` for each mesh."""
@@ -175,10 +178,11 @@ def normal_matrices(linear: Floats) -> Floats:
     return np.asarray(cofactors / np.where(np.linalg.det(linear) < 0, -size, size)[..., None, None])
 
 
-def matrix_of(pose: Pose, scale: float | Vector | Floats = 1.0) -> Floats:
+def matrix_of(pose: Pose, scale: float | Vector | Floats = (1, 1, 1)) -> Floats:
     """Returns the 4 by 4 matrix that scales, then rotates, then translates."""
     matrix = np.array(pose.rows(), dtype=np.float64)
-    matrix[:3, :3] *= scale
+    if not isinstance(scale, tuple) or scale != (1, 1, 1):
+        matrix[:3, :3] *= scale
     return matrix
 
 

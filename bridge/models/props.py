@@ -7,7 +7,7 @@ import numpy as np
 
 from nreal_observer.bridge.models.model import Material, Model, flat_shaded, linear_color, merged
 from nreal_observer.bridge.models.primitives import box, rod
-from nreal_observer.calibration.geometry.pose import ORIGIN, Vector
+from nreal_observer.calibration.geometry.pose import ORIGIN, Vector, lerp
 
 DIAGONAL_FOV_DEGREES = 52.0  # of Nreal Light's 16:9 displays
 CONE_LENGTH = 0.6
@@ -42,10 +42,18 @@ def placeholder() -> Model:
     """Returns a small cube with Unity's axis gizmo: red to the right, green up and blue forward."""
     size = PLACEHOLDER_SIZE
     axes: dict[str, Vector] = {"#ff4040": (size, 0, 0), "#40e040": (0, size, 0), "#4080ff": (0, 0, -size)}
-    gizmo = [
-        rod(ORIGIN, tip, size / 12).made_of(Material(linear_color(color), unlit=True)) for color, tip in axes.items()
+    # An app may have hundreds of objects with no model, so this has few meshes and few triangles.
+    bars = {color: box(lerp(ORIGIN, tip, 0.75), _bar_size(tip)) for color, tip in axes.items()}
+    painted = [
+        replace(bar, colors=np.tile(linear_color(color), (len(bar.positions), 1))) for color, bar in bars.items()
     ]
-    return (box(ORIGIN, (size, size, size)).made_of(Material(linear_color("#ffb020"))), *gizmo)
+    cube = box(ORIGIN, (size, size, size)).made_of(Material(linear_color("#ffb020")))
+    return (cube, merged(painted, Material(unlit=True)))
+
+
+def _bar_size(tip: Vector) -> Vector:
+    x, y, z = (abs(length) / 2 or PLACEHOLDER_SIZE / 13 for length in tip)
+    return x, y, z
 
 
 def ray() -> Model:

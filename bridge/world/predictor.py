@@ -3,17 +3,20 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
+
+from msgspec import Struct, structs
 
 from nreal_observer.bridge.scene.reader import is_head
 from nreal_observer.bridge.world.object_events import ObjectState
+from nreal_observer.bridge.world.pose_stream import PoseStream
 from nreal_observer.bridge.world.state import UNIT_SCALE, ObjectTrack, WorldState
 from nreal_observer.calibration.geometry.pose import Pose, Vector
 from nreal_observer.calibration.trajectory.predictor import PosePredictor
 from nreal_observer.devices.shim.batches import TRACKING_LOST, VISIBLE, Color, PartLook, is_input
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(Struct, frozen=True):  # there may be thousands in a frame, and a dataclass is far slower to make
     """Where one visible object is at one time, and how its app says that it looks."""
 
     key: str
@@ -25,7 +28,7 @@ class Placement:
     look: PartLook | None = None
     parts: tuple["Placement", ...] | None = None  # the visible ones; None if it has none at all
     headset: str = ""
-    state: ObjectState | None = field(default=None, compare=False)
+    state: ObjectState | None = None
     id: int = 0
 
 
@@ -79,9 +82,17 @@ class WorldSample:
             pose = nudges[one.headset] @ one.pose if one.headset in nudges else one.pose
             if moves and (move := moves.get(one.key)):
                 pose = Pose(pose.position) @ move @ Pose(rotation=pose.rotation)
-            return replace(one, pose=pose)
+            return structs.replace(one, pose=pose)
 
         return replace(self, placements=list(map(moved, self.placements))) if nudges or moves else self
+
+
+class _Shared:
+    """Remembers, for one sample, the answers that many objects have in common."""
+
+    def __init__(self, world: WorldState) -> None:
+        self.offset_at, self.opacity_at = cache(PoseStream.offset_at), cache(PoseStream.opacity_at)
+        self.anchor_from_world = cache(world.anchor_from_world)
 
 
 class WorldPredictor:
@@ -106,14 +117,16 @@ class WorldPredictor:
         self._predictors = {track: known.get(track) or PosePredictor(track.history) for track in tracks.values()}
         objects: dict[int, Placement] = {}
         parts: dict[int, list[Placement]] = defaultdict(list)
+        shared = _Shared(self._world)
         for object_id, track in tracks.items():
-            placement = self._place(track, t_ns)
+            placement = self._place(track, t_ns, shared)
             if placement and track.added and track.added.parent is not None:
                 parts[track.added.parent].append(placement)
             elif placement:
                 objects[object_id] = placement
         placements = [
-            replace(one, parts=tuple(parts[id])) if tracks[id].has_had_parts else one for id, one in objects.items()
+            structs.replace(one, parts=tuple(parts[id])) if tracks[id].has_had_parts else one
+            for id, one in objects.items()
         ]
         return WorldSample(placements, self._world.assets, t_ns)
 
@@ -121,23 +134,24 @@ class WorldPredictor:
         """Returns where the heads are. It is cheap however many objects there are. Do not mix it with `sample`."""
         heads = (track for track in self._world.objects.values() if track.added and is_head(track.added.key))
         self._predictors = {track: self._predictors.get(track) or PosePredictor(track.history) for track in heads}
-        return [head.pose.position for track in self._predictors if (head := self._place(track, t_ns))]
+        shared = _Shared(self._world)
+        return [head.pose.position for track in self._predictors if (head := self._place(track, t_ns, shared))]
 
-    def _place(self, track: ObjectTrack, t_ns: int) -> Placement | None:
+    def _place(self, track: ObjectTrack, t_ns: int, shared: _Shared) -> Placement | None:
         stream, added = track.stream, track.added
-        sender_ns = t_ns - stream.offset_at(t_ns)
+        sender_ns = t_ns - shared.offset_at(stream, t_ns)
         last, first = track.history.around(sender_ns)
         if last is None and first and self._began_ns is not None and t_ns + first[0] - sender_ns < self._began_ns:
             t_ns, sender_ns, last = t_ns + first[0] - sender_ns, first[0], first
         if last is None or added is None or (track.removed_ns is not None and track.removed_ns <= sender_ns):
             return None
-        sample, opacity = last[1], stream.opacity_at(t_ns)
+        sample, opacity = last[1], shared.opacity_at(stream, t_ns)
         pose = self._predictors[track].pose_at(sender_ns, stream.is_moving(last[0]))
         is_visible = sample.flags is None or sample.flags & VISIBLE
         if pose is None or not opacity or not is_visible or track.hidden.in_force(t_ns):
             return None
-        if added.parent is None:
-            pose = (self._world.anchor_from_world(sample.world, t_ns) or Pose()) @ pose
+        if added.parent is None and (anchor_from_world := shared.anchor_from_world(sample.world, t_ns)):
+            pose = anchor_from_world @ pose
         return Placement(
             added.key,
             pose,

@@ -99,8 +99,13 @@ class Pose:
 
     def rows(self) -> list[list[float]]:
         """Returns the 4 by 4 matrix, for column vectors."""
-        x, y, z = (rotate(self.rotation, axis) for axis in ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)))
-        return [*([x[row], y[row], z[row], self.position[row]] for row in range(3)), [0.0, 0.0, 0.0, 1.0]]
+        (x, y, z, w), position = self.rotation, self.position
+        return [
+            [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w), position[0]],
+            [2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w), position[1]],
+            [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y), position[2]],
+            [0.0, 0.0, 0.0, 1.0],
+        ]
 
 
 def checked_pose(numbers: Sequence[float]) -> Pose | None:

@@ -48,8 +48,8 @@ class Timeline(Generic[Value]):
 
     def in_force(self, t_ns: int) -> Value | None:
         """Returns the last value at or before the time, or None if there is none."""
-        before, _ = self.around(t_ns)
-        return before[1] if before else None
+        at = bisect_right(self._times, t_ns)
+        return self._values[at - 1] if at else None
 
     def in_force_or_first(self, t_ns: int) -> Value | None:
         """Returns the value in force, or else the first. It suits an estimate, which also holds before it was made."""

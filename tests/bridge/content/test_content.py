@@ -11,7 +11,7 @@ from nreal_observer.bridge.content import background_loader, model_cache, upload
 from nreal_observer.bridge.content.background_loader import BackgroundLoader
 from nreal_observer.bridge.content.meshes import MeshContent
 from nreal_observer.bridge.imaging.quality import Quality
-from nreal_observer.bridge.models import fonts
+from nreal_observer.bridge.models import fonts, labels
 from nreal_observer.bridge.models.labels import label
 from nreal_observer.bridge.scene.reader import Scene, read_scene
 from nreal_observer.bridge.world import feed
@@ -161,7 +161,7 @@ def test_labels_use_any_font_that_the_system_has(shoot, pair):
     if fonts.missing_letters(pair):
         assert f"No font on this system has '{pair[0]}" in shot.warnings[0]
     else:  # two letters that a font lacked would be the same box
-        assert not np.array_equal(*(label(letter).material.texture.rgba for letter in pair))
+        assert not np.array_equal(*(label(letter).rgba for letter in pair))
 
 
 def test_hands_and_the_ray_are_drawn_when_asked_for(shoot):
@@ -289,3 +289,15 @@ def test_the_labels_of_many_placeholders_are_made_only_once():
     first, second = ([item.model for item in content.items(placements, {}, lens, Pose((0, 0, 1)))] for _ in range(2))
     assert len(first) == 600
     assert all(a[0] is b[0] for a, b in zip(first, second, strict=True))
+
+
+def test_labels_in_an_atlas_look_as_they_do_alone_and_those_beyond_its_room_are_still_drawn(shoot, monkeypatch):
+    monkeypatch.setattr(labels, "ATLAS_SIDE", 1024)  # it has room for 16 rows of 3
+    styles = "".join(f'[object.T{n}]\nlabel = "Label {n}"\nlabel_size = 0.7\nfields = []\n' for n in range(60))
+    crowded = shoot(styles)
+    for shown in (0, 20, 59):
+        for number in range(60):
+            crowded.put(f"T{number}", Pose((0, 0, 0 if number == shown else 50)), t=shown)  # or behind the camera
+        ours, alone = crowded.picture(shown, 90), shoot(styles).put(f"T{shown}", Pose()).picture(0, 90)
+        assert alone.max() == 255  # its letters are enlarged, so no mipmap is used
+        assert np.percentile(np.abs(ours.astype(int) - alone), 99.9) <= 2

@@ -145,3 +145,19 @@ def test_a_lower_level_of_detail_looks_like_the_dense_mesh_and_has_no_cracks(ren
     assert coarse[70:130, 70:130, 1].min() == 255
     assert np.abs(whole - coarse)[50:150, 50:150].mean() < 2
     assert simplified(ball, 1000, 4) is simplified(ball, 100, 0) is ball
+
+
+def test_many_instances_of_a_mesh_each_have_their_own_place_colour_and_side(renderer):
+    square, cells = (primitives.quad(),), [(column, row) for column in range(15) for row in range(15)]
+    items = [
+        Item(
+            square,
+            matrix_of(Pose((column / 8 - 0.875, 0.875 - row / 8, 0)), (0.1 * (-1) ** row, 0.1, 1)),  # some are mirrored
+            (column % 2, row % 3 == 0, 1, 1),
+            unlit=True,
+        )
+        for column, row in cells
+    ]
+    picture = draw(renderer, items)
+    seen = [picture[round(12 + 12.5 * row), round(12 + 12.5 * column)].tolist() for column, row in cells]
+    assert seen == [[255 * (column % 2), 255 * (row % 3 == 0), 255] for column, row in cells]
