@@ -5,12 +5,17 @@ no moving, but some browsers ask about a self-signed certificate once for each p
 """
 
 import asyncio
+import re
 import ssl
 import time
 from contextlib import suppress
 from typing import Any, cast
 
 RECORD_BYTES = 16 * 1024
+PLAIN_REQUEST = re.compile(rb"GET (/[!-~]*) HTTP/1\.1\r\n(?:[^\r\n]+\r\n)*?(?i:host): ([\w.:\[\]-]+)\r\n")
+REDIRECT = (
+    b"HTTP/1.1 307 Temporary Redirect\r\nLocation: https://%b%b\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+)
 
 
 class TlsSession:
@@ -42,6 +47,11 @@ class TlsTransport(asyncio.Transport, asyncio.Protocol):
             self._http.data_received(data)
 
     def data_received(self, data: bytes) -> None:
+        # A browser may put http:// before an address that was typed, and would then show only an error of its own.
+        if self._session.cipher.version() is None and (plain := PLAIN_REQUEST.match(data)):
+            self._wire.write(REDIRECT % (plain[2], plain[1]))
+            self._wire.close()
+            return
         self._session.incoming.write(data)
         records, has_ended = [], True
         try:

@@ -73,7 +73,8 @@ def test_a_wrong_link_gives_a_readable_page_that_says_what_to_do(launch, tmp_pat
         "/?token=viewer": "The dashboard is on the laptop itself",
     }
     with web_server(tmp_path, dashboard_token=None) as server:
-        page = launch()(server.url, **UPRIGHT_PHONE)
+        page = launch()(server.url.replace("https:", "http:"), **UPRIGHT_PHONE)  # as when the address is typed
+        expect(page.get_by_text(advice["/"])).to_be_visible()
         for path, text in advice.items():
             assert page.goto(server.url + path).status == 403
             expect(page.get_by_text(text)).to_be_in_viewport(ratio=1)
@@ -142,3 +143,5 @@ def test_the_real_service_gives_a_cameras_picture_and_sound_also_after_its_studi
     service.expect("The studio process ended unexpectedly")
     expect(page.get_by_text("We will be right back")).to_be_visible()
     check_picture_and_sound()
+    service.process.terminate()
+    service.finish()
