@@ -7,6 +7,7 @@ These run if no name is given. Each line has a figure, its baseline from the sam
   live        lost frames, quality, cores and latency while the real service records
   app-view    lost frames and the error of a ball, with a live phone and an app that draws itself
   booth       lost frames while ten visitors are recorded unattended, with ten viewers and social cuts
+  round-trip  a phone's round trip with and without ten viewers
   stop        how long Stop takes when the drawing cannot keep up
   relay       the relay's delay, and its cost with four busy headsets
   start       the time from the command to the QR code
@@ -36,7 +37,7 @@ from nreal_observer.bridge.ipc.native_libraries import configure_native_librarie
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared/data"
-WITH_TARGETS = ("throughput", "live", "app-view", "booth", "stop", "relay", "start", "memory")
+WITH_TARGETS = ("throughput", "live", "app-view", "booth", "round-trip", "stop", "relay", "start", "memory")
 OF_PARTS = ("delay", "lenses", "matte", "paint-out", "render", "timing", "tracking", "video")
 TRACKING_CASES = ("turning", "tripod", "walk", "lone", "lens", "speed", "real")
 
@@ -102,6 +103,7 @@ def main() -> None:
         paint_out,
         relay,
         render,
+        round_trip,
         throughput,
         timing,
         tracking,
@@ -117,6 +119,7 @@ def main() -> None:
             "live": lambda: print_rows(live.rows(workspace, options.seconds)),
             "app-view": lambda: print_rows(app_view.rows(workspace, options.seconds)),
             "booth": lambda: print_rows(booth.rows(workspace)),
+            "round-trip": lambda: print_rows(round_trip.rows(workspace)),
             "stop": lambda: print_rows(live.stop_rows(workspace)),
             "relay": lambda: print_rows(relay.rows()),
             "start": lambda: print_rows(live.start_rows(workspace)),

@@ -26,6 +26,7 @@ from support.viewer import Viewer
 
 VISITORS, BASELINE_VISITORS, VIEWERS = 10, 5, 10
 STAY_S, GAP_S, SETTLE_S = 7.0, 4.0, 3.0
+LAST_CODE_S = 15.0  # a busy machine saves the last take late
 
 
 @dataclass
@@ -45,7 +46,7 @@ class _Day:
         video, take = (" ".join(map(str, lost)) for lost in (self.lost_from_video, self.lost_from_take))
         return (
             f"{len(self.lost_from_video)} takes with {self.frames} frames; lost from each video: {video}; from each "
-            f"take: {take}; {self.undrawn} frames not drawn live; {self.cores:.2f} cores"
+            f"take: {take}; {self.cores:.2f} cores"
         )
 
 
@@ -57,6 +58,12 @@ def rows(workspace: Workspace) -> Iterator[Row]:
         busy.losses(),
         f"{BASELINE_VISITORS} visitors with no viewers and no cuts: {plain.losses()}",
         len(busy.lost_from_video) == VISITORS and not any(busy.lost_from_video + busy.lost_from_take),
+    )
+    yield (
+        "Frames that the live picture skipped, during and between those takes",
+        f"{busy.undrawn} in {VISITORS} visits",
+        f"{plain.undrawn} in {BASELINE_VISITORS} visits with no viewers and no cuts",
+        busy.undrawn / VISITORS <= plain.undrawn / BASELINE_VISITORS,
     )
     yield "Visitors whose link gave their own clip", str(busy.own_clips), str(VISITORS), busy.own_clips == VISITORS
     slowest = min(busy.viewer_fps)
@@ -84,7 +91,7 @@ def _run(workspace: Workspace, name: str, visitors: int, viewers: int, cut: str)
         began, cpu_before = time.monotonic(), cpu_seconds(processes)
         dropped, pictures = call(service, "status")["camera"]["dropped"], [one.pictures for one in watching]
         with in_background(visited_glasses(port, timetable)):
-            links = _scan_codes(service, began + timetable.duration_s)
+            links = _scan_codes(service, visitors, began + timetable.duration_s + LAST_CODE_S)
         seconds = time.monotonic() - began
         day.cores = (cpu_seconds(processes) - cpu_before) / seconds  # the renders' processes are not among them
         day.undrawn = call(service, "status")["camera"]["dropped"] - dropped
@@ -98,15 +105,16 @@ def _run(workspace: Workspace, name: str, visitors: int, viewers: int, cut: str)
         output = service.output
     for video, frames, repeated in re.findall(r"Recorded (.+?\.mp4): (\d+) frames, [\d.]+ s(?:; )?(\d*)", output):
         day.frames += int(frames)
-        day.lost_from_video.append(int(repeated or 0))
-        day.lost_from_take.append(_lost_from((folder / video).with_suffix(".take")))
+        due, stored = _frames_of((folder / video).with_suffix(".take"))
+        day.lost_from_video.append(int(repeated or 0) + max(stored - int(frames), 0))
+        day.lost_from_take.append(due - stored)
     return day
 
 
-def _scan_codes(service: Program, until: float) -> dict[str, str]:
+def _scan_codes(service: Program, visitors: int, until: float) -> dict[str, str]:
     """Downloads each clip when its code appears, as its visitor would. Returns the recordings' names by their links."""
     links: dict[str, str] = {}
-    while time.monotonic() < until:
+    while len(links) < visitors and time.monotonic() < until:
         if (code := call(service, "booth")["code"]) and code["url"] not in links:
             links[code["url"]] = code["name"]
             download(code["url"])
@@ -115,6 +123,7 @@ def _scan_codes(service: Program, until: float) -> dict[str, str]:
     return links
 
 
-def _lost_from(take: Path) -> int:
+def _frames_of(take: Path) -> tuple[int, int]:
+    """Returns how many frames the phone sent during a take, and how many the take has."""
     info = json.loads(subprocess.run([*COMMAND, "info", str(take), "--json"], capture_output=True).stdout)
-    return int(round(info["seconds"] * RATE) - info["cameras"][0]["frames"])
+    return round(info["seconds"] * RATE), info["cameras"][0]["frames"]

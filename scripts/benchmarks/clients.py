@@ -96,19 +96,25 @@ def phone(service: Program, footage: LoopedFootage, secret: str = "bench-phone")
     return lambda stopping: asyncio.run(film(stopping))
 
 
-def glasses(port: int, others: Mapping[str, Motion] | None = None, visitors: Visitors | None = None) -> Client:
-    """An app with the shim, which turns the globe."""
+def glasses(
+    port: int, others: Mapping[str, Motion] | None = None, visitors: Visitors | None = None, has_globe: bool = True
+) -> Client:
+    """An app with the shim, which turns the globe and moves any other objects."""
+    motions: dict[str, Motion] = {"Globe": globe_at} if has_globe else {}
+    motions.update(others or {})
 
     def run(stopping: threading.Event) -> None:
-        def globe(seconds: float) -> Pose:
-            if stopping.is_set():
-                raise InterruptedError
-            return globe_at(seconds)
+        def until_stopped(motion: Motion) -> Motion:
+            def pose_at(seconds: float) -> Pose:
+                if stopping.is_set():
+                    raise InterruptedError
+                return motion(seconds)
 
+            return pose_at
+
+        stoppable = {key: until_stopped(motion) for key, motion in motions.items()}
         with suppress(OSError, UserError):
-            simulate_shim(
-                (LOOPBACK, port), {"Globe": globe, **(others or {})}, None, Pose(), lambda _: None, visitors=visitors
-            )
+            simulate_shim((LOOPBACK, port), stoppable, None, Pose(), lambda _: None, visitors=visitors)
 
     return run
 

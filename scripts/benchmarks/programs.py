@@ -55,7 +55,8 @@ class Program:
 def serving(folder: Path, *arguments: str) -> Iterator[tuple[Program, int]]:
     """Runs the service on loopback. Gives it, and its Sharing port, once it is ready."""
     ports = [word for name in ("sharing", "discovery", "bus", "web", "local") for word in (f"--{name}-port", "0")]
-    with closing(Program([*COMMAND, "serve", "--bind", LOOPBACK, *ports, *arguments], folder)) as service:
+    options = ["--setup", "none", "--bind", LOOPBACK, *ports, *arguments]  # no run starts from an earlier one's set-up
+    with closing(Program([*COMMAND, "serve", *options], folder)) as service:
         service.expect("Ready")
         yield service, int(service.expect(r"Sharing is on [\d.]+:(\d+)"))
 

@@ -117,3 +117,13 @@ def test_an_apps_take_that_reuses_a_name_gets_a_new_link_and_viewers_get_it_only
     assert request(f"{url}?token={VIEWER}").body[4:8] == b"ftyp" and request(url).status in (401, 403)
     service.api("booth/replays/Dee.mp4", "DELETE")
     assert request(f"{url}?token={VIEWER}").status == 404 and service.api("booth")["replay_clips"] == []
+
+
+@pytest.mark.slow
+def test_the_settings_and_the_screens_link_come_back_in_the_next_run(start):
+    first = start("serve", "--viewer-token", VIEWER)
+    before = first.api("booth", "POST", {"share_links": True, "max_seconds": 37, "social_cut": "1:1"})
+    first.end()
+    after = start("serve").api("booth")
+    assert after["settings"] == before["settings"]
+    assert after["links"]["remote_screen"].partition("?")[2] == before["links"]["remote_screen"].partition("?")[2]
