@@ -80,6 +80,7 @@ def test_the_picture_stays_in_view_with_the_checklist_record_and_the_nudge_butto
 
 def test_a_service_that_is_gone_leaves_a_notice_in_view_and_nothing_that_it_last_said(open_dashboard):
     service, page = open_dashboard()
+    idle = service.status()
     button(page, "Record").click()
     expect(page.locator("#timer")).to_have_text("● 0:05")
     scroll_down(page)
@@ -88,6 +89,10 @@ def test_a_service_that_is_gone_leaves_a_notice_in_view_and_nothing_that_it_last
     expect(page.locator("#offline")).to_be_in_viewport(ratio=1)
     expect(page.locator("#timer:visible, #disk:visible, .step:visible, .tag:visible")).to_have_count(0)
     expect(button(page, "Record")).to_be_disabled()
+
+    page.route("**/api/status", lambda route: route.fulfill(json=idle | {"run": "the next"}))
+    expect(page.locator("#outcome")).to_contain_text("restarted while it recorded take.mp4")
+    expect(page.locator("#checklist")).to_be_visible()
 
 
 @pytest.mark.slow
