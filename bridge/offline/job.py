@@ -25,6 +25,7 @@ from nreal_observer.calibration.base.output_files import OutputFile
 from nreal_observer.calibration.base.units import SECOND
 
 CHECK_MODELS_EVERY_FRAMES = 30
+LONG_TAKE_S = 60  # for one still of a longer take, only the part round it is solved
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,9 @@ def write_still(take: Take, options: RenderOptions, at_s: float, out: OutputFile
     """Writes the frame that is showing at this time in the take, as a PNG file. Returns its size."""
     if at_s >= take.seconds:
         raise UserError(f"--at {at_s:g} is after the end of the take, which is {take.seconds:.2f} s long.")
-    if not options.solves_whole_take and not options.start_s and options.end_s is None:
-        options = replace(options, start_s=max(at_s - 1, 0), end_s=at_s + 1)  # so that a long take is not solved whole
+    is_untrimmed = not (options.solves_whole_take or options.start_s or options.clip) and options.end_s is None
+    if is_untrimmed and take.seconds > LONG_TAKE_S:
+        options = replace(options, start_s=max(at_s - 1, 0), end_s=at_s + 1)
     with closing(StillRenderer(take, callbacks)) as stills:
         planned = stills.planned(options)
         for text in planned.warnings:
@@ -104,7 +106,7 @@ class RenderJob:
             exporter.add(frame)
             review.add(frame)
             if index % CHECK_MODELS_EVERY_FRAMES == 0:
-                placeholders.update(playback.placeholder_keys(frame.composite.camera))
+                placeholders.update(playback.placeholder_keys(frame))
         for text in review.warnings():
             callbacks.warn(text)
         if placeholders:

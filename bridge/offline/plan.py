@@ -24,7 +24,7 @@ from nreal_observer.bridge.take.records import WEARER
 from nreal_observer.calibration.base.arrays import Floats
 
 LEADING_WEIGHT = 5  # covering a head or the main object is so much worse than covering another object
-NEGLIGIBLE_COVER = 0.02  # of the inset's area. So little does not move it from the corner where it is live
+NEGLIGIBLE_COVER = 0.05  # of one object. So little does not move the inset from the corner where it is live
 
 
 @dataclass
@@ -75,7 +75,7 @@ class RenderPlan:
         return insets[int(np.argmax(covers <= covers.min() + NEGLIGIBLE_COVER))]
 
     def _covers(self, insets: Sequence[Inset]) -> Floats:
-        """Returns the mean share of each inset that lies on subjects, in the frames that have the inset."""
+        """Returns how many subjects each inset hides on average, in the frames that have the inset."""
         timeline, areas = self.timeline, np.array([inset.area(*self.canvas.shown) for inset in insets])
         first_ns, last_ns = timeline.frame_times_ns[0], timeline.frame_times_ns[-1]
         covered, count = np.zeros(len(insets)), 0
@@ -88,11 +88,12 @@ class RenderPlan:
             frames = np.searchsorted(shot.times_ns, subjects.times_ns[steps]).clip(max=len(shot.times_ns) - 1)
             boxes = (subjects.boxes[:, steps] - np.tile(self._starts(shot)[frames], 2))[:, :, None]
             sides = np.minimum(boxes[..., 2:], areas[:, 2:]) - np.maximum(boxes[..., :2], areas[:, :2])
-            by_subject = np.nansum(sides.clip(min=0).prod(axis=-1), axis=1)
+            own_areas = (boxes[..., 2:] - boxes[..., :2]).prod(axis=-1)
+            by_subject = np.nansum(sides.clip(min=0).prod(axis=-1) / own_areas, axis=1)
             by_subject[: subjects.leading] *= LEADING_WEIGHT
             covered += by_subject.sum(axis=0)
             count += len(steps)
-        return np.asarray(covered / max(count * np.prod(areas[0, 2:] - areas[0, :2]), 1))
+        return np.asarray(covered / max(count, 1))
 
     def _subjects(self, shot: _Shot) -> Subjects:
         if shot.subjects is None:

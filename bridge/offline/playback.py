@@ -139,12 +139,13 @@ class Playback:
         lacks_layer = source.lacks_wearer_layer if camera == WEARER else is_located and 0 in source.shares.values()
         return OutputFrame(t_ns, rgb, shown, framing=framing, world=world, source_ns=source_ns, lacks_layer=lacks_layer)
 
-    def placeholder_keys(self, camera: int) -> set[str]:
-        """Returns the keys of the present objects that have no model, neither in the scene nor from their app."""
-        shown_as_layers = [headset for headset, share in self._sources[camera].shares.items() if share]
-        return set(
-            filter(self._meshes[camera].is_placeholder, self._replay.world.keys_without_uploads(shown_as_layers))
-        )
+    def placeholder_keys(self, frame: OutputFrame) -> set[str]:
+        """Returns the keys of the shown objects that have no model, neither in the scene nor from their app."""
+        camera, world, scene = frame.composite.camera, self._replay.world, self._overrides.scene_at(frame.t_ns)
+        unseen = [headset for headset, share in self._sources[camera].shares.items() if share]  # drawn by their apps
+        unseen += [one.headset for one in world.streams.values() if frame.world.headset not in (None, one.headset)]
+        hidden = {key for key, style in scene.objects.items() if not (style.visible or style.when)}
+        return set(filter(self._meshes[camera].is_placeholder, world.keys_without_uploads(unseen) - hidden))
 
     def _recall_light(self, camera: int, t_ns: int, size: Size) -> None:
         """Measures the light in the last thumbnail that shows the anchor's paper, as a pass from the start has."""
