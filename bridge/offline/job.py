@@ -78,6 +78,7 @@ class RenderJob:
             meshes = {one: stack.enter_context(closing(MeshSource(self._first_scene, warn))) for one in cameras}
             mattes = {camera: self._open_matte(camera) for camera in cameras}
             timeline.locate()
+            self._plan.crop_place_at(timeline.frame_times_ns[0])  # the first is slow, and has its own progress
             for camera, matte in mattes.items():
                 learn_background(timeline, self._overrides, camera, matte)
             for problem in {matte.model_problem for matte in mattes.values()} - {""}:

@@ -17,7 +17,7 @@ from nreal_observer.bridge.scene.reader import Scene, is_head, style_key
 from nreal_observer.bridge.scene.styles import ObjectStyle
 from nreal_observer.bridge.storage.nudges import Nudge
 from nreal_observer.bridge.take.reader import Take
-from nreal_observer.bridge.take.records import AppStream
+from nreal_observer.bridge.take.records import WEARER, AppStream
 from nreal_observer.bridge.take.replay import Replay
 from nreal_observer.calibration.base.errors import UserError, printable
 from nreal_observer.calibration.base.user_files import error_context, some_of
@@ -109,6 +109,9 @@ class Overrides:
             warn(f"The edit changes {some_of(unknown)}, which the app never sent. {list_keys(keys)}")
         if worn := [key for key in edits if (is_head(key) or is_input(key)) and self.moves[key] != Pose()]:
             warn(f"The edit cannot move {some_of(worn)}, as the wearer is in the picture.")
+        is_moved = self.nudges or any(move != Pose() for move in self.moves.values())
+        if is_moved and self._options.camera == WEARER:
+            warn("The wearer's view shows the content where the wearer saw it, so nothing is moved in it.")
         edited = {name for name in self.headsets if edits.keys() & take.keys_of([name])}
         for stream in take.app_streams:
             name = printable(stream.headset)

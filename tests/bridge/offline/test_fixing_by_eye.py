@@ -181,6 +181,7 @@ def test_the_facts_name_the_objects_the_triggers_and_what_the_app_never_sent(pre
     ]
     assert [(one.kind, one.start_s, one.text) for one in facts.marks] == [("trigger", 0.13, "Ball: Jump")]
     assert all(words in " ".join(facts.warnings) for words in ("changes Ghost", "Nothing is drawn for [object.Title]"))
+    assert "nothing is moved" in preview.facts(Edit(camera=0, move=Move(x=1))).warnings[0]
 
 
 def test_a_tall_crop_holds_the_main_object_and_the_head_and_not_the_cone_or_a_small_object(preview):
