@@ -253,7 +253,7 @@ def test_the_codec_falls_back_and_the_lens_picker_and_the_locks_control_the_came
     open_page = launch(devices=2)
     page = start_camera(open_page(service.phone_url, LIST_STREAMS + BROKEN_H264))
     service.expect("H264 video cannot be decoded")
-    expect(page.get_by_role("status")).to_have_text("Point at the anchor")
+    expect(page.locator("#advice")).to_have_text("Point at the anchor")
     page.get_by_label("Lens").select_option(index=1)
     service.expect("changed its lens or zoom to 'fake_device_1")
     for index in (0, 1, 0):  # faster than a camera opens

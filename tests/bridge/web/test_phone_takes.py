@@ -1,5 +1,6 @@
 """What the real service tells scripted phones about their cameras and takes, and how it takes their Stop."""
 
+import signal
 import time
 
 import pytest
@@ -56,3 +57,20 @@ def test_two_phones_and_a_third_through_a_take(start, write, tmp_path):
     approve = f"{service.dashboard_url}api/phones/{waiting['number']}/approve"
     assert [request(approve, "POST").status for _ in range(2)] == [200, 404]
     assert [status_of(phone).get("camera") for phone in (first, second, third)] == [None, 2, 1]
+
+
+@pytest.mark.slow
+def test_two_phones_have_the_same_numbers_after_a_restart(start):
+    def cameras_of(service, names):
+        phones = {name: Phone(service, name) for name in names}
+        for phone in phones.values():
+            wait_until(lambda phone=phone: phone.send(ping())["ready"])
+            phone.send(video(1))
+        return {name: phone.send(ping())["camera"] for name, phone in phones.items()}
+
+    first = start("serve", "--camera", "phone", "--camera", "phone")
+    assert cameras_of(first, ["left-phone", "right-phone"]) == {"left-phone": 1, "right-phone": 2}
+    first.signal_all(signal.SIGINT)
+    first.finish()
+    again = start("serve", "--camera", "phone", "--camera", "phone")
+    assert cameras_of(again, ["right-phone", "left-phone"]) == {"left-phone": 1, "right-phone": 2}
