@@ -44,7 +44,7 @@ def corners_of(boxes: Floats) -> Floats:
 
 def drawn_box(content: MeshContent, placement: Placement, assets: Mapping[bytes, bytes]) -> Floats | None:
     """Returns the box round everything that is drawn for an object, in the object's own frame."""
-    items = content.items([replace(placement, pose=Pose(), state=None)], assets, ANY_LENS, Pose())
+    items = content.items([structs.replace(placement, pose=Pose(), state=None)], assets, ANY_LENS, Pose())
     ends = [bounds_of(item) for item in items if item.model]
     return np.array([np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1))]) if ends else None
 
