@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from benchmarks.clients import (
     call,
@@ -38,7 +39,7 @@ class _Day:
     lost_from_take: list[int] = field(default_factory=list)
     own_clips: int = 0  # links that gave the right file
     undrawn: int = 0  # frames of the live picture, between the takes too
-    cuts: str = ""
+    cuts: dict[str, Any] = field(default_factory=dict)  # as in /api/booth
     viewer_fps: list[float] = field(default_factory=list)
     cores: float = 0.0
 
@@ -54,7 +55,7 @@ def rows(workspace: Workspace) -> Iterator[Row]:
     plain = _run(workspace, "plain", BASELINE_VISITORS, viewers=0, cut="none")
     busy = _run(workspace, "busy", VISITORS, viewers=VIEWERS, cut="9:16")
     yield (
-        f"A booth at 720p30 with {VISITORS} visitors, {VIEWERS} viewers and 9:16 cuts ({busy.cuts})",
+        f"A booth at 720p30 with {VISITORS} visitors, {VIEWERS} viewers and 9:16 cuts",
         busy.losses(),
         f"{BASELINE_VISITORS} visitors with no viewers and no cuts: {plain.losses()}",
         len(busy.lost_from_video) == VISITORS and not any(busy.lost_from_video + busy.lost_from_take),
@@ -66,6 +67,9 @@ def rows(workspace: Workspace) -> Iterator[Row]:
         busy.undrawn / VISITORS <= plain.undrawn / BASELINE_VISITORS,
     )
     yield "Visitors whose link gave their own clip", str(busy.own_clips), str(VISITORS), busy.own_clips == VISITORS
+    cuts = "{done} done, {waiting} waiting, {failed} failed".format(**busy.cuts)
+    failure = f" ({busy.cuts['last_failure']})" if busy.cuts["failed"] else ""
+    yield "Social cuts when the last visitor has left", cuts + failure, "none failed", not failure
     slowest = min(busy.viewer_fps)
     yield "The slowest viewer", f"{slowest:.1f} fps", f"the camera's {RATE} fps", slowest >= 0.9 * RATE
 
@@ -96,7 +100,7 @@ def _run(workspace: Workspace, name: str, visitors: int, viewers: int, cut: str)
         day.cores = (cpu_seconds(processes) - cpu_before) / seconds  # the renders' processes are not among them
         day.undrawn = call(service, "status")["camera"]["dropped"] - dropped
         day.viewer_fps = [(one.pictures - then) / seconds for one, then in zip(watching, pictures, strict=True)]
-        day.cuts = "{done} done, {waiting} waiting, {failed} failed".format(**call(service, "booth")["cuts"])
+        day.cuts = call(service, "booth")["cuts"]
         # The last file may be replaced by its copy with the index first, between the two readings.
         for _ in range(2):
             clips = {link: folder / "recordings" / clip for link, clip in links.items()}
