@@ -72,7 +72,7 @@ class RenderPlan:
             Inset(one, options.inset_size) for one in corners if not overrides.logo or one != overrides.logo_corner
         ]
         covers = self._covers(insets)
-        return insets[int(np.argmax(covers <= covers.min() + NEGLIGIBLE_COVER))]
+        return insets[0 if covers[0] <= covers.min() + NEGLIGIBLE_COVER else int(covers.argmin())]
 
     def _covers(self, insets: Sequence[Inset]) -> Floats:
         """Returns how many subjects each inset hides on average, in the frames that have the inset."""

@@ -25,6 +25,9 @@ from nreal_observer.calibration.geometry.axes import camera_from_opencv
 from nreal_observer.calibration.geometry.pose import Pose, from_degrees
 from nreal_observer.devices.app_view.layers import EncodedPicture, Frustum, LayerHeader, LayerHistory
 from nreal_observer.devices.simulator.app_picture import Ball, draw_packed
+from nreal_observer.devices.shim.batches import PartLook
+from nreal_observer.devices.shim.downloads import hash_of
+from nreal_observer.devices.shim.meshes import UnityMesh
 from support.footage import small_camera, view_from, walk
 from support.packed_frames import as_h264
 from support.take_edits import append_to_log
@@ -157,6 +160,20 @@ def test_a_swapped_model_takes_the_size_and_the_base_of_the_old_one(preview, run
         assert math.dist(centre_of(preview.still(edit, 0).rgb, MAGENTA), pixel_of(middle)) < 2
     assert "as large as the one" in run("render", room, "--at", 0, "--out", "a.png", "--models", ".")
     assert math.dist(centre_of(png(tmp_path / "a.png"), MAGENTA), pixel_of(BALL)) < 2
+
+
+def test_a_model_that_replaces_an_upload_or_a_placeholder_gets_a_sensible_size(tmp_path):
+    mesh = UnityMesh(np.array([(-0.1, 0, 0), (0, 0.3, 0), (0.1, 0, 0)]), np.array([(0, 1, 2)])).encode()
+    part = samples(0.1, "Part", lambda t: (0, 0, 0), object_id=8)
+    look = PartLook(0, hash_of(mesh))
+    part = [structs.replace(one, parent=7, look=look) if isinstance(one, feed.ObjectAdded) else one for one in part]
+    entries = in_order(feed.Asset(0, hash_of(mesh), mesh), *samples(0.1), *part, *samples(0.1, "Bare", object_id=9))
+    trimesh.creation.box((40, 80, 40)).export(model := tmp_path / "giant.glb")
+    swap = ObjectEdit(model=str(model))
+    with closing(TakePreview(make_take(tmp_path / "a.take", [[FRONT]], entries, scene=""))) as preview:
+        before, after = (preview.facts(Edit(objects=one)).objects for one in ({}, {"Ball": swap, "Bare": swap}))
+    assert [(one.size, one.is_placeholder) for one in before] == [((0.2, 0.3, 0), False), (None, True)]
+    assert [one.size for one in after] == [(0.15, 0.3, 0.15), (0.25, 0.5, 0.25)]
 
 
 def test_a_bad_edit_is_named_and_the_preview_goes_on(preview, write):
