@@ -24,10 +24,10 @@ from nreal_observer.calibration.base.errors import UserError
 from nreal_observer.calibration.geometry.axes import camera_from_opencv
 from nreal_observer.calibration.geometry.pose import Pose, from_degrees
 from nreal_observer.devices.app_view.layers import EncodedPicture, Frustum, LayerHeader, LayerHistory
-from nreal_observer.devices.simulator.app_picture import Ball, draw_packed
 from nreal_observer.devices.shim.batches import PartLook
 from nreal_observer.devices.shim.downloads import hash_of
 from nreal_observer.devices.shim.meshes import UnityMesh
+from nreal_observer.devices.simulator.app_picture import Ball, draw_packed
 from support.footage import small_camera, view_from, walk
 from support.packed_frames import as_h264
 from support.take_edits import append_to_log
