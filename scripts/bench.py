@@ -3,15 +3,19 @@
 usage: .venv/bin/python scripts/bench.py [NAME ...] [OPTION ...]
 
 These run if no name is given. Each line has a figure, its baseline from the same run, and whether its target is met.
-  throughput  frames a second at 1080p when nothing paces the pipeline
-  live        lost frames, quality, cores and latency while the real service records
+  throughput  the cost of 1080p when nothing paces the pipeline, on generated and on real footage
+  render-take the time that `render` needs for a take of that real footage
+  live        lost frames, quality, cores and latency while the real service records a phone or a webcam
+  objects     the frame rate with 400 objects
+  relay       the relay's delay, and its cost with four busy headsets
+  memory      peak memory, live and in `render`
+
+These have targets too.
   app-view    lost frames and the error of a ball, with a live phone and an app that draws itself
   booth       lost frames while ten visitors are recorded unattended, with ten viewers and social cuts
   round-trip  a phone's round trip with and without ten viewers
   stop        how long Stop takes when the drawing cannot keep up
-  relay       the relay's delay, and its cost with four busy headsets
   start       the time from the command to the QR code
-  memory      peak memory, live and in `render`
 
 These measure one part each.
   delay       how well a camera's delay, the alignment and the offset between cameras are found
@@ -37,7 +41,8 @@ from nreal_observer.bridge.ipc.native_libraries import configure_native_librarie
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared/data"
-WITH_TARGETS = ("throughput", "live", "app-view", "booth", "round-trip", "stop", "relay", "start", "memory")
+USUAL = ("throughput", "render-take", "live", "objects", "relay", "memory")
+WITH_TARGETS = (*USUAL, "app-view", "booth", "round-trip", "stop", "start")
 OF_PARTS = ("delay", "lenses", "matte", "paint-out", "render", "timing", "tracking", "video")
 TRACKING_CASES = ("turning", "tripod", "walk", "lone", "lens", "speed", "real")
 
@@ -47,9 +52,9 @@ def parse_options() -> argparse.Namespace:
         usage=argparse.SUPPRESS, description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("names", nargs="*", default=WITH_TARGETS, help=argparse.SUPPRESS)
+    add("names", nargs="*", default=USUAL, help=argparse.SUPPRESS)
     add("--keep", type=Path, metavar="DIR", help="keep the generated footage here, for the next run")
-    add("--seconds", type=float, default=60, help="live, app-view, memory: the length of each run (60)")
+    add("--seconds", type=float, default=60, help="live, app-view, memory: each run's length (60); objects: a third")
     add("--sets", type=int, default=4, help="lenses: the sets of 15 photos for each row (4)")
     add("--rounds", type=int, default=4, help="render: how often each quality is measured (4)")
     add("--traces", nargs="+", type=Path, metavar="TUM", help="timing: the motion (../shared/data/motion/*.tum)")
@@ -76,6 +81,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in (*WITH_TARGETS, *OF_PARTS)]:
         parser.error(f"there is no benchmark named {', '.join(unknown)}. --help lists them.")
+    if {"throughput", "render-take"} & set(options.names) and not DATA.is_dir():
+        parser.error(f"throughput and render-take need the reference data in {DATA}. Name other benchmarks.")
     if "timing" in options.names and not (options.traces and all(path.is_file() for path in options.traces)):
         parser.error("timing needs motion in TUM format. Name files that exist with --traces.")
     if "video" in options.names and not options.clip.is_file():
@@ -103,6 +110,7 @@ def main() -> None:
         paint_out,
         relay,
         render,
+        render_speed,
         round_trip,
         throughput,
         timing,
@@ -115,7 +123,9 @@ def main() -> None:
         workspace = Workspace(Path(temporary), options.keep or Path(temporary))
         workspace.footage_folder.mkdir(parents=True, exist_ok=True)
         benchmarks: dict[str, Callable[[], None]] = {
-            "throughput": lambda: print_rows(throughput.rows(workspace)),
+            "throughput": lambda: print_rows(throughput.rows(workspace, DATA)),
+            "render-take": lambda: print_rows(render_speed.rows(workspace, DATA)),
+            "objects": lambda: print_rows(live.many_objects_rows(workspace, options.seconds / 3)),
             "live": lambda: print_rows(live.rows(workspace, options.seconds)),
             "app-view": lambda: print_rows(app_view.rows(workspace, options.seconds)),
             "booth": lambda: print_rows(booth.rows(workspace)),

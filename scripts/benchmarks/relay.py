@@ -128,7 +128,7 @@ def rows() -> Iterator[Row]:
             "Relay of one frame while the studio is recording",
             f"median {ours:.0f} µs, {ours / echoed:.2f} times",
             f"bare asyncio echo {echoed:.0f} µs",
-            ours <= 2 * echoed,
+            ours <= 1.4 * echoed,
         )
         usual = load_of(Path(temporary), OBJECTS)
         yield (

@@ -6,7 +6,7 @@ matte, the demo's mannequin steps to and fro behind it.
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
@@ -33,6 +33,7 @@ Row = tuple[str, str, str, bool]  # the work, its figure, its baseline, and whet
 RATE, LOOP_FRAMES = 30, 120
 BITS_PER_PIXEL_SECOND = 5.5  # as the phone's page asks of its encoder
 NOISE_LEVELS = 2.0
+WEBCAM_JPEG = (cv2.IMWRITE_JPEG_QUALITY, 85, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_422)
 GLOBE_AT, GLOBE_SIZE = (0.0, 0.5, 0.0), 0.8
 GLOBE = primitives.lathe(primitives.arc(0.5, (0, 0), -90, 90, 75), 100).made_of(
     Material(texture=textures.texture(textures.earth()), roughness=0.6)
@@ -86,6 +87,21 @@ class LoopedFootage:
 
 
 @dataclass(frozen=True)
+class Shot:
+    """A clip, and all that is needed to draw one object over it."""
+
+    clip: Path
+    frames: int
+    rate: int
+    lens: Lens
+    lens_file: Path
+    board: Path | None
+    scene: Path
+    key: str
+    motion: Callable[[float], Pose]  # the object's, by the time in seconds
+
+
+@dataclass(frozen=True)
 class Workspace:
     """Makes the footage and the scene that the benchmarks use."""
 
@@ -101,6 +117,15 @@ class Workspace:
         if not path.exists():
             write_whole(path, msgspec.msgpack.encode(_film(lens, has_person)))
         return LoopedFootage(lens, lens_file, msgspec.msgpack.decode(path.read_bytes(), type=list[tuple[bool, bytes]]))
+
+    def jpeg_folder(self, footage: LoopedFootage) -> Path:
+        """Returns a folder with the footage's frames as a webcam compresses them."""
+        folder, decoder = self.folder / "jpegs", av.CodecContext.create("h264", "r")
+        folder.mkdir(exist_ok=True)
+        frames = (frame for _, data in footage.packets for frame in decoder.decode(av.Packet(data)))
+        for index, frame in enumerate(frames):
+            cv2.imencode(".jpg", frame.to_ndarray(format="bgr24"), WEBCAM_JPEG)[1].tofile(folder / f"{index:03}.jpg")
+        return folder
 
     def scene(self, shadow: bool) -> Path:
         """Writes the scene file and its model, and returns the scene file's path."""
