@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from nreal_observer.bridge.take.edit import edit_beside
 from nreal_observer.bridge.take.folder import LOG, MANIFEST, take_beside
 from nreal_observer.calibration.base.drafts import LOCK_SUFFIX, NameLock, finished_entries, remove_abandoned_drafts
 from nreal_observer.calibration.base.errors import UserError, cannot_write
@@ -21,6 +22,7 @@ from nreal_observer.calibration.base.output_files import (
     numbered_paths,
     real_path,
     refuse_inside_take,
+    unused_path,
 )
 
 FileStamp = tuple[int, ...]  # the files' sizes and times of change; empty if there is no file
@@ -120,8 +122,20 @@ def _claim_both(video: Path, take: Path, allowed: Replaceable, warn: Callable[[s
             held.callback(_remove_if_empty, target)
         if problem:
             warn(f"This recording has no take. {problem}")
+        else:
+            _set_edit_aside(take, warn)
         return RecordingClaim(video, None if problem else take, held.pop_all())
     return None
+
+
+def _set_edit_aside(take: Path, warn: Callable[[str], None]) -> None:
+    """Renames the edit of an earlier take of this name, because `render` would apply it to the new one."""
+    if (edit := edit_beside(take)).exists():
+        try:
+            old = edit.rename(unused_path(edit.with_suffix(".old.toml")))
+            warn(f"{edit} was for an earlier take, so it is now {old.name}.")
+        except OSError as error:
+            warn(f"{edit} is for an earlier take, so delete it before a render. {cannot_write(edit, error)}")
 
 
 def _hold_take(take: Path, held: ExitStack) -> UserError | None:
