@@ -2,7 +2,9 @@
 
 import math
 from bisect import bisect_left, bisect_right
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain, groupby, pairwise
 
@@ -31,6 +33,7 @@ from nreal_observer.calibration.xr.offline import XrPath
 from nreal_observer.devices.media.frames import CameraFrame
 
 SAME_FRAME_NS = MILLISECOND
+READ_AHEAD_FRAMES = 3
 THUMBNAILS, THUMBNAIL_SIDE = 32, 640
 NO_FRAME = NotLocated("there is no picture")
 STILL_FOR_NS = SECOND
@@ -148,7 +151,7 @@ def solve_path(
 
     def read_frames(tracker: Tracker, from_ns: int, until_ns: int) -> Iterator[Frame]:
         nonlocal side
-        for frame in frames_with_sensors(clip, from_ns, until_ns):
+        for frame in _read_ahead(frames_with_sensors(clip, from_ns, until_ns)):
             side = side or max(frame.size)
             if not path.thumbnails or frame.t_ns - next(reversed(path.thumbnails)) >= thumbnail_every_ns:
                 path.thumbnails[frame.t_ns] = _thumbnail(frame.rgb)
@@ -172,6 +175,15 @@ def solve_path(
     path.look = MeasuredLook(meter.look(side), side) if meter and side else None
     _remove_first_fade(path)
     return path
+
+
+def _read_ahead(frames: Iterator[CameraFrame]) -> Iterator[CameraFrame]:
+    """Decodes the next frames on another thread, while the caller tracks this one."""
+    with ThreadPoolExecutor(1, "decoder") as decoder:
+        ahead = deque(decoder.submit(next, frames, None) for _ in range(READ_AHEAD_FRAMES))
+        while frame := ahead.popleft().result():
+            ahead.append(decoder.submit(next, frames, None))
+            yield frame
 
 
 def fill_from_live(path: CameraPath, clip: SourceClip, *, is_on_wall: bool, everywhere: bool) -> None:

@@ -296,9 +296,11 @@ class Studio:
             self._warm_up()
 
     def _draw_until_done(self) -> None:
-        for channel in self._with_stand_in if self._control.is_running else ():
-            channel.source.start(partial(self._recordings.on_frame, channel))
+        unstarted = list(self._with_stand_in)
         while self._control.is_running:
+            for channel in [one for one in unstarted if one.number != WEARER or self._programme.leader == WEARER]:
+                unstarted.remove(channel)
+                channel.source.start(partial(self._recordings.on_frame, channel))
             self._poll()
             self._processor.step()
             if self._warm_up_ns and time.perf_counter_ns() > self._warm_up_ns:

@@ -25,7 +25,7 @@ from nreal_observer.devices.media.resampling import Resampler
 from nreal_observer.devices.shim.frames import MalformedError
 
 AHEAD_NS = 400 * MILLISECOND  # after a cut, the first layer for the new camera is up to this much later than the frame
-BEHIND_NS = 3 * SECOND  # an earlier layer is never shown
+BEHIND_NS, CAST_BEHIND_NS = SECOND, 3 * SECOND  # an earlier layer is never shown
 MAX_TRANSIT_NS = SECOND
 
 logger = logging.getLogger(__name__)
@@ -83,12 +83,13 @@ class LayerReplay:
         self._pending: deque[LayerHeader | EncodedPicture] = deque()
         self._read_ns = -MAX_TIME_NS
         self._ahead_ns = AHEAD_NS if stream.kind == "app view" else 0  # a cast's pictures are too large to keep many
+        self._behind_ns = BEHIND_NS if stream.kind == "app view" else CAST_BEHIND_NS
 
     def advance_to(self, t_ns: int) -> None:
         """The times must not decrease from call to call. Pictures that no frame from here on needs are not decoded."""
         while self._read_ns < t_ns + AHEAD_NS + MAX_TRANSIT_NS and (item := next(self._items, None)):
             self._read_ns = item.t_ns
-            if isinstance(item, EncodedPicture) and item.is_key and item.t_ns < t_ns - BEHIND_NS:
+            if isinstance(item, EncodedPicture) and item.is_key and item.t_ns < t_ns - self._behind_ns:
                 self._pending = deque(one for one in list(self._pending)[-100:] if isinstance(one, LayerHeader))
             self._pending.append(item)
         # Times step back where a camera fell behind, so the last layer that is due may follow later ones.
