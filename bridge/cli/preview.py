@@ -19,6 +19,7 @@ from nreal_observer.bridge.cli.options import FILE
 from nreal_observer.bridge.cli.progress import lower_priority, take_standard_input
 from nreal_observer.bridge.ipc.stills import Drawn, NotDrawn, StillReply, StillRequest, Working
 from nreal_observer.bridge.take.edit import Edit, edit_from_table
+from nreal_observer.bridge.web.editor.media import media_beside
 from nreal_observer.bridge.web.replies import to_json
 from nreal_observer.calibration.base.errors import UserError, internal_error
 
@@ -81,7 +82,8 @@ class _Drawer:
         try:
             return self._drawn(request)
         except UserError as error:
-            return NotDrawn(str(error))
+            # The user knows an uploaded file only by its name.
+            return NotDrawn(str(error).replace(f"{media_beside(self._take)}{os.sep}", ""))
         except Exception as error:
             logger.exception("A still could not be drawn.")
             self.close()

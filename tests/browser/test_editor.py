@@ -1,6 +1,7 @@
 """The page on which a take is put right by eye, and the dashboard's list that leads to it."""
 
 import base64
+import re
 import shutil
 import threading
 import time
@@ -17,9 +18,9 @@ from nreal_observer.calibration.base.errors import UserError
 from nreal_observer.calibration.geometry.pose import Pose
 from nreal_observer.devices.simulator.shim import simulate_shim
 from support.browser import write_wav
-from support.footage import view_from, walk
+from support.footage import small_camera, view_from, walk
 from support.service import is_running, wait_until
-from support.takes import MAGENTA, START_NS, fingerprint, make_take, samples
+from support.takes import MAGENTA, START_NS, fingerprint, make_take, misses, samples
 from support.video import centre_of, ffmpeg, frames_of, probe, sound_of
 
 MARKUP = "<b>stranger</b>"
@@ -42,7 +43,7 @@ unlit = true
 
 def edit(dashboard, name):
     dashboard.locator("#recordings li", has_text=name).get_by_role("link", name="Edit").click()
-    expect(dashboard.locator("#picture")).to_be_visible(timeout=180_000)
+    picture(dashboard)
 
 
 def open_group(page, title):
@@ -107,9 +108,9 @@ def test_each_take_has_its_own_choices_and_trouble_is_shown_where_it_happens(sta
     page.get_by_label("Shape", exact=True).select_option("9:16")
     open_group(page, "Camera and delay")
     expect(page.locator("#camera option")).to_have_count(4)
-    type_into(page, "Delay of 1", "500")
+    type_into(page, "Delay of camera 1", "500")
     expect(page.locator("#camera-group summary")).to_contain_text("500 ms")
-    type_into(page, "Delay of 1", "5000")
+    type_into(page, "Delay of camera 1", "5000")
     expect(page.locator("#notice")).to_contain_text("should be a number from -2000 to 2000")
     expect(page.locator("#delay")).to_have_value("500")
     stored = tomllib.loads((folder / "a.edit.toml").read_text())
@@ -212,12 +213,12 @@ def test_real_footage_becomes_a_trimmed_tall_clip_by_clicks_and_matches_its_prev
     for index, preview in previews.items():
         small = [cv2.resize(frame, preview.shape[1::-1], interpolation=cv2.INTER_AREA) for frame in frames]
         errors = [cv2.absdiff(frame, preview).mean() for frame in small]
-        misses = [np.linalg.norm(centre_of(small[index], one) - centre_of(preview, one)) for one in (MAGENTA, GREEN)]
+        shifts = [np.linalg.norm(centre_of(small[index], one) - centre_of(preview, one)) for one in (MAGENTA, GREEN)]
         print(
-            f"Frame {index}: {errors[index]:.2f} levels (next best {sorted(errors)[1]:.2f}), {np.round(misses, 2)} px"
+            f"Frame {index}: {errors[index]:.2f} levels (next best {sorted(errors)[1]:.2f}), {np.round(shifts, 2)} px"
         )
         assert np.argmin(errors) == index and errors[index] < 4
-        assert max(misses) < 1.5
+        assert max(shifts) < 1.5
     sound = sound_of(result)[:: probe(result)["streams"][1]["channels"]]
     tones = [[loudness(sound, hertz, *span) for hertz in (300, 1000, 2000)] for span in ((0.1, 0.9), (1.1, 1.9))]
     assert np.array(tones) == pytest.approx(np.array([[0.0625, 0.4, 0], [0.0625, 0, 0.4]]), abs=0.015)
@@ -308,3 +309,56 @@ def test_each_control_changes_the_picture_and_is_reset(start, launch, tmp_path):
     page.get_by_role("button", name="Start here").click()
     expect(page.locator("#notice")).to_contain_text("That change was not saved")
     wait_until(lambda: not any(map(is_running, helpers)))
+
+
+@pytest.mark.slow
+def test_the_camera_the_headset_the_inset_and_a_better_cameras_clip_are_chosen(start, launch, tmp_path):
+    (folder := tmp_path / "recordings").mkdir()
+    front, side, place = view_from((0, 0.9, 1.3)), view_from((1.3, 0.8, 0.3)), (0.2, 0.2, 0)
+    head = samples(1, key="Head", object_id=8, motion=lambda _: (0.2, 0.2, 1))[2:]
+    entries = [feed.SenderJoined(0, 2, MARKUP, 0), *samples(1, motion=lambda _: place), *head]
+    make_take(folder / "a.take", [[front] * 30, [side] * 30], sorted(entries, key=lambda entry: entry.t_ns))
+    (folder / "a.mp4").touch()
+    camera, views = small_camera(), walk(12)
+    service = start("serve", "--camera", "none")
+    page = launch()(service.dashboard_url, **LAPTOP)
+    edit(page, "a.mp4")
+
+    def assert_ball_is_seen_from(view):
+        assert centre_of(picture(page), MAGENTA) == pytest.approx(camera.project(place, view)[0], abs=1.5)
+
+    open_group(page, "Content")
+    page.get_by_label("Headset", exact=True).select_option(label=f"Only {MARKUP}")
+    assert centre_of(picture(page), MAGENTA) is None
+    page.get_by_label("Headset", exact=True).select_option(label="Only glasses")
+    assert_ball_is_seen_from(front)
+
+    plain = picture(page)
+    open_group(page, "Shape and size")
+    page.get_by_label("Inset", exact=True).select_option("bottom-left")
+    page.get_by_label("Inset’s width").fill("0.25")
+    rows, columns = np.nonzero(cv2.absdiff(picture(page), plain).max(axis=2) > 60)
+    assert columns.min() < 20 and rows.max() > 340 and np.ptp(columns) == pytest.approx(0.25 * 640, abs=5)
+    page.get_by_role("button", name="Reset the shape and size").click()
+
+    open_group(page, "Camera and delay")
+    page.get_by_label("Camera", exact=True).select_option("2")
+    assert_ball_is_seen_from(side)
+    choose(page, "Choose a clip", camera.film(tmp_path / "DSC 1.avi", views))
+    refusal = re.compile(r"^\s*DSC 1.avi: cannot be synced.*It starts at", re.DOTALL)
+    expect(page.locator("#cover.warn")).to_contain_text(refusal, timeout=180_000)
+    camera.write_lens(tmp_path / "lens.yml")
+    choose(page, "Choose a lens file", tmp_path / "lens.yml")
+    type_into(page, "It starts at", "0.21")
+    assert_ball_is_seen_from(views[0])
+    expect(page.locator("#result-facts")).to_contain_text("0.4 s")
+    for _ in range(5):
+        page.get_by_role("button", name="Next frame").click()
+    assert_ball_is_seen_from(views[5])
+    open_group(page, "Trim")
+    page.get_by_role("button", name="Start here").click()
+    page.get_by_role("button", name="Render", exact=True).click()
+    expect(page.locator("#renders")).to_contain_text("a-render.mp4 is ready", timeout=180_000)
+    frames = frames_of(folder / "a-render.mp4")
+    assert len(frames) == 7 and misses(frames, [place] * 7, views[5:]).max() < 1.5
+    service.assert_no_crash()

@@ -60,6 +60,7 @@ def test_recordings_are_described_rendered_in_turn_and_moved_to_the_bin(start, r
     assert thumbnail[60, 100].tolist() == pytest.approx([0, 0, 255], abs=8)
     assert service.api("status")["disk"]["free_bytes"] == pytest.approx(shutil.disk_usage(recordings).free, rel=0.2)
 
+    service.api("recordings/ball.mp4/edit", "PATCH", {"shape": "1:1", "height": 240})
     bodies = [{}, {}, {"crop": "9:16"}, {"crop": "1:1"}]
     names = [service.api("recordings/ball.mp4/render", "POST", body)["name"] for body in bodies]
     assert names == ["ball-render.mp4", "ball-render.mp4", "ball-render-2.mp4", "ball-render-3.mp4"]
@@ -68,13 +69,12 @@ def test_recordings_are_described_rendered_in_turn_and_moved_to_the_bin(start, r
     service.api("render", "DELETE", {"name": names[0]})
     service.status_when(lambda status: (status["render"]["name"], status["render"]["state"]) == (names[3], "done"))
     assert sorted(path.name for path in recordings.glob("ball-*")) == [names[3]]
-    assert frames_of(recordings / names[3]).shape[1:3] == (360, 360)
+    assert frames_of(recordings / names[3]).shape[1:3] == (240, 240)
 
     assert request(url, "DELETE", {"for_good": True}).status == 400
     if sys.platform == "linux":  # other systems' bins are not in the test's own home folder
         log = (recordings / "ball.take/log.msgpack").read_bytes()
         service.api("recordings/ball.mp4/edit/files/tune.wav", "PUT", b"tune")
-        service.api("recordings/ball.mp4/edit", "PATCH", {"start_s": 0.1})
         moved = ["ball.mp4", "ball.take", "ball.edit.toml", "ball.media"]
         assert service.api("recordings/ball.mp4", "DELETE") == {"moved": moved, "folder": None}
         assert (Path.home() / ".local/share/Trash/files/ball.take/log.msgpack").read_bytes() == log

@@ -35,7 +35,7 @@ onUpdate(({ edit, facts }) => {
   const camera = clip ? null : shownCamera();
   byId("delay-row").hidden = !camera;
   if (camera) {
-    setText(byId("delay-label"), cameras.length > 1 ? `Delay of ${camera.number}` : "Delay");
+    setText(byId("delay-label"), cameras.length > 1 ? `Delay of camera ${camera.number}` : "Delay");
     showNumber("delay", edit.delays_ms[camera.number] ?? rounded(camera.delay_ms, 1));
   }
   showFile("clip", clip?.file);

@@ -55,7 +55,7 @@ function movedText({ x, y, z, yaw }) {
 }
 
 function showObject(values, object) {
-  const recorded = values.model === null && object?.model ? `As recorded (${object.model})` : "As recorded";
+  const recorded = values.model === null && object?.model ? `${object.model}, as recorded` : "As recorded";
   showChoices("model", [["", recorded], ...SHAPES.map((name) => [name, name])], values.model);
   showNumber("model-height", values.height, object?.size ? rounded(object.size[1], 3) : "");
   const clips = object?.clips ?? [];

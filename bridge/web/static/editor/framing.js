@@ -74,8 +74,7 @@ onNumber("inset-size", (size) => stopPlacing({ inset: { size } }));
 function showCrop({ edit, frame, isPlacingCrop }) {
   const canMove = Boolean(frame) && Math.min(frame.crop[2], frame.crop[3]) < 0.999;
   byId("crop-row").hidden = !canMove;
-  setText(byId("place-crop"), edit.crop ? "Move it" : "Place by hand");
-  byId("place-crop").hidden = isPlacingCrop;
+  byId("place-crop").ariaPressed = isPlacingCrop;
   byId("follow").hidden = !edit.crop;
   byId("crop-done").hidden = !isPlacingCrop;
   byId("crop").hidden = !frame?.isWhole;

@@ -1,6 +1,7 @@
 // Keeps the picture in step with the edit and the playhead. While it is not, the page says so.
 
 import { byId, setText, showList, sleep } from "../dom.js";
+import { withAdvice } from "./advice.js";
 import { call, onUpdate, state, takeUrl, update } from "./take.js";
 
 const MAX_SIDE_PX = 960;
@@ -15,7 +16,7 @@ const wanted = () => JSON.stringify([state.edit, state.atS, state.isPlacingCrop]
 export function showCover(text, { share, isProblem = false } = {}) {
   byId("cover").hidden = !text;
   setText(byId("cover-text"), text);
-  byId("cover-text").className = isProblem ? "warn" : "";
+  byId("cover").className = isProblem ? "warn" : "working";
   byId("cover-share").hidden = isProblem;
   if (share) byId("cover-share").value = share;
   else byId("cover-share").removeAttribute("value");
@@ -36,7 +37,7 @@ async function askOnce() {
   const reply = await call("POST", `${takeUrl}/edit/still`, { at_s: state.atS, max_side: MAX_SIDE_PX, whole: isWhole });
   if (reply.state === "working") return showCover(reply.step, { share: reply.share });
   answered = asked;
-  if (reply.state === "failed") return showCover(reply.text, { isProblem: true });
+  if (reply.state === "failed") return showCover(withAdvice(reply.text), { isProblem: true });
   await draw(reply.picture);
   showCover("");
   return update({ facts: reply.facts, frame: { ...reply.frame, isWhole } });
@@ -68,5 +69,5 @@ onUpdate(({ edit, facts, frame, unsaved }) => {
   const warnings = [...new Set([...(facts?.warnings ?? []), ...(frame?.warnings ?? [])])];
   byId("warnings").hidden = !warnings.length;
   setText(byId("warning-count"), warnings.length > 1 ? `${warnings.length} warnings: ${warnings[0]}` : (warnings[0] ?? ""));
-  showList(byId("warning-list"), warnings, { template: "line", keyOf: (text) => text, fill: (part, text) => setText(part(), text) });
+  showList(byId("warning-list"), warnings, { template: "line", keyOf: (text) => text, fill: (part, text) => setText(part(), withAdvice(text)) });
 });

@@ -2,6 +2,7 @@
 
 import { byId, setText, showList } from "../dom.js";
 import { play } from "../player.js";
+import { withAdvice } from "./advice.js";
 import { isUploading } from "./files.js";
 import { call, onUpdate, showNotice, takeUrl, update, whenSaved } from "./take.js";
 
@@ -38,7 +39,7 @@ function textOf({ state, text, warnings, is_paused: isPaused, is_current: isCurr
   if (state === "waiting") return "waits for another render.";
   if (state === "running") return isPaused ? "is paused while a take is recorded." : `${text}…`;
   if (state === "done") return `is ready${warnings.length ? ", with warnings" : ""}.${isCurrent ? "" : " It differs from this edit."}`;
-  return state === "failed" ? `failed: ${text}` : "was cancelled.";
+  return state === "failed" ? `failed: ${withAdvice(text)}` : "was cancelled.";
 }
 
 function fillRow(part, render) {
@@ -49,7 +50,7 @@ function fillRow(part, render) {
   part("text").className = state === "failed" || warnings.length ? "warn" : "dim";
   Object.assign(part("share"), { hidden: state !== "running", value: share });
   Object.assign(part("cancel"), { hidden: !isUnfinished(render), onclick: () => send("DELETE", "/api/render", { name }) });
-  showList(part("warnings"), [...new Set(warnings)], { template: "line", keyOf: (text) => text, fill: (line, text) => setText(line(), text) });
+  showList(part("warnings"), [...new Set(warnings)], { template: "line", keyOf: (text) => text, fill: (line, text) => setText(line(), withAdvice(text)) });
   part("result").hidden = state !== "done";
   part("play").onclick = () => play(url);
   part("download").href = `${url}?download`;
