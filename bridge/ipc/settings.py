@@ -9,11 +9,13 @@ from nreal_observer.bridge.ipc.relay_memory import RelayMemory
 from nreal_observer.bridge.scene.reader import Scene
 from nreal_observer.bridge.storage.nudges import Nudge
 from nreal_observer.bridge.take.claim import Replaceable
+from nreal_observer.bridge.take.folder import USUAL_BYTES_PER_S
 from nreal_observer.devices.cast import control as cast
 from nreal_observer.devices.network.addresses import ANY_ADDRESS, LOOPBACK
 
 PHONE, NO_CAMERA, WEARERS_VIEW = "phone", "none", "wearer"
 MAX_CAMERAS = 8
+CAMERA_BYTES_PER_S, MJPEG_BYTES_PER_S = 1.5e6, 6e6  # in a take: a phone's 1080p H.264, and a webcam's own JPEGs
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,13 @@ class Settings:
     @property
     def has_real_camera(self) -> bool:
         return any(camera.source != WEARERS_VIEW for camera in self.cameras)
+
+    @property
+    def usual_bytes_per_s(self) -> float:
+        """How fast a recording and its take fill the disk, before that has been measured."""
+        sources = [camera.source for camera in self.cameras]
+        extra_cameras, webcams = max(len(sources) - 1, 0), sum(map(str.isdigit, sources))
+        return USUAL_BYTES_PER_S + extra_cameras * CAMERA_BYTES_PER_S + webcams * MJPEG_BYTES_PER_S
 
     @property
     def phones(self) -> list[int]:

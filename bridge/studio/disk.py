@@ -27,7 +27,8 @@ def new_file(folder: Path, name: str) -> Path:
 class DiskWatch:
     """Measures the free space on the disks of some paths, and warns when ten minutes are left, and again at two."""
 
-    def __init__(self, *paths: Path) -> None:
+    def __init__(self, *paths: Path, usual_bytes_per_s: float = USUAL_BYTES_PER_S) -> None:
+        self._usual_bytes_per_s = usual_bytes_per_s
         self.minutes_left: float | None = None
         self._paths = paths
         self._free_bytes: deque[tuple[int, int]] = deque(maxlen=MEASUREMENTS_KEPT)
@@ -45,7 +46,7 @@ class DiskWatch:
         then_ns, free_then = self._free_bytes[0]
         # The rate is measured over half a minute, so that another program's burst does not raise an alarm.
         is_measured = len(self._free_bytes) == MEASUREMENTS_KEPT
-        rate = (free_then - free) * SECOND / (now_ns - then_ns) if is_measured else USUAL_BYTES_PER_S
+        rate = (free_then - free) * SECOND / (now_ns - then_ns) if is_measured else self._usual_bytes_per_s
         self.minutes_left = minutes = free / max(rate, USUAL_BYTES_PER_S / 30) / 60
         due = {limit for limit in WARN_AT_MINUTES if minutes < limit} - self._warned_at
         if not due:

@@ -263,7 +263,7 @@ class Recording:
             logo_corner=settings.logo_corner if settings.logo else "",
         )
         take = self._take = TakeWriter(folder, manifest, self._inputs.warn)
-        self._disk = DiskWatch(self._path.absolute().parent, folder)
+        self._disk = DiskWatch(self._path.absolute().parent, folder, usual_bytes_per_s=settings.usual_bytes_per_s)
         take.write_file("board", partial(write_board, folder / names.BOARD, self._inputs.anchor))
         keys = {record.key for record in start.records if isinstance(record, feed.ObjectAdded)}
         self._scenes = SceneWriter(take, start.scene, keys)
