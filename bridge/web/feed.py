@@ -54,13 +54,17 @@ class ViewerQueue:
 
 
 class FeedStream:
-    """Sends the same fragments to every viewer. Only the audience's event loop uses it."""
+    """Sends the same fragments to every viewer. Only the audience's event loop uses it, apart from `count`."""
 
     def __init__(self, want: Callable[[], None]) -> None:
         """`want` asks the studio for the feed during the next few seconds."""
         self._want = want
         self._wanted_at = -HEARTBEAT_S
         self._viewers: set[ViewerQueue] = set()
+
+    @property
+    def count(self) -> int:
+        return len(self._viewers)
 
     def on_fragment(self, fragment: FeedFragment) -> None:
         for viewer in self._viewers:

@@ -90,6 +90,7 @@ class WebServer:
         self._library = LibraryRoutes(self._control, self._renders)
         self._booth = Booth(self._control, self._renders, self.links, options, self._on_notice)
         self._feed = FeedStream(lambda: children.post(WantViewerFeed()))
+        self._control.extra_status["viewers"] = lambda: self._feed.count if options.viewer_token else None
         self._loop, self._audience_loop = WebLoop(), WebLoop()
         self._sites: dict[asyncio.AbstractEventLoop, Site] = {}  # the HTTPS port's
         self._stop = asyncio.Event()

@@ -77,9 +77,11 @@ class TlsTransport(asyncio.Transport, asyncio.Protocol):
         self._http.resume_writing()
 
     def write(self, data: bytes | bytearray | memoryview) -> None:
+        if self.is_closing():  # the session may belong to another thread by now
+            return
         rest = memoryview(data).cast("B")
         try:
-            while rest and not self.is_closing():
+            while rest:
                 rest = rest[self._session.cipher.write(rest) :]
         except ssl.SSLError:
             self.abort()

@@ -38,7 +38,7 @@ class CodeDisplay:
     def update(self, now_ns: int, wearers: frozenset[int], is_recording: bool) -> None:
         if (code := self.code) is None:
             return
-        if wearers & code.visits:
+        if wearers & code.visits and not is_recording:
             code.left_ns = now_ns
         if code.link.is_opened and code.opened_ns is None:
             code.opened_ns = now_ns

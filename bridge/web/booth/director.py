@@ -1,20 +1,22 @@
 """Decides when the booth starts and stops a take. It reads no clock, and sends no command itself."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from nreal_observer.bridge.ipc.events import HeadsetStatus, RecordingRequested, RecordingStatus
 from nreal_observer.bridge.storage.booth_settings import MAX_TAKE_S, BoothSettings
-from nreal_observer.bridge.take.folder import USUAL_BYTES_PER_S
+from nreal_observer.bridge.web.booth.replays import Clip
 from nreal_observer.bridge.web.booth.visits import Visit, VisitTracker
 from nreal_observer.calibration.base.units import SECOND
 
 RETRY_NS = 10 * SECOND
 GONE_NS = 5 * SECOND  # a shorter silence is a gap in the Wi-Fi
+TOGETHER_NS = 10 * SECOND  # two wearers who finish within this time have come together, and share one clip
 DISK_RESERVE_S = 120  # of recording, which the booth leaves to the system and to the operator
 MIN_APP_TAKE_S = 0.1
 NO_PICTURE = "No take can start, because the camera has no picture."
+INTERRUPTED = "The take is interrupted, because the studio process has ended and is being started again."
 
 Starter = Literal["booth", "app"]
 
@@ -72,13 +74,16 @@ class _Take:
     limit_ns: int | None = None  # identifies the recording. Unlike the name, it stays the same after a crash
     stopper: Starter | None = None
     stop_sent_ns: int | None = None
+    parts: list[Clip] = field(default_factory=list)  # the files that crashes of the studio have ended
 
 
 class TakeDirector:
     """Gives each visit one take, and carries out the apps' requests. It never stops a take that it did not start."""
 
-    def __init__(self) -> None:
+    def __init__(self, bytes_per_s: float) -> None:
+        """`bytes_per_s` is how fast a take fills the disk."""
         self.recorded_visits: frozenset[int] = frozenset()  # whom the latest recording is of
+        self._bytes_per_s = bytes_per_s
         self._tracker = VisitTracker()
         self._settings = BoothSettings()
         self._seen = Observation()
@@ -93,7 +98,11 @@ class TakeDirector:
 
     @property
     def is_idle(self) -> bool:
-        return not (self._visits or self._seen.recording)
+        return not (self._visits or self._seen.recording or self._interrupted_take)
+
+    @property
+    def is_interrupted(self) -> bool:
+        return self._interrupted_take is not None
 
     @property
     def seconds_left(self) -> float | None:
@@ -104,6 +113,8 @@ class TakeDirector:
     @property
     def problem(self) -> str | None:
         """Why automatic takes are on, but none can start."""
+        if self._interrupted_take:
+            return INTERRUPTED
         if not self._settings.auto_takes or self._seen.recording:
             return None
         if not self._seen.has_picture:
@@ -121,6 +132,8 @@ class TakeDirector:
             return Activity("manual", "Someone has started a take by hand. The booth does not stop it.")
         if seen.recording:
             return Activity("saving", "The take is being saved.")
+        if self._interrupted_take:
+            return Activity("blocked", INTERRUPTED)
         if self._take and self._take.is_starting:
             return Activity("starting", "A take is starting.")
         if not self._settings.auto_takes:
@@ -129,6 +142,8 @@ class TakeDirector:
             return Activity("blocked", problem)
         if visits and all(visit.has_take for visit in visits):
             return Activity("done", "This visitor has had a take. The next one starts after the glasses come off.")
+        if any(visit.shared_ns is not None and not visit.has_take for visit in visits):
+            return Activity("waiting", "A wearer who shared the last take gets their own if they keep the glasses on.")
         if names := [one.name for one in seen.headsets if seen.follows(one.name) and one.link != "not responding"]:
             return Activity("waiting", f"Waiting for someone to put on headset {' or '.join(names)}.")
         return Activity("waiting", f"Waiting for {seen.chosen_headset or 'a headset'} to connect.")
@@ -149,7 +164,11 @@ class TakeDirector:
     def poll(self, now_ns: int, settings: BoothSettings, seen: Observation) -> Start | Stop | Refusal | None:
         self._settings, self._seen = settings, seen
         self._tracker.update(now_ns, [one.name for one in seen.headsets if one.is_worn])
-        if take := self._running_take:
+        if self._take and seen.recording and seen.recording.limit_ns != self._take.limit_ns:
+            self._take.parts.clear()  # this is another take, which must not be given the last visitor's file
+        if take := self._running_take or self._interrupted_take:
+            if self._interrupted_take and now_ns >= (take.limit_ns or 0):
+                take.stopper = take.stopper or "booth"
             return self._follow(now_ns, take)
         if self._take and self._take.is_starting:
             return None
@@ -160,7 +179,7 @@ class TakeDirector:
 
     def on_request(self, request: RecordingRequested) -> Refusal | None:
         """Accepts an app's request. The next `poll` carries it out."""
-        take = self._take if self._take and self._take.is_starting else self._running_take
+        take = self._take if self._take and self._take.is_starting else self._running_take or self._interrupted_take
         is_running = take.stopper is None if take else self._seen.is_recording
         if request.start:
             if not self._seen.follows(request.headset):
@@ -185,6 +204,22 @@ class TakeDirector:
         self._take, self._failure = None, (now_ns, f"The last take could not start. {reason}")
         return Refusal(f"The booth could not start a take. {reason}")
 
+    def on_studio_crash(self) -> None:
+        """The next studio goes on with the take in a new file, unless the take is stopped first."""
+        take, recording = self._take, self._seen.recording
+        if take and recording and take.limit_ns is not None and take.limit_ns == recording.limit_ns:
+            take.parts.append(Clip(recording.path, recording.seconds))
+            take.stopper = take.stopper or ("booth" if recording.finishing else None)
+        if take:
+            take.stop_sent_ns = None
+
+    def on_ended(self, last: Clip | None) -> Clip | None:
+        """Returns the visitor's clip: the take's last file, or after a crash its longest one."""
+        parts = [last] if last else []
+        if self._take:
+            parts, self._take.parts = [*self._take.parts, *parts], []
+        return max((part for part in parts if part.seconds), key=lambda part: part.seconds, default=last)
+
     @property
     def _visits(self) -> dict[str, Visit]:
         return {name: visit for name, visit in self._tracker.confirmed.items() if self._seen.follows(name)}
@@ -195,6 +230,10 @@ class TakeDirector:
         is_ours = take and recording and take.limit_ns is not None and take.limit_ns == recording.limit_ns
         return take if is_ours and self._seen.is_recording else None
 
+    @property
+    def _interrupted_take(self) -> _Take | None:
+        return self._take if self._take and self._take.parts and not self._seen.recording else None
+
     def _follow(self, now_ns: int, take: _Take) -> Stop | None:
         visit = self._visits.get(take.headset)
         if visit and take.visit is None:  # an app may start its take before the glasses are on
@@ -204,10 +243,21 @@ class TakeDirector:
             take.heard_ns = now_ns
         if visit is not take.visit or now_ns - take.heard_ns >= GONE_NS or not self._seen.follows(take.headset):
             take.stopper = take.stopper or "booth"
+        if take.stopper is None:
+            self._share(now_ns, take)
         if take.stopper is None or (take.stop_sent_ns is not None and now_ns - take.stop_sent_ns < RETRY_NS):
             return None
         take.stop_sent_ns = now_ns
         return Stop(take.stopper)
+
+    def _share(self, now_ns: int, take: _Take) -> None:
+        """Other wearers are in the clip too. A take of their last seconds would only replace its code."""
+        seconds = self._seen.recording.seconds if self._seen.recording else 0
+        for name, visit in self._visits.items():
+            if name != take.headset and visit.is_worn:
+                visit.shared_ns = now_ns
+                visit.has_take |= min(seconds, (now_ns - visit.began_ns) / SECOND) >= self._settings.max_seconds / 2
+                self.recorded_visits |= {visit.number}
 
     def _start(self, now_ns: int) -> Start | Refusal | None:
         settings, request, self._request = self._settings, self._request, None
@@ -221,7 +271,8 @@ class TakeDirector:
         if not (settings.auto_takes and is_possible) or (self._failure and now_ns - self._failure[0] < RETRY_NS):
             return None
         for name, visit in self._visits.items():
-            if visit.is_worn and not visit.has_take:
+            is_due = visit.shared_ns is None or now_ns - visit.shared_ns >= TOGETHER_NS
+            if visit.is_worn and is_due and not visit.has_take:
                 self._take = _Take(name, "booth", settings.max_seconds, now_ns, visit)
                 return Start(None, settings.max_seconds)
         return None
@@ -232,7 +283,7 @@ class TakeDirector:
             visit.has_take = True
 
     def _disk_problem(self, seconds: float) -> str | None:
-        needed = (seconds + DISK_RESERVE_S) * USUAL_BYTES_PER_S
+        needed = (seconds + DISK_RESERVE_S) * self._bytes_per_s
         if self._seen.free_bytes is None or self._seen.free_bytes >= needed:
             return None
         return (

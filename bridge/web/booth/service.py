@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from nreal_observer.bridge.encoding.result import Recorded
 from nreal_observer.bridge.ipc import events
 from nreal_observer.bridge.ipc.commands import RefusalError
+from nreal_observer.bridge.ipc.processes import STUDIO
 from nreal_observer.bridge.storage.booth_settings import BoothSettings
 from nreal_observer.bridge.web.booth.clip_links import MAX_LINKS, ClipLink
 from nreal_observer.bridge.web.booth.director import Observation, Refusal, Start, Stop, TakeDirector
@@ -69,7 +70,7 @@ class Booth:
         self.control = control
         self.links = links
         self.settings = _with_screen_key(options.booth)
-        self.director = TakeDirector()
+        self.director = TakeDirector(control.settings.usual_bytes_per_s)
         self.showings = Showings(_new_secret)
         self.screen = Screen()
         self.cuts: BoundedDict[Path, RenderJob] = BoundedDict(MAX_LINKS)  # by their recordings
@@ -82,7 +83,7 @@ class Booth:
         self._disk_due_ns = self._addresses_due_ns = self._failure_until_ns = 0
         self._addresses: list[str] = []
         self._problem: str | None = None
-        self._is_closed = False
+        self._is_closed = self._has_studio_ended = False
         if self.settings.share_links and not options.booth.screen_key:  # or a screen's link would change in each run
             with suppress(UserError):  # the operator is told at the next change
                 self._save(self.settings)
@@ -120,7 +121,7 @@ class Booth:
     def poll(self) -> None:
         """Does what is due. Each status calls it, so it needs no timer."""
         now_ns, control, director = time.perf_counter_ns(), self.control, self.director
-        studio = control.studio
+        studio = events.StudioStatus() if self._has_studio_ended else control.studio
         if now_ns >= self._disk_due_ns:
             self._disk_due_ns, self._free_bytes = now_ns + CHECK_DISK_EVERY_NS, control.library.free_bytes()
             for path in self.showings.paths(now_ns):
@@ -129,7 +130,9 @@ class Booth:
         if studio.recording:
             self._forget(studio.recording.path)
         has_picture = studio.on_air.has_picture or studio.is_camera_absent
-        seen = Observation(control.relay.headsets, studio.headset, studio.recording, has_picture, self._free_bytes)
+        seen = Observation(
+            control.relay.headsets, control.studio.headset, studio.recording, has_picture, self._free_bytes
+        )
         self._carry_out(director.poll(now_ns, self.settings, seen))
         self.showings.update(
             now_ns, self.settings, wearers=director.wearers, is_recording=seen.is_recording, is_idle=director.is_idle
@@ -150,24 +153,32 @@ class Booth:
         if self._is_closed:
             return
         match event:
-            case events.RelayStatus() | events.StudioStatus():
+            case events.RelayStatus():
                 pass
+            case events.StudioStatus():
+                self._has_studio_ended = False
+            case events.ChildEnded(name, exit_status) if name == STUDIO and exit_status:
+                self._has_studio_ended = True
+                self.director.on_studio_crash()
             case events.RecordingRequested():
                 self._carry_out(self.director.on_request(event))
+            case Recorded() if (recording := self.control.studio.recording) and recording.path == event.path:
+                return  # a studio that is crashing has closed this file, and the next one goes on with the take
             case Recorded() if event.frames:
-                self._on_recorded(event)
+                self._on_take_ended(Clip(event.path, event.seconds))
             case Recorded() | events.RecordingFailed():
-                self._failure_until_ns = time.perf_counter_ns() + FAILURE_SHOWN_NS
+                self._on_take_ended(None)
             case _:
                 return
         self.poll()
 
-    def _on_recorded(self, recorded: Recorded) -> None:
-        settings, path = self.settings, recorded.path
+    def _on_take_ended(self, last: Clip | None) -> None:
+        if (clip := self.director.on_ended(last)) is None:
+            self._failure_until_ns = time.perf_counter_ns() + FAILURE_SHOWN_NS
+            return
+        settings, path = self.settings, clip.path
         self._forget(path)
-        self.showings.on_clip(
-            time.perf_counter_ns(), settings, Clip(path, recorded.seconds), self.director.recorded_visits
-        )
+        self.showings.on_clip(time.perf_counter_ns(), settings, clip, self.director.recorded_visits)
         if settings.social_cut != "none":
             try:
                 self.cuts[path] = self._renders.queue(
@@ -188,11 +199,16 @@ class Booth:
         director, code = self.director, self.showings.display.code
         shown = ShownCode(code.id, self.url_of(code.link), code.link.path, bool(code.newcomers)) if code else None
         trouble: Literal["cannot record", "not saved"] | None = None
-        if director.problem and director.wearers:
+        is_stalled = STUDIO in self.control.stalled()  # its last status may still show a take
+        if director.wearers and (director.problem or (is_stalled and director.seconds_left is not None)):
             trouble = "cannot record"
-        elif self.settings.share_links and now_ns < self._failure_until_ns and not self.control.studio.recording:
+        elif (
+            self.settings.share_links
+            and now_ns < self._failure_until_ns
+            and not (self.control.studio.recording or code)
+        ):
             trouble = "not saved"
-        return Screen(self.showings.replays.current, shown, director.seconds_left, trouble)
+        return Screen(self.showings.replays.current, shown, None if is_stalled else director.seconds_left, trouble)
 
     def _carry_out(self, action: Start | Stop | Refusal | None) -> None:
         match action:
@@ -225,6 +241,8 @@ class Booth:
             await self.control.stop_recording(Stopper(stop.by))
         except RefusalError as error:  # the take's own outcome tells the operator
             logger.info("The booth's take was not stopped as usual: %s", error)
+            if error.status == 409 and self.director.is_interrupted:  # the new studio has no file, and so no outcome
+                self._on_take_ended(None)
 
 
 def is_file(path: Path) -> bool:

@@ -17,6 +17,7 @@ class Visit:
     off_since_ns: int | None = None
     is_confirmed: bool = False
     has_take: bool = False
+    shared_ns: int | None = None  # when they were last in the take of another headset's wearer
 
     @property
     def is_worn(self) -> bool:

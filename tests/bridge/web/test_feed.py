@@ -9,6 +9,7 @@ import pytest
 from nreal_observer.bridge.ipc.commands import WantViewerFeed
 from nreal_observer.bridge.streaming.fragments import FeedFragment
 from nreal_observer.bridge.web import feed
+from support.http import request
 from support.service import wait_until
 from support.viewer import Viewer
 from support.web_server import web_server
@@ -74,6 +75,7 @@ def test_one_viewer_too_many_is_told_so_until_another_leaves_or_stalls(server, m
 
     viewers = [server.watch() for _ in range(13)]
     assert [each.status for each in viewers] == [200] * 12 + [503]
+    assert request(f"{server.links.dashboard}api/status").json["viewers"] == 12
     assert "12 devices are watching" in str(wait_until(lambda: viewers[-1].error))
     viewers[0].close()
     wait_until(is_admitted)

@@ -15,8 +15,8 @@ STEP_S, SAVING_S = 0.25, 0.5
 class Day:
     """`takes` holds [start, end] in seconds. The studio ends a take at its limit, and needs a moment to save it."""
 
-    def __init__(self, headsets=("a",), **settings):
-        self.director = TakeDirector()
+    def __init__(self, headsets=("a",), bytes_per_s=3e6, **settings):
+        self.director = TakeDirector(bytes_per_s)
         self.settings = BoothSettings(**{"auto_takes": True} | settings)
         self.links = dict.fromkeys(headsets, "ok")
         self.chosen, self.has_picture, self.free_bytes, self.refusal = None, True, 10**12, None
@@ -141,6 +141,12 @@ def test_with_no_picture_or_a_full_disk_it_says_so_asks_for_nothing_and_starts_o
     assert day.wait(5, "a").wait(2).takes == spans([41, 47]) and day.director.problem is None
 
 
+def test_a_camera_that_fills_the_disk_faster_needs_more_room():
+    day = Day(bytes_per_s=9e6)
+    day.free_bytes = 1_000_000_000
+    assert "less than 1,620 MB" in day.wait(5, "a").director.problem and day.starts == []
+
+
 def test_a_refused_start_is_said_and_tried_again_only_every_ten_seconds():
     day = Day()
     day.refusal = "The folder cannot be written."
@@ -158,8 +164,15 @@ def test_it_follows_the_headset_whose_content_is_on_air():
     assert day.wait(10, "a", "b").takes == spans([12, 35], [36.2, 45])
 
 
-def test_with_all_headsets_on_air_each_wearer_gets_a_take_in_turn():
-    assert Day(["a", "b"]).wait(5, "a").wait(5, "a", "b").wait(10, "b").wait(5).takes == spans([2, 11], [11.5, 21])
+def test_with_all_headsets_on_air_a_wearer_who_stays_on_gets_a_take_of_their_own():
+    assert Day(["a", "b"]).wait(5, "a").wait(5, "a", "b").wait(20, "b").wait(5).takes == spans([2, 11], [21, 31])
+
+
+@pytest.mark.parametrize(("together_s", "end_s"), [(20, 21), (75, 62)])
+def test_two_who_finish_together_share_one_clip_and_its_code(together_s, end_s):
+    day = Day("ab").wait(3, "a").wait(together_s - 3, "a", "b").wait(4, "b")
+    assert day.director.wearers <= day.director.recorded_visits and "someone" not in day.director.activity.text
+    assert day.wait(30).takes == spans([2, end_s])
 
 
 def test_an_app_starts_and_stops_a_take_with_automatic_takes_off():

@@ -94,6 +94,11 @@ def test_a_code_goes_when_the_next_visitor_comes_unless_it_has_only_just_appeare
     assert screen.wait(60, BOB).code_seconds("ada") == 20
 
 
+def test_a_shared_code_makes_room_when_one_of_its_visitors_gets_a_take_of_their_own():
+    screen = Screen(share_links=True).take("both", ADA, BOB).wait(10, BOB)
+    assert not screen.code.newcomers and screen.wait(60, BOB, is_recording=True).code_seconds("both") == 30
+
+
 @pytest.mark.parametrize(("wearers", "is_recording"), [([BOB], False), ([BOB], True), ([], True)])
 def test_a_code_is_gone_when_the_next_visitor_has_finished(wearers, is_recording):
     screen = Screen(share_links=True).take("ada", ADA).wait(1).wait(4, *wearers, is_recording=is_recording)
