@@ -22,4 +22,4 @@ class BoothSettings(Struct, frozen=True, forbid_unknown_fields=True):
     share_links: bool = False
     link_minutes: LinkMinutes = 60
     address: str = ""  # the laptop's address in those links, if it has that one now. Otherwise its first
-    screen_key: str = ""  # a secret, which lets an audience's screen on another device show the visitors' QR codes
+    screen_key: str = ""  # a secret. A key that is made from it lets a screen on another device show the QR codes

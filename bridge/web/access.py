@@ -73,7 +73,7 @@ class NetworkGate:
         roles = Role.ANYONE
         for role, token in self._tokens.items():
             remembered = request.cookies.get(COOKIE, "") if role == Role.OWNER else ""
-            if _matches(_token_of(request) or remembered, token):
+            if is_same_secret(_token_of(request) or remembered, token):
                 roles |= role
         return roles
 
@@ -195,5 +195,5 @@ def _token_of(request: web.Request) -> str:
     return request.query.get("token") or request.headers.get("Authorization", "").removeprefix("Bearer ")
 
 
-def _matches(given: str, expected: str) -> bool:
+def is_same_secret(given: str, expected: str) -> bool:
     return secrets.compare_digest(given.encode(errors="replace"), expected.encode(errors="replace"))

@@ -1,5 +1,6 @@
 """The booth's pages in real Chromium: the operator's, the audience's screen, and a visitor's."""
 
+import os
 from contextlib import ExitStack, closing
 
 import cv2
@@ -9,6 +10,7 @@ from playwright.sync_api import expect
 
 from support.booth import BoothPhone, Glasses, link_in, visitors_in
 from support.http import request
+from support.stub_service import StubService
 from support.video import ffmpeg, probe
 from support.viewer import Viewer
 
@@ -51,6 +53,26 @@ def test_the_operator_shows_a_code_and_no_page_keeps_it_once_the_laptop_has_gone
     expect(screen.locator(".booth-code")).to_be_hidden()
     expect(page.get_by_role("status")).to_contain_text("does not answer")
     expect(page.get_by_label("Replay recent clips")).to_be_disabled()
+
+
+@pytest.mark.slow
+def test_the_code_that_is_offered_is_the_newest_recordings_until_the_operator_picks_another(launch, tmp_path):
+    def record(name, modified):
+        (folder / name).touch()
+        os.utime(folder / name, (modified, modified))
+        expect(page.locator("#recording")).to_contain_text(name)
+
+    (folder := tmp_path / "recordings").mkdir()
+    with closing(StubService(tmp_path)) as service:
+        service.call("booth", {"share_links": True})
+        page = launch()(f"{service.dashboard_url}booth", **LAPTOP)
+        record("ada.mp4", 1000)
+        record("bob.mp4", 2000)
+        expect(page.locator("#recording")).to_have_value("bob.mp4")
+        page.locator("#recording").select_option("ada.mp4")
+        record("cy.mp4", 3000)
+        page.get_by_role("button", name="Show its code").click()
+        expect(page.locator("#code")).to_contain_text("ada.mp4")
 
 
 @pytest.mark.slow

@@ -1,12 +1,11 @@
 """The routes of the audience's screen, and of the visitors' links.
 
-On the network's port they run on the audience's thread, so they only read what `Booth` allows other threads to.
+On the network's port they run on the audience's thread, so they do only what `Booth` allows other threads to.
 """
 
 import asyncio
 import datetime
 import io
-import secrets
 import time
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import segno
 from aiohttp import web
 
 from nreal_observer.bridge.ipc.commands import RefusalError
+from nreal_observer.bridge.web.access import is_same_secret
 from nreal_observer.bridge.web.booth.clip_links import ClipLink
 from nreal_observer.bridge.web.booth.service import Booth, ShownCode, is_file
 from nreal_observer.bridge.web.replies import json_reply, page
@@ -66,7 +66,7 @@ class ScreenRoutes:
 
     async def _replay(self, request: web.Request) -> web.FileResponse:
         replay = self._booth.screen.replay
-        if not (replay and _matches(request.match_info["id"], replay.id) and is_file(replay.clip.path)):
+        if not (replay and is_same_secret(request.match_info["id"], replay.id) and is_file(replay.clip.path)):
             raise RefusalError(404, "That clip is not being replayed.")
         return _video(replay.clip.path)
 
@@ -80,14 +80,14 @@ class ScreenRoutes:
 
     def _code(self, request: web.Request) -> ShownCode:
         code = self._booth.screen.code
-        if not (code and self._is_booths_screen(request) and _matches(request.match_info["id"], code.id)):
+        if not (code and self._is_booths_screen(request) and is_same_secret(request.match_info["id"], code.id)):
             raise RefusalError(404, "That code is not on the screen.")
         return code
 
     def _is_booths_screen(self, request: web.Request) -> bool:
         """A viewer is not shown the codes, as each of them would get every visitor's clip."""
         key = request.query.get("screen", "")
-        return Role.OWNER in roles_of(request) or _matches(key, self._booth.settings.screen_key)
+        return Role.OWNER in roles_of(request) or is_same_secret(key, self._booth.screen_key)
 
 
 class VisitorRoutes:
@@ -140,10 +140,6 @@ class VisitorRoutes:
 
 def _video(path: Path, disposition: str = "inline") -> web.FileResponse:
     return web.FileResponse(path, headers={"Content-Type": "video/mp4", "Content-Disposition": disposition})
-
-
-def _matches(given: str, secret: str) -> bool:
-    return secrets.compare_digest(given.encode(errors="replace"), secret.encode(errors="replace"))
 
 
 def _logo_as_png(path: Path) -> bytes:

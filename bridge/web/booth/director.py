@@ -67,7 +67,6 @@ class Activity(NamedTuple):
 class _Take:
     headset: str
     starter: Starter
-    seconds: float
     heard_ns: int  # when its headset last responded
     visit: Visit | None = None
     is_starting: bool = True
@@ -85,6 +84,7 @@ class TakeDirector:
         self.recorded_visits: frozenset[int] = frozenset()  # whom the latest recording is of
         self._bytes_per_s = bytes_per_s
         self._tracker = VisitTracker()
+        self._later_visits: set[int] = set()  # those who have come while that recording was being saved
         self._settings = BoothSettings()
         self._seen = Observation()
         self._take: _Take | None = None
@@ -105,17 +105,24 @@ class TakeDirector:
         return self._interrupted_take is not None
 
     @property
+    def has_later_visitor_left(self) -> bool:
+        """Whether the latest recording's code would now be taken for that of someone who came after it."""
+        return bool(self._later_visits - self.wearers)
+
+    @property
     def seconds_left(self) -> float | None:
         """The time until the length limit, while one of the booth's own takes is running."""
-        take, recording = self._running_take, self._seen.recording
-        return max(take.seconds - recording.seconds, 0.0) if take and recording else None
+        recording = self._seen.recording
+        if not (self._running_take and recording and recording.limit_ns):
+            return None
+        return max((recording.limit_ns - recording.from_ns) / SECOND - recording.seconds, 0.0)
 
     @property
     def problem(self) -> str | None:
         """Why automatic takes are on, but none can start."""
         if self._interrupted_take:
             return INTERRUPTED
-        if not self._settings.auto_takes or self._seen.recording:
+        if not self._settings.auto_takes or self._seen.is_recording:
             return None
         if not self._seen.has_picture:
             return NO_PICTURE
@@ -128,14 +135,14 @@ class TakeDirector:
             why = "its app asked for it" if take.starter == "app" else "someone put it on"
             end = f"The take ends when the glasses come off, or in {self.seconds_left:.0f} s."
             return Activity("recording", f"Recording headset {take.headset}, because {why}. {end}")
+        if self._take and self._take.is_starting:
+            return Activity("starting", "A take is starting.")
         if seen.is_recording:
             return Activity("manual", "Someone has started a take by hand. The booth does not stop it.")
         if seen.recording:
             return Activity("saving", "The take is being saved.")
         if self._interrupted_take:
             return Activity("blocked", INTERRUPTED)
-        if self._take and self._take.is_starting:
-            return Activity("starting", "A take is starting.")
         if not self._settings.auto_takes:
             return Activity("off", "Automatic takes are off. A take starts only by hand, or when the app asks.")
         if problem := self.problem:
@@ -166,6 +173,8 @@ class TakeDirector:
         self._tracker.update(now_ns, [one.name for one in seen.headsets if one.is_worn])
         if self._take and seen.recording and seen.recording.limit_ns != self._take.limit_ns:
             self._take.parts.clear()  # this is another take, which must not be given the last visitor's file
+        if self._interrupted_take or (seen.recording and seen.recording.finishing):
+            self._later_visits |= self.wearers - self.recorded_visits
         if take := self._running_take or self._interrupted_take:
             if self._interrupted_take and now_ns >= (take.limit_ns or 0):
                 take.stopper = take.stopper or "booth"
@@ -265,7 +274,7 @@ class TakeDirector:
             seconds = min(max(request.seconds or settings.max_seconds, MIN_APP_TAKE_S), MAX_TAKE_S)
             if problem := self._disk_problem(seconds):
                 return Refusal(f"The app of {request.headset} asked for a take. {problem}")
-            self._take = _Take(request.headset, "app", seconds, now_ns, self._visits.get(request.headset))
+            self._take = _Take(request.headset, "app", now_ns, self._visits.get(request.headset))
             return Start(request.name, seconds)
         is_possible = self._seen.has_picture and not self._disk_problem(settings.max_seconds)
         if not (settings.auto_takes and is_possible) or (self._failure and now_ns - self._failure[0] < RETRY_NS):
@@ -273,12 +282,13 @@ class TakeDirector:
         for name, visit in self._visits.items():
             is_due = visit.shared_ns is None or now_ns - visit.shared_ns >= TOGETHER_NS
             if visit.is_worn and is_due and not visit.has_take:
-                self._take = _Take(name, "booth", settings.max_seconds, now_ns, visit)
+                self._take = _Take(name, "booth", now_ns, visit)
                 return Start(None, settings.max_seconds)
         return None
 
     def _mark_recorded(self, visits: list[Visit]) -> None:
         self.recorded_visits = frozenset(visit.number for visit in visits)
+        self._later_visits.clear()
         for visit in visits:
             visit.has_take = True
 

@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from urllib.parse import quote
 
 from aiohttp import web
 from msgspec import UNSET, Struct, UnsetType
@@ -74,7 +73,7 @@ class OperatorRoutes:
                 "addresses": addresses,
                 "links": {
                     "screen": f"{booth.links.dashboard}feed",
-                    "remote_screen": viewers and f"{viewers}&screen={quote(booth.settings.screen_key, safe='')}",
+                    "remote_screen": viewers and f"{viewers}&screen={booth.screen_key}",
                     "viewers": viewers,
                 },
             }

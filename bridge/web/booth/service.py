@@ -1,6 +1,7 @@
 """Connects the booth's logic to the service: it follows the events, sends the commands, and reads the clock."""
 
 import asyncio
+import hmac
 import logging
 import secrets
 import time
@@ -57,7 +58,7 @@ class Screen:
 
 
 class Booth:
-    """Runs the booth on the web's loop. Other threads may read `settings`, `screen` and `cuts`, and find a link."""
+    """Runs the booth on the web's loop. Other threads may read `screen_key`, `screen` and `cuts`, and open a link."""
 
     def __init__(
         self,
@@ -102,6 +103,12 @@ class Booth:
         if (now_ns := time.perf_counter_ns()) >= self._addresses_due_ns:
             self._addresses, self._addresses_due_ns = self.links.hosts(), now_ns + CHECK_ADDRESSES_EVERY_NS
         return sorted(self._addresses, key=lambda address: address != self.settings.address)
+
+    @property
+    def screen_key(self) -> str:
+        """The key in the link of an audience's screen. A new viewers' token ends it, as that token is given to many."""
+        token = self.links.viewer_token or ""
+        return hmac.digest(self.settings.screen_key.encode(), token.encode(errors="replace"), "sha256")[:16].hex()
 
     def url_of(self, link: ClipLink) -> str:
         return f"https://{self.addresses[0]}:{self.links.web_port}/clip/{link.key}"
@@ -179,6 +186,8 @@ class Booth:
         settings, path = self.settings, clip.path
         self._forget(path)
         self.showings.on_clip(time.perf_counter_ns(), settings, clip, self.director.recorded_visits)
+        if self.director.has_later_visitor_left:  # saving waits for a phone that has lost the Wi-Fi
+            self.showings.display.hide()
         if settings.social_cut != "none":
             try:
                 self.cuts[path] = self._renders.queue(

@@ -15,7 +15,8 @@ const inputs = [...document.querySelectorAll("[data-setting]")];
 let refusal = "";
 let changing = 0; // calls that are under way
 let changes = 0; // a status that was asked for before a change is out of date
-let recordings = [];
+let recordings = []; // the newest first
+let chosen = null; // the recording that the operator has picked. Until then, the list offers the newest
 
 const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
@@ -74,6 +75,7 @@ function show(status) {
   setText(byId("code"), `${code ? `The screen has the code of ${code.name}.` : "No code is on the screen."} ${valid}`);
   byId("hide-code").hidden = !code;
   showOptions(byId("recording"), recordings);
+  if (document.activeElement !== byId("recording")) byId("recording").value = recordings.includes(chosen) ? chosen : recordings[0];
   byId("recording").parentElement.hidden = !recordings.length;
 
   byId("no-clips").hidden = !settings.replays || status.replay_clips.length > 0;
@@ -103,6 +105,7 @@ for (const input of inputs) {
   const valueOf = () => (input.type === "checkbox" ? input.checked : input.dataset.unit ? Number(input.value) : input.value);
   input.onchange = () => call("POST", "", { [input.dataset.setting]: valueOf() });
 }
+byId("recording").onchange = () => (chosen = byId("recording").value);
 byId("show-code").onclick = () => call("POST", "/code", { name: byId("recording").value });
 byId("hide-code").onclick = () => call("DELETE", "/code");
 

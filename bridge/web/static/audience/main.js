@@ -43,6 +43,7 @@ function showLogo() {
     logo.className = isDark(logo) ? "booth-logo dark" : "booth-logo";
     screen.querySelector(".holding img").replaceWith(logo);
   };
+  logo.onerror = () => setTimeout(() => (hasLogo = false), TIMEOUT_MS); // the next state tries again
   logo.src = addressOf("logo");
 }
 

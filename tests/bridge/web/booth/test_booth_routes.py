@@ -120,10 +120,14 @@ def test_an_apps_take_that_reuses_a_name_gets_a_new_link_and_viewers_get_it_only
 
 
 @pytest.mark.slow
-def test_the_settings_and_the_screens_link_come_back_in_the_next_run(start):
+def test_the_settings_and_the_screens_link_come_back_until_the_viewers_token_changes(start):
     first = start("serve", "--viewer-token", VIEWER)
     before = first.api("booth", "POST", {"share_links": True, "max_seconds": 37, "social_cut": "1:1"})
     first.end()
-    after = start("serve").api("booth")
+    second = start("serve")
+    after = second.api("booth")
     assert after["settings"] == before["settings"]
     assert after["links"]["remote_screen"].partition("?")[2] == before["links"]["remote_screen"].partition("?")[2]
+    second.end()
+    renewed = start("serve", "--viewer-token", "another-token").api("booth")
+    assert len({one["links"]["remote_screen"].partition("&screen=")[2] for one in (after, renewed)}) == 2

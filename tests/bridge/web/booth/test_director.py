@@ -42,7 +42,9 @@ class Day:
     def record(self, seconds=None):
         assert self.recording is None
         limit_ns = seconds and round((self.now + seconds) * 1e9)
-        self.recording = RecordingStatus(Path(f"{len(self.takes)}.mp4"), 0, False, limit_ns=limit_ns)
+        self.recording = RecordingStatus(
+            Path(f"{len(self.takes)}.mp4"), 0, False, limit_ns=limit_ns, from_ns=round(self.now * 1e9)
+        )
         self.takes.append([self.now, None])
         return self
 
@@ -87,6 +89,12 @@ def test_a_visitor_gives_one_take_from_two_seconds_in_until_a_second_after():
     assert day.director.activity.state == "recording" and day.director.seconds_left == pytest.approx(52, abs=0.6)
     assert day.wait(30).takes == spans([7, 16]) and day.stops == ["booth"]
     assert day.director.is_idle and day.director.activity.state == "waiting"
+
+
+def test_a_take_whose_start_is_not_answered_yet_is_not_called_manual():
+    day = Day()
+    day.director.on_started = lambda _: None
+    assert day.wait(3, "a").recording and day.director.activity.state == "starting"
 
 
 def test_a_visitor_who_stays_past_the_limit_gives_one_take():

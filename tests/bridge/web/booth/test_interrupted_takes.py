@@ -1,4 +1,4 @@
-"""What a visitor is shown and given when the studio crashes in their take. The test plays the studio and the clock."""
+"""What a visitor is shown and given when their take is interrupted. The test plays the studio and the clock."""
 
 import asyncio
 from concurrent.futures import Future
@@ -27,6 +27,7 @@ class Day:
 
     def __init__(self, folder, runner):
         self.now, self.recording, self.plan, self.is_studio_silent, self.codes = 0.0, None, None, False, []
+        self.has_picture = True
         self._folder, self._runner, self._takes = folder, runner, 0
         self.control = control.Control(Settings((CameraChoice("phone"),)), self, Library(folder), folder / "n")
         options = WebOptions("t", None, None, None, folder, folder, booth=BoothSettings(True, share_links=True))
@@ -63,7 +64,7 @@ class Day:
         return self
 
     def resume(self):
-        self.recording, self.plan = self.plan, None
+        self.recording, self.plan = replace(self.plan, from_ns=round(self.now * 1e9)), None
         self.recording.path.touch()
         return self
 
@@ -91,7 +92,7 @@ class Day:
         return reply
 
     def _status(self):
-        return events.StudioStatus((camera(),), recording=self.recording)
+        return events.StudioStatus((camera(has_picture=self.has_picture),), recording=self.recording)
 
 
 @pytest.fixture
@@ -119,12 +120,27 @@ def test_a_visitor_who_leaves_before_the_studio_is_back_gets_what_was_recorded(d
     assert day.wait(3, is_worn=True).wait(2, is_worn=False).codes == ["1.mp4", "2.mp4"]
 
 
+def test_the_time_left_goes_on_from_before_the_crash(day):
+    before = day.booth.screen.seconds_left
+    day.crash().wait(4, is_worn=True).resume().wait(1, is_worn=True)
+    assert day.booth.screen.seconds_left == pytest.approx(before - 5)
+
+
 def test_a_later_take_by_hand_is_not_given_the_interrupted_ones_file(day):
     day.crash()
     day.plan = replace(day.plan, path=day.plan.path.with_stem("by hand"), limit_ns=None)
     path = day.resume().wait(1, is_worn=False).recording.path
     day.send(events.StudioStatus((camera(),)), Recorded(path, 30, 1.0))
     assert day.codes == ["by hand.mp4"]
+
+
+@pytest.mark.parametrize(("has_next_left", "codes"), [(False, ["1.mp4"]), (True, [])])
+def test_a_clip_that_is_saved_late_is_not_offered_to_the_visitor_after_it(day, has_next_left, codes):
+    day.recording, day.has_picture = replace(day.recording, finishing=True), False
+    assert day.wait(2, is_worn=False).wait(10, is_worn=True).booth.screen.trouble == "cannot record"
+    path = day.wait(1, is_worn=not has_next_left).recording.path
+    day.send(events.StudioStatus(), Recorded(path, 150, 5.0))
+    assert day.codes == codes and all(code.is_previous for code in filter(None, [day.booth.screen.code]))
 
 
 @pytest.mark.parametrize("has_crashed", [False, True])
