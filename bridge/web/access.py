@@ -113,9 +113,14 @@ def guard(gate: Gate, connections: Connections) -> Middleware:
             response = await handler(request)
         except (RefusalError, UserError) as error:
             status = error.status if isinstance(error, RefusalError) else 409
-            return (
-                _refusal_page(str(error), status) if _wants_page(request) else json_reply({"error": str(error)}, status)
-            )
+            return _refusal(request, str(error), status)
+        except web.HTTPNotFound:
+            return _refusal(request, "There is nothing at this address. Check its spelling.", 404)
+        except web.HTTPMethodNotAllowed as error:
+            methods = " or ".join(sorted(error.allowed_methods - {"HEAD"}))
+            response = _refusal(request, f"This address takes {methods}, not {request.method}.", 405)
+            response.headers["Allow"] = error.headers["Allow"]
+            return response
         if isinstance(response, web.FileResponse):  # its route has checked the secret in a visitor's link
             connections.grant(request, Trust.AUDIENCE)
         if (
@@ -158,6 +163,10 @@ def _allowed_roles(request: web.Request) -> Role:
 
 def _wants_page(request: web.Request) -> bool:
     return "text/html" in request.headers.get("Accept", "")
+
+
+def _refusal(request: web.Request, text: str, status: int) -> web.Response:
+    return _refusal_page(text, status) if _wants_page(request) else json_reply({"error": text}, status)
 
 
 def _refusal_page(text: str, status: int) -> web.Response:

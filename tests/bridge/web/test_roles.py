@@ -133,6 +133,12 @@ def test_the_laptop_gets_all_but_the_phones_routes_and_the_stream_with_sound(ser
         assert request(server.links.dashboard + path[1:], method).status == (200 if is_served else 404), (method, path)
 
 
+def test_a_wrong_address_or_method_is_refused_like_any_other_call(server):
+    missing, wrong = (request(f"{server.links.dashboard}api/{path}") for path in ("nope", "record/start"))
+    assert missing.status == 404 and "nothing at this address" in missing.json["error"]
+    assert (wrong.status, wrong.headers["Allow"]) == (405, "POST") and "takes POST, not GET" in wrong.json["error"]
+
+
 def test_a_route_that_names_no_role_is_refused_to_all(server):
     assert [request(f"{server.url}/unnamed?token={token}").status for token in TOKENS] == [401] * 5
     assert request(f"{server.links.dashboard}unnamed").status == 403
