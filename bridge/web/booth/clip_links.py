@@ -13,7 +13,8 @@ MAX_LINKS = 2000  # a take every 45 s, for the longest life of a link
 class ClipLink:
     key: str
     path: Path
-    expires_ns: int
+    issued_ns: int = 0
+    expires_ns: int = 0
     is_opened: bool = False  # since its code was last shown
 
 
@@ -26,8 +27,8 @@ class ClipLinks:
 
     def issue(self, now_ns: int, path: Path, life_ns: int) -> ClipLink:
         """Returns the recording's link. One that is still valid is renewed, and one that has ended stays dead."""
-        link = next((one for one in self.valid(now_ns) if one.path == path), None) or ClipLink(self._new_key(), path, 0)
-        link.expires_ns, link.is_opened = now_ns + life_ns, False
+        link = next((one for one in self.valid(now_ns) if one.path == path), None) or ClipLink(self._new_key(), path)
+        link.issued_ns, link.expires_ns, link.is_opened = now_ns, now_ns + life_ns, False
         self._links[link.key] = link
         return link
 
@@ -37,6 +38,11 @@ class ClipLinks:
 
     def valid(self, now_ns: int) -> list[ClipLink]:
         return [link for link in self._links.values() if now_ns < link.expires_ns]
+
+    def shorten(self, life_ns: int) -> None:
+        """Applies a shorter life to the links that have been given out. None gets a longer one."""
+        for link in self._links.values():
+            link.expires_ns = min(link.expires_ns, link.issued_ns + life_ns)
 
     def revoke(self, path: Path | None = None) -> None:
         """Ends the link of one recording, or all links."""

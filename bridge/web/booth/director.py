@@ -297,6 +297,6 @@ class TakeDirector:
         if self._seen.free_bytes is None or self._seen.free_bytes >= needed:
             return None
         return (
-            f"No take can start, because the disk has less than {needed / 1e6:,.0f} MB free. "
+            f"The booth starts no take, because the disk has less than {needed / 1e6:,.0f} MB free. "
             "Delete some recordings, and empty the bin."
         )

@@ -27,7 +27,7 @@ class Showings:
     def show_code(
         self, now_ns: int, settings: BoothSettings, path: Path, visits: frozenset[int] = frozenset()
     ) -> ClipLink:
-        link = self.links.issue(now_ns, path, settings.link_minutes * 60 * SECOND)
+        link = self.links.issue(now_ns, path, _life_ns(settings))
         self.display.show(now_ns, link, self._new_secret(), visits)
         return link
 
@@ -45,5 +45,10 @@ class Showings:
     ) -> None:
         if not settings.share_links:
             self.links.revoke()
+        self.links.shorten(_life_ns(settings))
         self.display.update(now_ns, wearers, is_recording)
         self.replays.update(now_ns, settings.replays and is_idle and self.display.code is None)
+
+
+def _life_ns(settings: BoothSettings) -> int:
+    return settings.link_minutes * 60 * SECOND

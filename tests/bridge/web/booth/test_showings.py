@@ -64,6 +64,14 @@ def test_a_link_opens_its_own_clip_until_it_expires_and_is_not_revived():
     assert [screen.wait(30).opens(key) for key in (ada, again[0], bob)] == [None, "ada", "bob"] and again[1] == bob
 
 
+def test_a_shorter_life_holds_for_the_links_that_are_out_and_a_longer_one_does_not():
+    screen = Screen(share_links=True, link_minutes=60)
+    key = screen.take("ada").code.link.key
+    screen.wait(30).settings = BoothSettings(share_links=True, link_minutes=1)
+    screen.wait(1).settings = BoothSettings(share_links=True, link_minutes=60)
+    assert (screen.wait(28).opens(key), screen.wait(1).opens(key)) == ("ada", None)
+
+
 def test_switching_off_ends_all_links_and_the_code_for_good():
     screen = Screen(share_links=True)
     key, on, screen.settings = screen.take("ada").code.link.key, screen.settings, BoothSettings()
