@@ -46,13 +46,13 @@ class Behaviour:
                     self._default_clips.append(clip)
                     moved |= clip.targets
         has_fields = style.color_from or style.scale_from or FIELD_IN_LABEL.search(style.label or "")
-        self._is_constant = not (self._default_clips or style.when or has_fields)
+        self.is_constant = not (self._default_clips or style.when or has_fields)
 
     def at(self, state: ObjectState | None, flags: int | None) -> Appearance:
         """Returns the appearance for an object's state and flags."""
         style = self._style
         appearance = Appearance(style.color, style.opacity, style.visible, style.label)
-        if self._is_constant:
+        if self.is_constant:
             return appearance
         age = state.age if state else 0.0
         appearance.playing = tuple(self._playing(clip, age, style.play, math.inf) for clip in self._default_clips)

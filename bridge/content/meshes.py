@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache, reduce
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
@@ -29,6 +30,7 @@ from nreal_observer.bridge.scene.styles import PRIMITIVES, ObjectStyle, Scale
 from nreal_observer.bridge.world.predictor import Placement
 from nreal_observer.bridge.world.state import UNIT_SCALE
 from nreal_observer.calibration.base.arrays import Floats
+from nreal_observer.calibration.base.bounded_dict import BoundedDict
 from nreal_observer.calibration.base.errors import printable
 from nreal_observer.calibration.geometry.axes import OBJECT_FROM_GLTF
 from nreal_observer.calibration.geometry.lens import Lens
@@ -36,11 +38,11 @@ from nreal_observer.calibration.geometry.pose import ORIGIN, Pose, Vector, from_
 from nreal_observer.devices.shim.batches import Color, Surface, is_input
 
 PRIMITIVE_COLOR = "#5aa9ff"
-MAX_WARNINGS = 200
+MAX_WARNINGS, MAX_UNCHANGING = 200, 5000
 HALF_CLEAR = 0.009  # in linear light; a part that is darker, and whose black is clear, is under half opaque
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ObjectKind:
     """What all the objects of one key share."""
 
@@ -62,6 +64,13 @@ class ObjectKind:
     def clip_names(self) -> tuple[str, ...]:
         clips = self.rig.clips if self.rig else ()
         return tuple(printable(clip.name) or str(number) for number, clip in enumerate(clips, 1))
+
+
+class _Shown(NamedTuple):
+    """What one object adds to a picture."""
+
+    items: list[Item]
+    label: WantedLabel | None = None
 
 
 def _without_model(style: ObjectStyle) -> ObjectKind:
@@ -87,6 +96,8 @@ class MeshContent:
         self._placeholder, self._glasses, self._cone = props.placeholder(), props.glasses(), props.view_cone()
         self._kinds: dict[str, ObjectKind] = {}
         self._named_for_size: set[str] = set()  # keys
+        # By id: what the look of an object that changes only with its placement depended on, and that look.
+        self._unchanging: BoundedDict[int, tuple[object, _Shown]] = BoundedDict(MAX_UNCHANGING)
         self._labels = LabelLayout(self._warn_once)
         self.set_scene(scene, must_load=True)
 
@@ -101,6 +112,7 @@ class MeshContent:
         """Changes the scene. A broken model raises UserError with `must_load`, and otherwise gives a warning."""
         self.scene, previous, self._kinds = scene, self._kinds, {}
         self._named_for_size.clear()
+        self._unchanging.clear()
         for key, style in scene.objects.items():
             if key in previous or key not in scene.picked_up:
                 self._kinds[key] = self._load(key, style, must_load, previous.get(key))
@@ -163,31 +175,40 @@ class MeshContent:
         later: Later | None = None,
     ) -> list[Item]:
         """Returns everything to draw for the placements. Labels face the given camera. `later` adds velocities."""
-        hands, labels = self._hands.items(placements, self.scene.input), list[WantedLabel]()
-        items = [self._shown_of(one, assets, labels) for one in placements]
-        items += [list(hands), *([one] for one in self._labels.items(labels, lens, anchor_from_camera))]
-        if later is None:
-            return list(chain.from_iterable(items))
-        moved, later_labels = [later.placements.get(one.id, one) for one in placements], list[WantedLabel]()
-        then = [self._shown_of(one, assets, later_labels) for one in moved]
-        then.append(list(self._hands.items(moved, self.scene.input)))
-        is_same = [one.text for one in labels] == [one.text for one in later_labels]
-        then += ([one] for one in self._labels.items(later_labels if is_same else labels, lens, anchor_from_camera))
-        return [item for pair in zip(items, then, strict=True) for item in with_velocities(*pair, later.seconds)]
 
-    def _shown_of(self, placement: Placement, assets: Mapping[bytes, bytes], labels: list[WantedLabel]) -> list[Item]:
-        """Returns the items of one object, and adds its label to `labels`."""
-        kind, is_worn = self._kind(placement.key), is_head(placement.key)
-        appearance = kind.behaviour.at(placement.state, placement.flags)
+        def grouped(shown: Sequence[_Shown], placed: Sequence[Placement]) -> list[list[Item]]:
+            labels = self._labels.items([one.label for one in shown if one.label], lens, anchor_from_camera)
+            return [*[one.items for one in shown], list(self._hands.items(placed, self.scene.input)), labels]
+
+        now = [self._shown(one, assets) for one in placements]
+        if later is None:
+            return list(chain.from_iterable(grouped(now, placements)))
+        moved = [later.placements.get(one.id, one) for one in placements]
+        then = [self._shown(one, assets) for one in moved]
+        then = [b if bool(a.label) == bool(b.label) else a for a, b in zip(now, then, strict=True)]
+        pairs = zip(grouped(now, placements), grouped(then, moved), strict=True)
+        return [item for pair in pairs for item in with_velocities(*pair, later.seconds)]
+
+    def _shown(self, placement: Placement, assets: Mapping[bytes, bytes]) -> _Shown:
+        kind = self._kind(placement.key)
+        if not kind.behaviour.is_constant or placement.parts is not None or is_head(placement.key):
+            return self._new_shown(placement, kind, assets)
+        basis = (kind, placement.key, placement.pose, placement.scale, placement.color, placement.opacity)
+        if (known := self._unchanging.get(placement.id)) is None or known[0] != basis:
+            known = self._unchanging[placement.id] = (basis, self._new_shown(placement, kind, assets))
+        return known[1]
+
+    def _new_shown(self, placement: Placement, kind: ObjectKind, assets: Mapping[bytes, bytes]) -> _Shown:
+        appearance, is_worn = kind.behaviour.at(placement.state, placement.flags), is_head(placement.key)
         if not appearance.visible:
-            return []
+            return _Shown([])
         appearance.opacity *= placement.opacity
-        items = list(self._items_of(placement, kind, appearance, assets))
+        items, wanted = list(self._items_of(placement, kind, appearance, assets)), None
         shows_key = appearance.label is None and items and items[0].model is self._placeholder
         if text := placement.key if shows_key else appearance.label:
             origin, height = placement.pose.apply(kind.style.offset), kind.style.label_size or 0
-            labels.append(WantedLabel(text, origin, items, height, appearance.opacity, is_worn))
-        return [*items, *self._head_props(placement, switch=True)] if is_worn else items
+            wanted = WantedLabel(text, origin, items, height, appearance.opacity, is_worn)
+        return _Shown([*items, *self._head_props(placement, switch=True)] if is_worn else items, wanted)
 
     def aids(self, placements: Sequence[Placement]) -> Iterator[Item]:
         """Yields the glasses and view cones that the scene neither asks for nor switches off."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -23,14 +24,15 @@ class DrawList:
     def __init__(self, items: Sequence[Item]) -> None:
         meshes = [mesh for item in items for mesh in item.model]
         item_numbers = np.repeat(np.arange(len(items)), np.array([len(item.model) for item in items], int))
-        tints = np.reshape([item.tint for item in items], (-1, 4))[item_numbers]
+        tints = _stacked([item.tint for item in items], 4)[item_numbers]
         with np.errstate(all="ignore"):  # an app or an animation may give any scale
-            matrices = np.reshape([item.anchor_from_model for item in items], (-1, 4, 4))[item_numbers]
+            matrices = _stacked([item.anchor_from_model for item in items], 4, 4)[item_numbers]
             for number, item in enumerate(items):
                 if item.model_from_meshes is not None:
                     first = np.searchsorted(item_numbers, number)
                     matrices[first : first + len(item.model)] = item.matrices()
-            boxes = np.reshape([mesh.box_corners for mesh in meshes], (-1, 8, 3))
+            numbers = {mesh: number for number, mesh in enumerate(dict.fromkeys(meshes))}
+            boxes = _stacked([mesh.box_corners for mesh in numbers], 8, 3)[list(map(numbers.__getitem__, meshes))]
             corners = boxes @ np.ascontiguousarray(matrices[:, :3, :3].mT) + matrices[:, None, :3, 3]
         lows, highs = box_bounds(corners)
         sizes = np.abs(matrices[:, :3, :3]).reshape(-1, 9).max(axis=1)
@@ -59,7 +61,7 @@ class DrawList:
         uniforms[:, :4] = self.matrices.mT
         uniforms[:, 4:7, :3] = normal_matrices(self.matrices[:, :3, :3]).mT
         uniforms[:, 7] = self.tints
-        uniforms[:, 12] = np.reshape([item.uv_area for item in self._all_items], (-1, 4))[self.item_numbers]
+        uniforms[:, 12] = _stacked([item.uv_area for item in self._all_items], 4)[self.item_numbers]
         if any(item.velocity_from_meshes is not None for item in self._all_items):
             uniforms[:, 8:12] = self.velocity_from_meshes.mT
         return np.asarray(uniforms)
@@ -97,3 +99,10 @@ class DrawList:
         margins = np.ceil(margins if reaches_px is None else margins + reaches_px).astype(int)
         is_in_view = (areas[:, :2] < areas[:, 2:]).all(axis=1)
         return view.clipped(areas + np.outer(margins * is_in_view, (-1, -1, 1, 1)))
+
+
+def _stacked(rows: Sequence[Floats] | Sequence[tuple[float, ...]], *shape: int) -> Floats:
+    """Does what `np.array` would, in a fraction of its time."""
+    if rows and isinstance(rows[0], np.ndarray):
+        return np.concatenate(rows, dtype=np.float64).reshape(-1, *shape)
+    return np.fromiter(chain.from_iterable(rows), np.float64).reshape(-1, *shape)

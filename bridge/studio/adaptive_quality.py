@@ -10,6 +10,7 @@ from nreal_observer.calibration.base.units import MILLISECOND, SECOND
 WINDOW_NS, MIN_WINDOW_FRAMES = 400 * MILLISECOND, 6
 # How many frames wait. One may wait even on a quick laptop, as frames do not arrive evenly.
 BEHIND, FAR_BEHIND = 1.3, 3.5
+LAST_STEP_SHARE = 0.4  # of the frames that may wait
 CATCHING_UP = 0.93  # frames this much closer together than the camera's will clear the queue
 RAISE_AFTER_NS, MAX_RAISE_AFTER_NS = 3 * SECOND, 200 * SECOND
 HEADROOM_SHARE, OVERLOAD_SHARE = 0.7, 0.85  # of the frame period, spent locating or drawing
@@ -23,6 +24,7 @@ class LoadSample(NamedTuple):
     waiting: int  # the number of frames that wait behind it
     busy_ns: int  # the longer of the times spent on locating and on drawing it, which have a thread each
     drawing_ns: int
+    max_waiting: float = 0  # how many frames may wait before one is lost
 
 
 class AdaptiveQuality:
@@ -56,10 +58,11 @@ class AdaptiveQuality:
         interval_ns = median(after.t_ns - before.t_ns for before, after in pairwise(window))
         busy_ns, drawing_ns = median(one.busy_ns for one in window), median(one.drawing_ns for one in window)
         waiting = fmean(one.waiting for one in window)
-        # The lowest quality has no shadows, which viewers notice. So that last step needs a longer queue.
-        is_overloaded = busy_ns > OVERLOAD_SHARE * period_ns and self.quality > Quality.LOW
-        is_behind = waiting >= (BEHIND if is_overloaded else FAR_BEHIND)
-        has_headroom = not is_behind and busy_ns < HEADROOM_SHARE * period_ns
+        if self.quality > Quality.LOW:
+            is_behind = waiting >= (BEHIND if busy_ns > OVERLOAD_SHARE * period_ns else FAR_BEHIND)
+        else:  # viewers notice that the lowest quality has no shadows, so it waits until frames are about to be lost
+            is_behind = waiting >= max(FAR_BEHIND, LAST_STEP_SHARE * window[-1].max_waiting)
+        has_headroom = not is_behind and waiting < FAR_BEHIND and busy_ns < HEADROOM_SHARE * period_ns
         self._headroom_ns = self._headroom_ns + window[-1].t_ns - window[0].t_ns if has_headroom else 0
         is_falling_behind = is_behind and interval_ns > CATCHING_UP * period_ns
         if is_falling_behind and drawing_ns > MIN_DRAWING_SHARE * interval_ns and self.quality > min(Quality):

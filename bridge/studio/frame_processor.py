@@ -17,6 +17,7 @@ from nreal_observer.bridge.studio.preview import MONITOR, Previewer
 from nreal_observer.bridge.studio.programme import Programme
 from nreal_observer.bridge.studio.recording_controller import RecordingController
 from nreal_observer.bridge.studio.run_window import RunWindow
+from nreal_observer.bridge.studio.source import DRAW_WITHIN_NS
 from nreal_observer.bridge.studio.tracking_thread import TrackingThread
 from nreal_observer.bridge.take.records import WEARER, QualityChanged
 from nreal_observer.calibration.base.units import MILLISECOND, SECOND
@@ -189,7 +190,10 @@ class FrameProcessor:
     def _adapt_quality(self, channel: CameraChannel, now_ns: int, *, locating_ns: int, drawing_ns: int) -> None:
         before, source = self._quality.quality, channel.source
         waiting = source.waiting + max(self._ahead(channel, now_ns) - 1, 0)
-        load = LoadSample(now_ns, waiting=waiting, busy_ns=max(locating_ns, drawing_ns), drawing_ns=drawing_ns)
+        # A phone's frames wait undecoded, so a recording has room for far more of them.
+        max_waiting = float(source.rate) * DRAW_WITHIN_NS / SECOND if source.send_buffer and source.is_recording else 0
+        busy_ns = max(locating_ns, drawing_ns)
+        load = LoadSample(now_ns, waiting, busy_ns=busy_ns, drawing_ns=drawing_ns, max_waiting=max_waiting)
         self._quality.on_frame(load, period_ns=SECOND / float(source.rate))
         if (quality := self._quality.quality) != before:
             t_ns = channel.drawing_ns or now_ns

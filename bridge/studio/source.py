@@ -19,7 +19,7 @@ from nreal_observer.devices.phone.decodability import Undecodable
 from nreal_observer.devices.phone.packets import Ping
 
 # If more frames of a live camera wait, the oldest is skipped. A take still gets it.
-MAX_WAITING_WHILE_WATCHING, MAX_WAITING_WHILE_RECORDING = 1, 4
+MAX_WAITING_WHILE_WATCHING, MAX_WAITING_WHILE_RECORDING = 1, 8
 DRAW_WITHIN_NS = SECOND
 BLANK_SIZE = (1280, 720)
 PING_LASTS_NS, USUALLY_QUEUED = SECOND, 10  # the phone's page pings four times a second

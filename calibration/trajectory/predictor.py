@@ -27,9 +27,17 @@ class PosePredictor:
 
         `is_moving` is false if the sender has since shown that the object came to rest at its last sample.
         """
-        basis, _ = self._history.around(t_ns)
+        basis, later = self._history.around(t_ns)
         if basis is None:
             return None
+        if (
+            not (later or is_moving)
+            and (last := self._last_inexact)
+            and last[0] == basis[0]
+            and last[2] is basis[1].pose
+        ):
+            self._last_inexact = (basis[0], t_ns, last[2])  # it is still at rest, as most objects are
+            return last[2]
         pose, is_extrapolated = self._estimate(t_ns, is_moving)
         shown = self._smooth_correction(pose, t_ns, is_moving)
         self._last_inexact = (basis[0], t_ns, shown) if is_extrapolated or shown is not pose else None

@@ -5,6 +5,7 @@ import struct
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from nreal_observer.bridge import bus
 from nreal_observer.bridge.ipc.events import Notice
@@ -20,6 +21,11 @@ from nreal_observer.devices.shim.batches import Declaration, PartLook
 from nreal_observer.devices.simulator.batcher import SimulatedObject
 from support.shim_rig import ACK, AHEAD_MS, BATCH, GOODBYE, MS, SIGHTING, Rig, ball, part
 from support.wire import transform
+
+
+def stateless(placements):
+    """Takes out each placement's view of its own world, so that those of two worlds can be compared."""
+    return [structs.replace(one, state=None, parts=one.parts and stateless(one.parts)) for one in placements]
 
 
 @pytest.fixture
@@ -79,7 +85,7 @@ def test_any_order_of_arrival_with_duplicates_gives_the_same_history(seed):
         for object_id in {one.id for poses in rig.of(bus.Poses) for one in poses.objects}:
             times = [poses.t_ns for poses in rig.of(bus.Poses) if any(one.id == object_id for one in poses.objects)]
             assert times == sorted(set(times))
-        return [sorted(rig.placed(t_ms), key=lambda one: one.pose.position) for t_ms in range(90, 1280, 7)]
+        return [sorted(stateless(rig.placed(t_ms)), key=lambda one: one.pose.position) for t_ms in range(90, 1280, 7)]
 
     in_order = played(list)
     assert {len(placed) for placed in in_order} == {0, 1, 2}
@@ -261,7 +267,8 @@ def test_the_current_state_gives_a_new_studio_the_picture_that_the_old_one_has(r
         ("Cube", 4, 0),
         ("Ball", 0.5, 1),
     ]
-    assert (WorldPredictor(fresh).sample(400 * MS).placements, fresh.assets) == (rig.placed(400), rig.world.assets)
+    assert stateless(WorldPredictor(fresh).sample(400 * MS).placements) == stateless(rig.placed(400))
+    assert fresh.assets == rig.world.assets
     for kind, count in ((feed.Called, 2), (feed.ValuesSent, 1)):
         assert [entry for entry in state if isinstance(entry, kind)] == rig.of(kind)
         assert len(rig.of(kind)) == count

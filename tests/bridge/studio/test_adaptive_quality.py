@@ -10,7 +10,7 @@ from nreal_observer.bridge.studio.adaptive_quality import AdaptiveQuality, LoadS
 MS = 10**6
 
 
-def play(adaptive, seconds, cost_ms, other_ms=5, now_ms=0.0, stall_ms=0):
+def play(adaptive, seconds, cost_ms, other_ms=5, now_ms=0.0, stall_ms=0, max_waiting=0):
     """Simulates a 30 fps camera with a queue of 15. Returns each frame's quality, the frames dropped, and the time."""
     qualities, consumed, dropped, end_ms = [], now_ms * 0.03, 0, now_ms + 1000 * seconds
     while now_ms < end_ms:
@@ -20,7 +20,7 @@ def play(adaptive, seconds, cost_ms, other_ms=5, now_ms=0.0, stall_ms=0):
         consumed, dropped = consumed + excess, dropped + excess
         waiting = max(int(now_ms * 0.03 - consumed + 1), 0)
         load = LoadSample(round(now_ms * MS), waiting, busy_ns=(drawing_ms + other_ms) * MS, drawing_ns=drawing_ms * MS)
-        adaptive.on_frame(load, period_ns=1000 * MS / 30)
+        adaptive.on_frame(load._replace(max_waiting=max_waiting), period_ns=1000 * MS / 30)
         qualities.append(adaptive.quality)
     return qualities, dropped, now_ms
 
@@ -51,6 +51,16 @@ def test_quality_is_kept_if_it_was_chosen_or_drawing_is_not_the_slow_part():
     assert set(play(AdaptiveQuality(Quality.BEST), 5, [50] * 5)[0]) == {Quality.BEST}
     assert set(play(AdaptiveQuality(), 5, [1] * 4, other_ms=50)[0]) == {Quality.LIVE}
     assert set(play(AdaptiveQuality(), 5, [20] * 4, stall_ms=300)[0]) == {Quality.LIVE}
+
+
+def test_shadows_outlast_a_busy_moment_if_the_frames_can_wait_but_not_a_lasting_load():
+    def after(seconds, max_waiting):
+        adaptive = AdaptiveQuality()
+        adaptive.quality = Quality.LOW
+        _, dropped, _ = play(adaptive, seconds, [20, 35], max_waiting=max_waiting)  # 5 frames a second pile up
+        return adaptive.quality, dropped
+
+    assert [after(1.8, 0), after(1.8, 30), after(5, 30)] == [(Quality.LOWEST, 0), (Quality.LOW, 0), (Quality.LOWEST, 0)]
 
 
 def test_frames_that_only_wait_for_their_poses_do_not_lower_the_quality():

@@ -48,7 +48,7 @@ def test_a_live_session_leads_to_enough_views_and_the_right_lens():
     session, hints = LensSession(None), []
     assert (session.progress().views, session.progress().is_enough) == (0, False)
     session.add(np.full((360, 640, 3), 90, np.uint8), 0)
-    assert "Show the sheet" in session.progress().hint
+    assert "Show the camera the chessboard" in session.progress().hint
     for number, picture in enumerate(sheet_photos(), 1):
         session.add(picture, number * SECOND)
         session.add(None, number * SECOND + 33 * MILLISECOND)  # the next frame is not even looked at
