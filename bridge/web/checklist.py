@@ -11,12 +11,18 @@ from nreal_observer.bridge.scene.reader import style_key
 from nreal_observer.bridge.storage.nudges import Nudge
 from nreal_observer.calibration.base.errors import printable
 from nreal_observer.devices.network.addresses import is_loopback, system_advice
+from nreal_observer.devices.phone.packets import Microphone
 
 ISOLATION = (
     "Venue and guest Wi-Fi often keeps its devices apart. If so, put the laptop, the glasses and the phone on a "
     "phone's hotspot instead."
 )
 USUAL_SCENE_FILE = Path("scene.toml")
+MICROPHONE_PROBLEMS = {
+    "refused": "Its microphone is not allowed. Allow it in that browser's settings.",
+    "lost": "Its microphone does not work. The page keeps trying to open it.",
+    "interrupted": "A call or another app interrupted it. Tap the notice on the phone.",
+}
 
 PhoneProgress = Literal["unseen", "opened", "paired"]
 
@@ -44,13 +50,14 @@ class ChecklistInputs:
     studio: StudioStatus = field(default_factory=StudioStatus)
     scene_file: Path | None = None
     unused_scene_file: Path | None = None  # one that the user has written, but has not given to --scene
+    microphones: dict[int, Microphone] = field(default_factory=dict)  # of the paired phones, by camera
 
 
 def checklist(inputs: ChecklistInputs) -> list[ChecklistItem]:
     cameras = [
         _of_camera(step, camera.number) if len(inputs.cameras) > 1 else step
         for camera in inputs.cameras
-        for step in (_camera(inputs, camera), _anchor(camera), *_lens(camera))
+        for step in (_camera(inputs, camera), *_sound(inputs, camera), _anchor(camera), *_lens(camera))
     ]
     # A headset that only casts has nothing to align, and an app that draws itself needs no models.
     relay, views = inputs.relay, inputs.studio.app_views
@@ -259,6 +266,13 @@ def _camera(inputs: ChecklistInputs, camera: CameraStatus) -> ChecklistItem:
     )
 
 
+def _sound(inputs: ChecklistInputs, camera: CameraStatus) -> list[ChecklistItem]:
+    problem = MICROPHONE_PROBLEMS.get(inputs.microphones.get(camera.number, "on"))
+    if not (problem and camera.has_picture):
+        return []
+    return [ChecklistItem("sound", "todo", "The phone sends no sound", (problem,))]
+
+
 def _anchor(camera: CameraStatus) -> ChecklistItem:
     if not camera.has_picture:
         return ChecklistItem("anchor", "later", "Point the camera at the anchor")
@@ -301,7 +315,7 @@ def _people(cameras: list[CameraStatus]) -> list[ChecklistItem]:
 def _models(relay: RelayStatus, broken: dict[str, str], scene_file: Path | None) -> ChecklistItem:
     if not relay.objects:
         return ChecklistItem("models", "later", "Give each object a model")
-    notes = tuple(note for headset in relay.headsets if headset.shim for note in headset.shim.notes)
+    notes = tuple(dict.fromkeys(note for headset in relay.headsets if headset.shim for note in headset.shim.notes))
     if broken:
         title = f"The model of {', '.join(map(printable, list(broken)[:3]))} cannot be read"
         advice = "Save the file again, or replace it. It is read as soon as it changes."

@@ -82,6 +82,10 @@ class Control:
     def last_recording(self) -> RecordingOutcome | None:
         return self._outcomes.last
 
+    @property
+    def recording_warnings(self) -> tuple[str, ...]:
+        return self._outcomes.warnings
+
     def stalled(self) -> list[str]:
         """Returns the child processes whose status is out of date, because they hang or are being restarted."""
         return sorted(name for name, heard_s in self._heard_s.items() if time.monotonic() - heard_s > STALLED_AFTER_S)
@@ -116,6 +120,8 @@ class Control:
                     if measured and measured.error_cm is None and measured != self._applied.get(camera.number):
                         self._applied[camera.number] = measured
                         self._aligning[camera.number] = asyncio.create_task(self._use_first_alignment(measured))
+            case events.ChildEnded(name, exit_status) if exit_status != 0:
+                self._heard_s[name] = -float("inf")  # its last status is out of date at once
             case events.Preview(name, jpeg):
                 self._previews[name] = _NumberedPreview(next(self._preview_numbers), time.monotonic(), jpeg)
                 self._preview_came.set()
@@ -136,6 +142,7 @@ class Control:
 
     async def start_recording(self, name: str | None = None, seconds: float | None = None) -> Path:
         """Starts a recording, unless one is running, and returns its path."""
+        self._outcomes.on_start_request()
         path: Path = await self.request(
             commands.StartRecording(self.library.folder, name, seconds), RECORDING_TIMEOUT_S
         )

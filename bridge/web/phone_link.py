@@ -15,7 +15,7 @@ from msgspec import structs
 from nreal_observer.bridge.ipc.commands import RefusalError, camera_preview
 from nreal_observer.bridge.ipc.events import Notice
 from nreal_observer.bridge.storage.camera_names import phone_view
-from nreal_observer.bridge.web.checklist import PhoneProgress
+from nreal_observer.bridge.web.checklist import MICROPHONE_PROBLEMS, PhoneProgress
 from nreal_observer.bridge.web.connection import Trust
 from nreal_observer.bridge.web.connections import Connections
 from nreal_observer.bridge.web.control import Control
@@ -38,13 +38,8 @@ from nreal_observer.devices.phone.packets import (
 from nreal_observer.devices.phone.pairing import Pairing, Phone
 
 DEVICES = ("iPhone", "iPad", "Android", "Macintosh", "Windows", "Linux")
-MICROPHONE_NOTICES = {
-    "on": "sends sound again.",
-    "refused": "sends no sound, as its microphone is not allowed. Allow it in that browser's settings.",
-    "lost": "sends no sound, as its microphone does not work. The page keeps trying to open it.",
-    "interrupted": "sends no sound, as a call or another app interrupted it. Tap the notice on the phone.",
-}
 RECEIVE_TIMEOUT_S = 20  # a silent socket, or a POST that has not arrived whole, is closed after this time
+PAGE_OPEN_S = 10.0  # a page that has not started asks for its state every second
 ANNOUNCE_STOP_S = 0.7  # the page pings four times a second
 
 
@@ -54,7 +49,7 @@ class PhoneLink:
     def __init__(self, control: Control, connections: Connections, notify: Callable[[Notice], None]) -> None:
         self.cameras = control.settings.phones  # by slot
         self.pairing = Pairing(len(self.cameras))
-        self._page_was_opened = False
+        self._page_seen_s = -float("inf")  # when a page that is not paired was last heard
         self._control = control
         self._connections = connections
         self._notify = notify
@@ -75,8 +70,10 @@ class PhoneLink:
         return self.pairing.slots[self.cameras.index(camera)] if camera in self.cameras else None
 
     def progress_of(self, camera: int) -> PhoneProgress:
-        is_first = not any(self.pairing.slots)
-        return "paired" if self.phone_of(camera) else "opened" if self._page_was_opened and is_first else "unseen"
+        if self.phone_of(camera):
+            return "paired"
+        is_next = camera == next(one for one in self.cameras if not self.phone_of(one))
+        return "opened" if is_next and time.monotonic() - self._page_seen_s < PAGE_OPEN_S else "unseen"
 
     @property
     def paired_ids(self) -> dict[int, str]:
@@ -128,7 +125,8 @@ class PhoneLink:
             socket.close(linger=0)
 
     async def _page(self, _: web.Request) -> web.Response:
-        self._page_was_opened = True
+        if not any(self.pairing.slots):  # otherwise it may be a paired phone's reload
+            self._page_seen_s = time.monotonic()
         return page("phone.html")
 
     async def _socket(self, request: web.Request) -> web.WebSocketResponse:
@@ -167,6 +165,8 @@ class PhoneLink:
     async def _state(self, request: web.Request) -> web.Response:
         """Answers a page that is not filming. Unlike a ping, it pairs no phone."""
         slot = self.pairing.slot_of(request.query.get("phone", ""))
+        if slot is None:
+            self._page_seen_s = time.monotonic()
         missed = None if slot is None else self._takes.missed_take(self.cameras[slot], time.perf_counter_ns())
         return json_reply({"missed_take": missed})
 
@@ -199,6 +199,8 @@ class PhoneLink:
             self._forward_goodbye(secret, session)
             return {}
         device = next((name for name in DEVICES if name in request.headers.get("User-Agent", "")), "Phone")
+        if self.pairing.slot_of(secret) is None:
+            self._page_seen_s = -float("inf")  # that page has started now, and any other asks again within a second
         standing = self.pairing.on_message(secret, session, f"{device} at {request.remote}", now_ns)
         self._announce_pairing(now_ns)
         reply: dict[str, object] = {"standing": standing, "now_ms": now_ns / MILLISECOND, "ping": ping and ping.sent_ms}
@@ -258,7 +260,8 @@ class PhoneLink:
     def _on_microphone_state(self, phone: Phone, state: Microphone) -> None:
         if state != phone.microphone:
             phone.microphone = state
-            self._notify(Notice(f"{phone.description} {MICROPHONE_NOTICES[state]}", is_warning=state != "on"))
+            news = "sends sound again." if state == "on" else f"sends no sound. {MICROPHONE_PROBLEMS[state]}"
+            self._notify(Notice(f"{phone.description} {news}", is_warning=state != "on"))
 
     def _announce_pairing(self, now_ns: int) -> None:
         waiting, is_alone = self.pairing.waiting(now_ns), len(self._control.settings.cameras) == 1

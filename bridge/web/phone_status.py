@@ -1,6 +1,7 @@
 """What a phone's page is told about its camera, in the reply to each ping."""
 
 from nreal_observer.bridge.ipc.events import CameraStatus
+from nreal_observer.bridge.ipc.processes import STUDIO
 from nreal_observer.bridge.web.control import Control
 from nreal_observer.calibration.base.units import MILLISECOND
 from nreal_observer.calibration.geometry.pose import Pose, rotate
@@ -21,6 +22,7 @@ def camera_status(control: Control, number: int) -> dict[str, object]:
         "sideways": camera.pose is not None and _is_sideways(camera.pose),
         "size": control.setup and control.setup.wanted_sizes[number - 1],
         "ready": control.setup is not None,
+        "is_stalled": STUDIO in control.stalled(),
     }
 
 
@@ -36,7 +38,10 @@ def _hint(control: Control, camera: CameraStatus) -> str | None:
         return "Point at the anchor"
     if not control.relay.headsets:
         return "The glasses are not connected yet"
-    if all(headset.link == "not responding" for headset in control.relay.headsets):
+    shown = [headset for headset in control.relay.headsets if control.studio.headset in (None, headset.name)]
+    if not shown:
+        return "The chosen glasses have left. Choose others on the dashboard"
+    if all(headset.link == "not responding" for headset in shown):
         return "The glasses are not responding"
     return None
 

@@ -1,7 +1,8 @@
-"""Remembers how the last recording ended, so that every page can say so, whichever of them ended it."""
+"""Remembers what went wrong in a recording and how it ended, so that every page can say so, whoever ended it."""
 
 import os
 import time
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -15,6 +16,8 @@ EndedBy = Literal["laptop", "phone", "app", "booth", "limit", "service"]
 
 NO_PICTURE = "No picture came while recording, so there is no file."
 CRASHED = "The studio process ended unexpectedly. What was recorded until then is kept."
+GOES_ON = "The recording goes on in a second file."
+MAX_WARNINGS = 20  # of one recording. The oldest are dropped
 
 
 class Stopper(NamedTuple):
@@ -37,6 +40,7 @@ class RecordingOutcome:
     ended_by: EndedBy
     ended_by_camera: int | None
     recorded: Recorded | None  # None if its file could not be completed
+    warnings: tuple[str, ...] = ()  # that came while it ran
 
 
 class OutcomeTracker:
@@ -47,6 +51,18 @@ class OutcomeTracker:
         self._folder = folder
         self._running: events.RecordingStatus | None = None  # kept until its outcome comes
         self._stopper: Stopper | None = None
+        self._warnings: deque[str] = deque(maxlen=MAX_WARNINGS)
+        self._is_starting = False  # a warning from opening the files may come before the first status
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The warnings that have come during the running recording, oldest first."""
+        return tuple(self._warnings)
+
+    def on_start_request(self) -> None:
+        if not self._running:
+            self._warnings.clear()
+            self._is_starting = True
 
     def on_stop_request(self, stopper: Stopper) -> None:
         if self._running and not self._running.finishing:
@@ -56,13 +72,16 @@ class OutcomeTracker:
         running = self._running
         match event:
             case events.StudioStatus(recording=recording) if recording:
-                self._running = recording
+                self._running, self._is_starting = recording, False
+            case events.Notice(text, True) if running or self._is_starting:
+                if (warning := self.without_folders(text)) not in self._warnings:
+                    self._warnings.append(warning)
             case Recorded():
                 self._end(event, None if event.frames else NO_PICTURE)
             case events.RecordingFailed(text) | events.Failed(text) if running:
                 self._end(running, self.without_folders(text))
             case events.ChildEnded(name) if running and name == STUDIO:
-                self._end(running, CRASHED)
+                self._end(running, CRASHED if running.finishing else f"{CRASHED} {GOES_ON}")
 
     def without_folders(self, text: str) -> str:
         """Returns a message with the recordings' folder left out of its paths."""
@@ -81,6 +100,7 @@ class OutcomeTracker:
         recorded = ended if isinstance(ended, Recorded) else None
         missing_s = recorded.missing_s if recorded else 0.0
         self.last = RecordingOutcome(
-            number, ended.path.name, state, ended.seconds, missing_s, reason, *stopper, recorded
+            number, ended.path.name, state, ended.seconds, missing_s, reason, *stopper, recorded, self.warnings
         )
         self._running = self._stopper = None
+        self._warnings.clear()

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from nreal_observer.bridge.ipc.events import AppViewStatus, CameraStatus, HeadsetStatus, ShimStatus
 from nreal_observer.bridge.ipc.settings import Settings
-from nreal_observer.bridge.take.folder import USUAL_BYTES_PER_S
 from nreal_observer.bridge.web.camera_routes import programme_of
 from nreal_observer.bridge.web.checklist import USUAL_SCENE_FILE, ChecklistInputs, checklist
 from nreal_observer.bridge.web.control import Control
@@ -20,7 +19,7 @@ from nreal_observer.devices.network.addresses import vpn_names
 
 NETWORK_CHECK_EVERY_S = 5.0
 PHONE_FIELDS = ("id", "description", "transport", "dropped", "overflowed")
-PRIVATE_FIELDS = ("position_ns", "alignment", "undecodable")
+PRIVATE_FIELDS = ("position_ns", "alignment", "undecodable", "device", "typed_delay_ms")
 PRIVATE_HEADSET_FIELDS = ("world", "measured", "is_worn", "is_connected")
 TRANSPORTS = {"encoder": " by the encoder", "jpeg": " as JPEG"}
 NO_VIEW_CONNECTION = (
@@ -52,6 +51,7 @@ class StatusReply:
         relay, studio, recording = control.relay, control.studio, control.studio.recording
         addresses, vpns = self.addresses_and_vpns()
         free, outcome = control.library.free_bytes(), control.last_recording
+        bytes_per_minute = 60 * control.settings.usual_bytes_per_s
         ports = replace(control.settings.addresses, web_port=self._links.web_port)
         if control.ports:
             ports = replace(ports, sharing_port=control.ports.sharing_port, discovery_port=control.ports.discovery_port)
@@ -68,6 +68,7 @@ class StatusReply:
             studio,
             control.scene_file,
             _unused_scene_file(control.scene_file),
+            {camera: phone.microphone for camera in phones.cameras if (phone := phones.phone_of(camera))},
         )
         return {
             "run": self._run,
@@ -78,6 +79,7 @@ class StatusReply:
             "cameras": list(map(self._camera, cameras)),
             "programme": programme_of(studio),
             "is_camera_absent": studio.is_camera_absent,
+            "has_real_camera": control.settings.has_real_camera,
             "matte": studio.matte,
             "hide_anchor": studio.hides_anchor,
             "quality": {"level": studio.quality, "is_lowered": studio.is_quality_lowered},
@@ -89,11 +91,12 @@ class StatusReply:
                 "finishing": recording.finishing,
                 "minutes_left": recording.minutes_left,
                 "needs_sync_mark": recording.needs_sync_mark,
+                "warnings": control.recording_warnings,
             },
             "last_recording": outcome and {name: value for name, value in vars(outcome).items() if name != "recorded"},
             "render": self._renders.status,
             "waiting_renders": self._renders.waiting,
-            "disk": None if free is None else {"free_bytes": free, "minutes_left": free / USUAL_BYTES_PER_S / 60},
+            "disk": None if free is None else {"free_bytes": free, "minutes_left": free / bytes_per_minute},
             "phone_urls": [self._links.phone(host) for host in addresses if phones.cameras],
             "phone": self._phone(phones.cameras[0]) if phones.cameras else None,
             "waiting_phones": [

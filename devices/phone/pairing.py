@@ -8,6 +8,7 @@ from itertools import count
 from typing import Literal
 
 from nreal_observer.calibration.base.units import SECOND
+from nreal_observer.devices.phone.packets import Microphone
 
 MAX_WAITING = 8
 SILENT_AFTER_NS = 5 * SECOND  # an open page sends four pings a second
@@ -28,7 +29,7 @@ class Phone:
     dropped: int = 0
     overflowed: int = 0
     transport: str = ""
-    microphone: str = "on"
+    microphone: Microphone = "on"
     has_filmed: bool = False
 
     @property

@@ -20,18 +20,23 @@ def playwright():
         yield playwright
 
 
-@pytest.fixture
-def launch(playwright):
-    """Starts Chromium, and gives a function that opens pages in it. Any script error on them fails the test."""
+@pytest.fixture(scope="session")
+def chromium_path():
     names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
     program = next(filter(None, map(shutil.which, names)), None)
     if program is None:
         pytest.skip("Chromium is not on the PATH; set CHROMIUM to its path")
+    return program
+
+
+@pytest.fixture
+def launch(playwright, chromium_path):
+    """Starts Chromium, and gives a function that opens pages in it. Any script error on them fails the test."""
     errors = []
 
     def launch(clip=None, sound=None, devices=1):
         browser = stack.enter_context(
-            playwright.chromium.launch(executable_path=program, args=chromium_arguments(clip, sound, devices))
+            playwright.chromium.launch(executable_path=chromium_path, args=chromium_arguments(clip, sound, devices))
         )
 
         def open_page(url, script="", answer=None, **screen):

@@ -1,8 +1,6 @@
 """What the dashboard shows and sends in each state of the service. The test plays the relay and the studio."""
 
-import os
 import re
-import shutil
 import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -25,11 +23,8 @@ OWN_CLOCK = "window.nowMs = 0; performance.now = () => nowMs"
 
 
 @pytest.fixture(scope="module")
-def browser(playwright):
-    names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
-    if (program := next(filter(None, map(shutil.which, names)), None)) is None:
-        pytest.skip("Chromium is not on the PATH; set CHROMIUM to its path")
-    with playwright.chromium.launch(executable_path=program, args=chromium_arguments()) as browser:
+def browser(playwright, chromium_path):
+    with playwright.chromium.launch(executable_path=chromium_path, args=chromium_arguments()) as browser:
         yield browser
 
 
@@ -120,8 +115,18 @@ def test_a_failed_or_short_recording_is_shown_in_view_until_it_is_closed(open_da
     expect(page.locator("#toast")).to_contain_text("Saved take.mp4, 0:05.")
     button(banner, "Close").click()
     expect(banner).to_be_hidden()
-    service.send(Recorded(path, 120, 4.0, missing_s=6.0))
-    expect(banner).to_contain_text("its last 6 s never came")
+
+    service.call("record/start")
+    service.send(events.Notice(f"The last 6 s of {path} never came from the camera."))
+    expect(page.locator("#take-warning")).to_have_text(re.compile("^During this take: The last 6 s of take.mp4"))
+    expect(page.locator("#take-warning")).to_be_in_viewport(ratio=1)
+    service.call("record/stop")
+    expect(banner).to_contain_text("Saved take.mp4, 0:05, with a warning: The last 6 s of take.mp4 never came")
+    expect(page.locator("#take-warning")).to_be_hidden()
+    service.call("record/start")
+    service.set_studio(cameras=(camera(has_picture=False),))
+    expect(page.locator("#take-warning")).to_have_text("The camera on air sends no picture. The take goes on.")
+    expect(banner).to_be_hidden()
 
 
 def test_a_second_press_of_record_or_stop_does_nothing_and_the_key_works_unless_one_types(open_dashboard):
@@ -143,6 +148,36 @@ def test_a_second_press_of_record_or_stop_does_nothing_and_the_key_works_unless_
     expect(record).to_have_text("Stop")
     kinds = [type(command).__name__ for command in service.commands]
     assert kinds == ["StartRecording", "StopRecording", "SetDelay", "StartRecording"]
+
+
+@pytest.mark.slow
+def test_a_press_just_after_something_else_ended_the_take_or_a_held_enter_starts_none(open_dashboard):
+    service, page = open_dashboard(script=OWN_CLOCK)
+    record = page.locator("#record")
+    record.focus()
+    page.keyboard.down("Enter")
+    expect(record).to_have_text("Stop")
+    page.evaluate("nowMs += 5000")
+    page.keyboard.down("Enter")
+    page.keyboard.up("Enter")
+    assert service.call("record/stop").status == 200
+    expect(record).to_have_text("Record")
+    page.keyboard.press("r")
+    record.click(force=True)
+    page.evaluate("nowMs += 5000")
+    expect(record).to_be_enabled()
+    assert [type(command).__name__ for command in service.commands] == ["StartRecording", "StopRecording"]
+
+
+def test_a_list_with_two_equal_lines_does_not_grow(open_dashboard):
+    _, page = open_dashboard()
+    rows = page.evaluate("""async () => {
+        const { showList } = await import("/static/dom.js"), list = document.createElement("ul");
+        const options = { template: "line", keyOf: String, fill: (part, text) => (part().textContent = text) };
+        for (let update = 0; update < 3; update++) showList(list, ["a", "b", "a"], options);
+        return [...list.children].map((row) => row.textContent);
+    }""")
+    assert rows == ["a", "b", "a"]
 
 
 def test_the_delay_field_sends_only_what_was_meant_and_the_tools_answers_stay(open_dashboard):
@@ -206,7 +241,9 @@ def test_headsets_are_chosen_dismissed_and_locked_out(open_dashboard):
     service.set_studio(headset="right #2")
     service.set_relay(headsets=(headset("left"),))
     expect(choice.locator(":checked")).to_have_text("Show only right #2, which has left")
-    choice.select_option(label="Show all headsets")
+    expect(page.locator("#nudge-toggle")).to_be_hidden()  # it would move a headset that is not in the picture
+    expect(page.locator("#chosen-left")).to_be_in_viewport(ratio=1)
+    button(page, "Show all headsets").click()
     wait_until(lambda: len(service.sent(commands.SetProgramme)) == 2)
     assert service.commands == [
         commands.SetLock(True),
@@ -222,6 +259,9 @@ def test_a_booth_that_runs_itself_has_a_sign(open_dashboard):
     expect(sign).to_be_hidden()
     assert service.call("booth", {"auto_takes": True}).status == 200
     expect(sign).to_contain_text("Takes start by themselves")
+    watched = service.status() | {"viewers": 2}
+    page.route("**/api/status", lambda route: route.fulfill(json=watched))
+    expect(sign).to_contain_text("2 viewers watch and hear the feed")
 
 
 def test_the_beep_is_two_sweeps(open_dashboard):
@@ -248,6 +288,7 @@ def test_a_take_with_no_camera_gets_a_flash_at_the_time_that_the_service_is_told
     service, page = open_dashboard("wearer")
     service.set_studio(cameras=(camera(has_picture=False),), is_camera_absent=True, programme=0)
     expect(page.locator("#camera-facts")).to_contain_text("There is no camera")
+    expect(page.locator("#cuts:visible, #cameras-card:visible")).to_have_count(0)
     page.evaluate("""() => {
         const animate = Element.prototype.animate;
         window.animations = [];

@@ -16,8 +16,12 @@ export function formatDuration(seconds) {
 // `fill(part, item)` updates a row: `part(name)` gives its element with that `data-part`, and `part()` the row itself.
 export function showList(parent, items, { template, keyOf, fill }) {
   const unused = new Map([...parent.children].map((row) => [row.dataset.key, row]));
+  const counts = new Map(); // two items with one key must not share a row
   items.forEach((item, index) => {
-    const key = String(keyOf(item));
+    const name = String(keyOf(item));
+    const repeats = counts.get(name) ?? 0;
+    counts.set(name, repeats + 1);
+    const key = repeats ? `${name}\n${repeats}` : name;
     const row = unused.get(key) ?? byId(template).content.firstElementChild.cloneNode(true);
     unused.delete(key);
     row.dataset.key = key;
@@ -40,7 +44,7 @@ export async function requestJson(method, url, body, { timeoutMs } = {}) {
   throw Object.assign(new Error(reply?.error ?? `The laptop answered with ${response.status}.`), { status: response.status });
 }
 
-const SECOND_PRESS_MS = 700; // longer than a double click or a double tap
+export const SECOND_PRESS_MS = 700; // longer than a double click or a double tap
 
 // Wraps the action of a button whose meaning changes when it is pressed, such as Record and Stop. A press is ignored while
 // the last one is being carried out, and for a moment after it. Call this once for each button, and not at each update.

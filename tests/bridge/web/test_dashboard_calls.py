@@ -7,6 +7,7 @@ import pytest
 
 from nreal_observer.bridge.encoding.result import Recorded
 from nreal_observer.bridge.ipc import commands, events
+from support.phone import Phone, ping
 from support.stub_service import StubService, camera, headset, shared_object
 
 
@@ -86,6 +87,72 @@ def test_the_status_says_how_each_recording_ended_and_names_no_folder(service):
     failure = events.RecordingFailed(f"{path} cannot be written.")
     assert outcome_after(failure) == (4, "failed", "service", 0, "take.mp4 cannot be written.")
     assert outcome_after(Recorded(path))[1] == outcome_after(events.ChildEnded("studio", -9))[1] == "failed"
+
+
+def test_a_recording_has_the_warnings_that_came_from_its_start_to_its_end(service):
+    service.send(events.Notice("Before."))
+    service.call("record/start")
+    for notice in (*[events.Notice(f"{service.folder / 'a.take'} ends here.")] * 2, events.Notice("Hello.", False)):
+        service.send(notice)
+    assert service.status()["recording"]["warnings"] == ["a.take ends here."]
+    service.call("record/stop")
+    service.send(events.Notice("After."))
+    assert service.status()["last_recording"]["warnings"] == ["a.take ends here."]
+    service.call("record/start")
+    assert service.status()["recording"]["warnings"] == []
+
+
+def test_the_time_left_on_the_disk_depends_on_the_cameras(tmp_path):
+    def bytes_per_minute(*sources):
+        with closing(StubService(tmp_path, sources)) as service:
+            disk = service.status()["disk"]
+        return disk["free_bytes"] / disk["minutes_left"]
+
+    assert bytes_per_minute("0") > 1.1 * bytes_per_minute("phone")
+
+
+def test_a_phone_with_no_sound_is_on_the_checklist_and_is_told_when_the_chosen_headset_is_gone(tmp_path):
+    with closing(StubService(tmp_path, ("phone",))) as service:
+        phone = Phone(service)
+        for microphone in ("refused", "on"):
+            phone.send(ping(microphone=microphone))
+            titles = [step["title"] for step in service.status()["checklist"] if step["state"] == "todo"]
+            assert ("The phone sends no sound" in titles) == (microphone == "refused")
+
+        service.set_studio(cameras=(camera(has_picture=False),), headset="right")
+        service.set_relay(headsets=(headset("left"), headset("right", link="not responding")))
+        assert phone.send(ping())["hint"] == "The glasses are not responding"
+        service.set_relay(headsets=(headset("left"),))
+        assert "have left" in phone.send(ping())["hint"]
+
+
+def test_a_studio_that_has_crashed_is_stalled_at_once_and_the_phone_is_told(tmp_path):
+    with closing(StubService(tmp_path, ("phone",))) as service:
+        service.call("record/start")
+        service.is_studio_hung = True
+        service.set_studio()  # after any status that was on its way
+        service.send(events.ChildEnded("studio", -9))
+        assert service.status()["stalled"] == ["studio"] and Phone(service).send(ping())["is_stalled"]
+        assert "goes on in a second file" in service.status()["last_recording"]["reason"]
+        service.set_studio()
+        assert service.status()["stalled"] == []
+
+
+def test_one_open_page_counts_for_one_camera_and_only_while_it_is_heard(tmp_path, monkeypatch):
+    with closing(StubService(tmp_path, ("phone", "phone"))) as service:
+        service.set_studio(cameras=(camera(1, has_picture=False), camera(2, has_picture=False)))
+
+        def opened():
+            return [step["id"] for step in service.status()["checklist"] if "has not started" in step["title"]]
+
+        Phone(service, "first-phone").call("GET", "state")
+        assert opened() == ["camera"]
+        Phone(service, "first-phone").send(ping())
+        assert opened() == []
+        Phone(service, "second-phone").call("GET", "state")
+        assert opened() == ["camera-2"]
+        monkeypatch.setattr("nreal_observer.bridge.web.phone_link.PAGE_OPEN_S", 0)
+        assert opened() == []
 
 
 @pytest.mark.parametrize("is_given", [False, True])

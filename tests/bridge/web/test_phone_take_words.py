@@ -74,6 +74,7 @@ def test_the_advice_names_the_true_cause_of_a_backlog():
         "Weak Wi-Fi": {},
         "Connected again": {"isCatchingUp": True},
         "The laptop has stopped": {"status": {"standing": "paired", "has_stopped": True}},
+        "busy or restarting": {"status": {"standing": "paired", "ready": True, "is_stalled": True}},
         "room for 0:42 more, and sends it if the laptop is still recording": {"isConnected": False},
         "What you film now is lost": {"isConnected": False, "isFull": True},
     }

@@ -99,8 +99,8 @@ function summaryOf(cameras) {
   return busy ? `measuring the ${busy.calibration.kind}` : "lens and delay";
 }
 
-export function showCameras({ cameras }) {
-  byId("cameras-card").hidden = !cameras.length;
+export function showCameras({ cameras, has_real_camera: hasRealCamera }) {
+  byId("cameras-card").hidden = !hasRealCamera;
   setText(byId("cameras-note"), summaryOf(cameras));
   showList(byId("cameras"), cameras, {
     template: "camera",

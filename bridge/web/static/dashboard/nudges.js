@@ -20,11 +20,10 @@ function describeNudge(nudge) {
 }
 
 export function showNudges({ headsets, programme }) {
-  byId("nudge-toggle").hidden = !headsets.length;
-  if (!headsets.length) return setExpanded(byId("nudge-toggle"), false);
   // Content that is not in the picture cannot be placed by eye.
-  const onAir = headsets.filter(({ name }) => name === programme.headset);
-  const choices = onAir.length ? onAir : headsets;
+  const choices = headsets.filter(({ name }) => [null, name].includes(programme.headset));
+  byId("nudge-toggle").hidden = !choices.length;
+  if (!choices.length) return setExpanded(byId("nudge-toggle"), false);
   showList(picker, choices, { template: "choice", keyOf: ({ name }) => name, fill: (part, { name }) => setText(Object.assign(part(), { value: name }), name) });
   picker.hidden = choices.length < 2;
   const { nudge } = choices.find(({ name }) => name === picker.value);

@@ -8,6 +8,8 @@ function bindToggle(button, isOn, body, url = "/api/programme") {
   button.onclick = () => sendCommand("POST", url, body);
 }
 
+byId("show-all").onclick = () => sendCommand("POST", "/api/programme", { headset: null });
+
 function showHeadsetChoice(headsets, chosen) {
   const picker = byId("on-air");
   const choices = [["", "Show all headsets"], ...headsets.map(({ name }) => [name, `Show only ${name}`])];
@@ -15,12 +17,14 @@ function showHeadsetChoice(headsets, chosen) {
   if (hasLeft) choices.push([chosen, `Show only ${chosen}, which has left`]);
   picker.hidden = headsets.length < 2 && !chosen;
   picker.classList.toggle("warn", Boolean(hasLeft));
+  byId("chosen-left").hidden = !hasLeft;
+  setText(byId("chosen-left-text"), `The picture has no content, because only ${chosen} is shown, and it has left.`);
   showList(picker, choices, { template: "choice", keyOf: ([value]) => value, fill: (part, [value, text]) => setText(Object.assign(part(), { value }), text) });
   if (picker.value !== (chosen ?? "")) picker.value = chosen ?? "";
   picker.onchange = () => sendCommand("POST", "/api/programme", { headset: picker.value || null });
 }
 
-export function showProgramme({ camera, cameras, headsets, programme, is_camera_absent: isCameraAbsent, matte, hide_anchor: hidesAnchor, quality, outputs }) {
+export function showProgramme({ camera, cameras, headsets, programme, is_camera_absent: isCameraAbsent, has_real_camera: hasRealCamera, matte, hide_anchor: hidesAnchor, quality, outputs }) {
   const { phone } = camera;
   const facts = [
     camera.name,
@@ -32,8 +36,9 @@ export function showProgramme({ camera, cameras, headsets, programme, is_camera_
   ];
   const withoutPicture = isCameraAbsent ? "There is no camera, so a take records the wearer’s view." : "The picture appears here once a camera is sending.";
   setText(byId("camera-facts"), camera.has_picture ? facts.filter(Boolean).join(" · ") : withoutPicture);
-  setText(byId("holding-text"), camera.frames ? "No picture is coming" : "No picture yet");
-  byId("cuts").hidden = byId("options-toggle").hidden = !cameras.length;
+  const awaited = cameras.length ? "No picture yet" : "The wearer’s view appears here when you record";
+  setText(byId("holding-text"), camera.frames ? "No picture is coming" : awaited);
+  byId("cuts").hidden = byId("options-toggle").hidden = !hasRealCamera;
   showHeadsetChoice(headsets, programme.headset);
   showList(byId("sources"), cameras, {
     template: "source",

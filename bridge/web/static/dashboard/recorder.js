@@ -1,6 +1,6 @@
 // Shows the header: the Record button with its timer and its key, the room on the disk, and the booth's sign.
 
-import { byId, formatDuration, setText, singlePress } from "../dom.js";
+import { byId, formatDuration, SECOND_PRESS_MS, setText, singlePress } from "../dom.js";
 import { sendCommand } from "./actions.js";
 import { allowSound } from "./sync.js";
 
@@ -9,16 +9,37 @@ const LOW_DISK_MINUTES = 10;
 const button = byId("record");
 let isRecording = false;
 let needsSync = false;
+let askedFor = null; // whether this page's last press was meant to record, until the status shows that
+let changedAt = -Infinity; // when something else last started or ended a take
+let cutBack = null; // { camera, hasEnded }: what was on air before a take with no camera
 
-const toggleRecording = singlePress(async ({ withoutCamera }) => {
-  if (isRecording) return sendCommand("POST", "/api/record/stop");
-  if (withoutCamera || needsSync) allowSound();
-  if (withoutCamera && !(await sendCommand("POST", "/api/programme", { camera: "wearer" }))) return;
-  await sendCommand("POST", "/api/record/start");
+const toggleRecording = singlePress(async (action) => {
+  askedFor = !isRecording;
+  if (!(await action())) askedFor = null;
 });
 
-button.onclick = () => toggleRecording({});
-byId("without-camera").onclick = () => toggleRecording({ withoutCamera: true });
+function startOrStop() {
+  if (!isRecording && needsSync) allowSound();
+  return sendCommand("POST", `/api/record/${isRecording ? "stop" : "start"}`);
+}
+
+async function startWithoutCamera(camera) {
+  allowSound();
+  if (!(await sendCommand("POST", "/api/programme", { camera: "wearer" }))) return null;
+  const reply = await sendCommand("POST", "/api/record/start");
+  cutBack = { camera, hasEnded: !reply };
+  return reply;
+}
+
+// Without this, a phone that joined later would film while the next takes still recorded the wearer's view.
+function cutBackAfterTake(programme) {
+  if (!cutBack?.hasEnded) return;
+  if (programme.camera === "wearer") sendCommand("POST", "/api/programme", { camera: cutBack.camera });
+  cutBack = null;
+}
+
+button.onclick = () => toggleRecording(startOrStop);
+button.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault()); // a held Enter clicks again and again
 
 function isRecordKey({ key = "", code, repeat, ctrlKey, metaKey, altKey, target }) {
   if (repeat || ctrlKey || metaKey || altKey || target.matches("input, textarea") || document.querySelector("dialog[open]")) return false;
@@ -27,21 +48,37 @@ function isRecordKey({ key = "", code, repeat, ctrlKey, metaKey, altKey, target 
 
 document.addEventListener("keydown", (event) => isRecordKey(event) && button.click());
 
-export function showRecorder({ recording, camera, is_camera_absent: isCameraAbsent, headsets }) {
+function followRecording(isRunning) {
+  if (isRunning === isRecording) return;
+  if (askedFor !== isRunning) changedAt = performance.now();
+  if (cutBack && !isRunning) cutBack.hasEnded = true;
+  [isRecording, askedFor] = [isRunning, null];
+}
+
+export function showRecorder({ recording, camera, cameras, programme, is_camera_absent: isCameraAbsent, headsets }) {
   const canRecord = camera.has_picture || isCameraAbsent;
-  isRecording = Boolean(recording);
+  followRecording(Boolean(recording));
+  cutBackAfterTake(programme);
   needsSync = isCameraAbsent;
+  // A press on Stop must not start a take because the phone or the booth was a moment quicker, nor the other way round.
+  const hasJustChanged = performance.now() - changedAt < SECOND_PRESS_MS;
+  showButton(recording, hasJustChanged || (recording ? recording.finishing : !canRecord));
+  const awaitsPhone = cameras[0]?.is_phone && !cameras[0].has_picture; // only a phone has a stand-in
+  byId("without-camera").hidden = canRecord || isRecording || !awaitsPhone || !headsets.length;
+  byId("without-camera").onclick = () => toggleRecording(() => startWithoutCamera(programme.camera));
+}
+
+function showButton(recording, isDisabled) {
   setText(button, recording?.finishing ? "Finishing…" : recording ? "Stop" : "Record");
-  button.classList.toggle("recording", isRecording);
-  button.disabled = recording ? recording.finishing : !canRecord;
-  byId("without-camera").hidden = canRecord || isRecording || !headsets.length;
+  button.classList.toggle("recording", Boolean(recording));
+  button.disabled = isDisabled;
   byId("timer").hidden = !recording;
   setText(byId("timer"), `● ${formatDuration(recording?.seconds ?? 0)}`);
 }
 
 // The service does not answer, so nobody knows whether it records.
 export function suspendRecorder() {
-  showRecorder({ recording: null, camera: {}, headsets: [] });
+  showButton(null, true);
 }
 
 export function showDisk({ disk, recording }) {
@@ -51,8 +88,12 @@ export function showDisk({ disk, recording }) {
   byId("disk").className = `small ${minutes < LOW_DISK_MINUTES ? "warn" : "dim"}`;
 }
 
-export function showBooth({ booth }) {
-  const states = [booth?.automatic && "Takes start by themselves.", booth?.shows_clips && "Visitors’ clips are shown to others."].filter(Boolean);
+export function showBooth({ booth, viewers }) {
+  const states = [
+    booth?.automatic && "Takes start by themselves.",
+    booth?.shows_clips && "Visitors’ clips are shown to others.",
+    viewers && `${viewers > 1 ? `${viewers} viewers watch and hear` : "1 viewer watches and hears"} the feed.`,
+  ].filter(Boolean);
   byId("booth-sign").hidden = !states.length && !booth?.problem;
   setText(byId("booth-state"), `Booth: ${states.join(" ")}`);
   setText(byId("booth-problem"), booth?.problem ?? "");

@@ -33,7 +33,8 @@ export function showPhone({ phone_urls: urls, cameras, programme, waiting_phones
   }
   const sending = phones.filter(({ phone, has_picture }) => phone && has_picture);
   const { phone } = phones[0] ?? {};
-  setText(byId("phone-facts"), phones.length > 1 ? `${sending.length} of ${phones.length} are sending` : phone ? `${phone.description}, by ${phone.transport}` : "");
+  const state = sending.length ? `by ${phone?.transport}` : "not sending";
+  setText(byId("phone-facts"), phones.length > 1 ? `${sending.length} of ${phones.length} are sending` : phone ? `${phone.description}, ${state}` : "");
   setText(byId("next-phone"), sending.length && sending.length < phones.length ? " with the next phone" : "");
   const isComplete = sending.length === phones.length;
   if (isComplete !== wasComplete) byId("pairing").open = !isComplete; // the QR code is folded away once no phone is missing

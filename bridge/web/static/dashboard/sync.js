@@ -85,7 +85,7 @@ export function showSync({ recording }) {
   byId("sync").hidden = !take;
   if (!take) return;
   const advice = needsMark ? "Start your own camera, then give it a mark to sync by." : "It has a mark to sync by. If your camera missed it, give another.";
-  setText(byId("sync-text"), `This take has no camera. ${advice}`);
+  setText(byId("sync-text"), `This take began with no camera. ${advice}`);
   // Only a page on which Record was pressed does this unasked, or every open dashboard would beep.
   if (needsMark && !take.wasTried && audio && recording.seconds > 0) giveMark();
 }

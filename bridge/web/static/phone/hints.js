@@ -17,6 +17,7 @@ export function advice({ link, take, orientation, isStarting }, notice) {
   if (!link.isConnected) return offlineAdvice(link, take);
   if (status.standing === "waiting") return "Approve this phone on the laptop's dashboard";
   if (!status.ready) return "The laptop is starting…";
+  if (status.is_stalled) return "The laptop is busy or restarting. Keep this page open";
   if (notice) return notice;
   if (take.isEnding) return "Finishing the recording…";
   if (isStarting && !take.recording) return "Starting the recording…";
