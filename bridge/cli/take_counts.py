@@ -32,6 +32,7 @@ class TakeCounts:
         for end in (camera for camera in self._at_end if camera.located or camera.problem):
             start = self._at_start.get(end.number, CameraStatus())
             name = f"Camera {end.number}" if len(self._at_end) > 1 else "The camera"
-            counts = f"{end.located - start.located} of {end.frames - start.frames} frames"
+            # The statuses are not taken at the take's very first and last frame.
+            counts = f"{end.located - start.located} of {end.frames - start.frames} frames tracked meanwhile"
             sentences.append(f"{name} was located in {counts}; {end.dropped - start.dropped} dropped.")
         return sentences

@@ -162,7 +162,8 @@ class LensSession:
             return MIRRORED
         if views and wanted is None:
             return "That is enough."
-        if wanted is None or self._latest is None:
+        is_anchor_only = self._collected.best_board > 0 and len(views) < MIN_VIEWS  # that lies in view anyway
+        if wanted is None or self._latest is None or is_anchor_only:
             return "Show the camera the chessboard (page 8 of the print), close enough to fill a third of the picture."
         return "Move more slowly, or add light." if self._latest.blur_px > blur_limit(views) else wanted
 

@@ -23,8 +23,8 @@ def test_each_take_has_its_own_counts(capsys):
     first = [status(0, 0, 0), status(2, 2, 0, "a"), status(30, 30, 1, "a", True), status(31, 31, 1)]
     second = [status(90, 80, 3), status(94, 84, 3, "b"), status(116, 104, 5, "b", True), status(150, 130, 9)]
     assert printed(capsys, *first, Recorded(Path("a"), 31, 1), *second, Recorded(Path("b"), 22, 0.7)) == [
-        "Recorded a: 31 frames, 1.0 s. The camera was located in 31 of 31 frames; 1 dropped.",
-        "Recorded b: 22 frames, 0.7 s. The camera was located in 20 of 22 frames; 2 dropped.",
+        "Recorded a: 31 frames, 1.0 s. The camera was located in 31 of 31 frames tracked meanwhile; 1 dropped.",
+        "Recorded b: 22 frames, 0.7 s. The camera was located in 20 of 22 frames tracked meanwhile; 2 dropped.",
     ]
 
 

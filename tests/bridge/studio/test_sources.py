@@ -12,22 +12,22 @@ from support.service import wait_until
 from support.video import ffmpeg
 
 
-@pytest.mark.parametrize(("is_live", "is_recording", "drawn"), [(False, False, 8), (True, False, 2), (True, True, 5)])
+@pytest.mark.parametrize(("is_live", "is_recording", "drawn"), [(False, False, 12), (True, False, 2), (True, True, 9)])
 def test_every_frame_arrives_but_a_live_camera_draws_only_its_newest(tmp_path, is_live, is_recording, drawn):
-    """One frame may wait behind the one that is drawn, or four during a recording."""
-    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x48:r=100", "-frames:v", 8, tmp_path / "a.mp4")
+    """One frame may wait behind the one that is drawn, or eight during a recording."""
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=64x48:r=100", "-frames:v", 12, tmp_path / "a.mp4")
     arrivals, frames = [], []
     with closing(LocalSource(str(tmp_path / "a.mp4"), 1, None, 0, pytest.fail)) as source:
         source.is_recording = is_recording
         if is_live:
             source.keep_pace_with_live_cameras()
         source.start(arrivals.append)
-        wait_until(lambda: source.waiting == 8)
-        assert len(arrivals) == (8 if is_live else 0)
+        wait_until(lambda: source.waiting == 12)
+        assert len(arrivals) == (12 if is_live else 0)
         with pytest.raises(EOFError):
             while True:
                 frames.append(source.next(10))
-    assert (len(arrivals), source.dropped) == (8, 8 - drawn)
+    assert (len(arrivals), source.dropped) == (12, 12 - drawn)
     assert [frame.t_ns for frame in frames] == [arrival.t_ns for arrival in arrivals[-drawn:]]
 
 
