@@ -18,8 +18,7 @@ import msgspec
 from nreal_observer.bridge.cli.options import FILE
 from nreal_observer.bridge.cli.progress import lower_priority, take_standard_input
 from nreal_observer.bridge.ipc.stills import Drawn, NotDrawn, StillReply, StillRequest, Working
-from nreal_observer.bridge.take.edit import Edit, edit_from_table
-from nreal_observer.bridge.web.editor.media import media_beside
+from nreal_observer.bridge.take.edit import Edit, edit_from_table, media_beside
 from nreal_observer.bridge.web.replies import to_json
 from nreal_observer.calibration.base.errors import UserError, internal_error
 

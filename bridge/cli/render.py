@@ -57,7 +57,7 @@ logger = logging.getLogger(__name__)
 @click.option(
     "--without-headset", "without_headsets", multiple=True, metavar="NAME", help="Leave this headset's content out."
 )
-@click.option("--headset", metavar="NAME", help="Show only this headset's content.  [default: as recorded]")
+@click.option("--headset", metavar="NAME|all", help="Whose content is shown.  [default: as recorded]")
 @content_option
 @click.option(
     "--camera-look/--no-camera-look",
@@ -146,7 +146,8 @@ def render(
             console.print(f"Warning: {' '.join(text.splitlines())}", style="yellow")
         for text in notes:
             logger.info("%s", text)
-            console.print(text)
+            if not for_dashboard:  # which would take the last note for the cause of a failure
+                console.print(text)
     click.echo(f"Rendered {', '.join(map(str, outputs))}: {summary}, {size[0]}x{size[1]}.")
 
 

@@ -17,6 +17,7 @@ SAME_SHAPE = 0.01
 USUAL_SHORT_SIDE = 1080  # of a crop, as the sites that want these shapes expect it
 
 Size = tuple[int, int]
+Shares = tuple[float, float, float, float]  # an area's left, top, right and bottom, as shares of a canvas
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ class OutputCanvas:
         left, top = round(place.x * (width - across)), round(place.y * (height - down))
         return Rectangle(left, top, left + across, top + down)
 
+    def shares_of(self, area: Rectangle) -> Shares:
+        width, height = self.whole
+        return area.left / width, area.top / height, area.right / width, area.bottom / height
+
     def reduced_to(self, max_side: int) -> "OutputCanvas":
         """Returns the same canvas, made smaller if its output has a longer side than this."""
         scale = min(max_side / max(self.shown), 1)
@@ -80,7 +85,11 @@ class Framing:
 
     canvas: OutputCanvas
     place: Rectangle
-    crop: Rectangle
+    crop_place: CropPlace
+
+    @property
+    def crop(self) -> Rectangle:
+        return self.canvas.crop_at(self.crop_place)
 
     def cut_out(self, image: Image) -> Image:
         """Returns a copy of the output's part of an image that has the composite's size."""

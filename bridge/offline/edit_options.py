@@ -10,7 +10,7 @@ from msgspec import structs
 from nreal_observer.bridge.offline.options import RenderOptions
 from nreal_observer.bridge.scene.files import find_models
 from nreal_observer.bridge.storage.nudges import Nudge
-from nreal_observer.bridge.take.edit import Edit, Move, SoundEdit, shape_ratio
+from nreal_observer.bridge.take.edit import ALL_HEADSETS, Edit, Move, SoundEdit, shape_ratio
 from nreal_observer.bridge.take.reader import Take
 from nreal_observer.calibration.base.errors import UserError, printable
 from nreal_observer.calibration.base.user_files import some_of
@@ -65,6 +65,6 @@ def check_fits_take(edit: Edit, take: Take) -> None:
     """Refuses a camera or a headset that the take lacks, in the edit's own words."""
     if unknown := [one for one in (edit.camera, *edit.delays_ms) if one and one not in take.cameras]:
         raise UserError(f"It names camera {unknown[0]}, and the take has {len(take.cameras)}.")
-    if edit.headset is not None and edit.headset not in take.headset_names:
+    if edit.headset not in (None, ALL_HEADSETS, *take.headset_names):
         known = some_of(take.headset_names) or "none"
-        raise UserError(f"It names the headset '{printable(edit.headset)}', and the take's headsets are: {known}.")
+        raise UserError(f"It names the headset '{printable(str(edit.headset))}', and the take's headsets are: {known}.")

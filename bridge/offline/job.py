@@ -100,17 +100,18 @@ class RenderJob:
         plan, timeline, callbacks = self._plan, self._timeline, self._callbacks
         playback = Playback(plan, plan.canvas, Readers.from_start(plan, meshes), meshes=meshes, mattes=mattes)
         review = RenderReview(self._take, timeline, self._overrides.headsets)
-        placeholders: set[str] = set()
+        placeholders, placed = set[str](), set[str]()
         for index, t_ns in enumerate(timeline.frame_times_ns):
             callbacks.progress("Drawing", index / len(timeline.frame_times_ns))
             frame = playback.draw(t_ns, allows_inset=self._options.out is not None)
             exporter.add(frame)
             review.add(frame)
+            placed.update(one.key for one in frame.world.placements)
             if index % CHECK_MODELS_EVERY_FRAMES == 0:
                 placeholders.update(playback.placeholder_keys(frame))
         for text in review.warnings():
             callbacks.warn(text)
-        if placeholders:
+        if placeholders := placeholders & placed:  # an object that was hidden all through needs no model
             keys = ", ".join(map(printable, sorted(placeholders)))
             callbacks.warn(f"No model for {keys}, drawn as placeholders. Give --scene or --models.")
         return list(review.faults())

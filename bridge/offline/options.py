@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from nreal_observer.bridge.storage.nudges import Nudge
-from nreal_observer.bridge.take.edit import CropPlace, ObjectEdit, SoundEdit, SyncMethod
+from nreal_observer.bridge.take.edit import ALL_HEADSETS, CropPlace, ObjectEdit, SoundEdit, SyncMethod
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -30,7 +30,7 @@ class RenderOptions:
     delays_ms: Mapping[int | None, float] = field(default_factory=dict)
     nudges: Mapping[str | None, Nudge] = field(default_factory=dict)
     objects: Mapping[str, ObjectEdit] = field(default_factory=dict)  # by key
-    headset: str | None = None  # None follows the recorded choice
+    headset: str | None = None  # a name or ALL_HEADSETS. None follows the recorded choice
     without_headsets: tuple[str, ...] = ()
     content: Literal["app-view", "meshes"] = "app-view"
     hide_anchor: bool | None = None  # None for as it was live
@@ -53,6 +53,11 @@ class RenderOptions:
     sound: SoundEdit = field(default_factory=SoundEdit)
     edit_files: tuple[Path, ...] = ()  # the edit and the files that it names, which no output may replace
     solves_whole_take: bool = False  # however short the trim is, so that the video has the preview's solve
+
+    @property
+    def only_headset(self) -> str | None:
+        """The one headset whose content is shown all through, if there is one."""
+        return None if self.headset == ALL_HEADSETS else self.headset
 
 
 @dataclass(frozen=True)

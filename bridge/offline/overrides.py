@@ -17,7 +17,7 @@ from nreal_observer.bridge.scene.reader import Scene, is_head, style_key
 from nreal_observer.bridge.scene.styles import ObjectStyle
 from nreal_observer.bridge.storage.nudges import Nudge
 from nreal_observer.bridge.take.reader import Take
-from nreal_observer.bridge.take.records import WEARER, AppStream
+from nreal_observer.bridge.take.records import AppStream
 from nreal_observer.bridge.take.replay import Replay
 from nreal_observer.calibration.base.errors import UserError, printable
 from nreal_observer.calibration.base.user_files import error_context, some_of
@@ -38,8 +38,8 @@ class Overrides:
         self._take, self._options, self._callbacks, self._memo, self._span = take, options, callbacks, memo, span
         _check_headsets(take, "--without-headset", options.without_headsets)
         _check_headsets(take, "--nudge", filter(None, options.nudges))
-        _check_headsets(take, "--headset", filter(None, [options.headset]))
-        shown = [options.headset] if options.headset else take.headset_names
+        _check_headsets(take, "--headset", filter(None, [options.only_headset]))
+        shown = [options.only_headset] if options.only_headset else take.headset_names
         self.headsets = [name for name in shown if name not in options.without_headsets]
         self.nudges = {name: one.pose for name in take.headset_names if (one := option_for(options.nudges, name))}
         self.moves = {key: Nudge(one.x, one.y, one.z, one.yaw).pose for key, one in options.objects.items()}
@@ -109,9 +109,6 @@ class Overrides:
             warn(f"The edit changes {some_of(unknown)}, which the app never sent. {list_keys(keys)}")
         if worn := [key for key in edits if (is_head(key) or is_input(key)) and self.moves[key] != Pose()]:
             warn(f"The edit cannot move {some_of(worn)}, as the wearer is in the picture.")
-        is_moved = self.nudges or any(move != Pose() for move in self.moves.values())
-        if is_moved and self._options.camera == WEARER:
-            warn("The wearer's view shows the content where the wearer saw it, so nothing is moved in it.")
         edited = {name for name in self.headsets if edits.keys() & take.keys_of([name])}
         for stream in take.app_streams:
             name = printable(stream.headset)

@@ -1,7 +1,7 @@
 """Plans a render before anything is drawn. The video and the editor's stills are drawn from the same plan."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -10,18 +10,20 @@ import numpy as np
 
 from nreal_observer.bridge.imaging.inset import Inset
 from nreal_observer.bridge.imaging.logo_corners import CORNERS
-from nreal_observer.bridge.offline.canvas import OutputCanvas
+from nreal_observer.bridge.offline.canvas import OutputCanvas, Shares
 from nreal_observer.bridge.offline.crop import crop_path, framed_area
 from nreal_observer.bridge.offline.memo import Memo
 from nreal_observer.bridge.offline.options import RenderCallbacks, RenderOptions
 from nreal_observer.bridge.offline.overrides import Overrides
 from nreal_observer.bridge.offline.subjects import Subjects, subjects_of
 from nreal_observer.bridge.offline.timeline import RenderTimeline
+from nreal_observer.bridge.scene.reader import is_head
 from nreal_observer.bridge.take.damage import damage_lines
 from nreal_observer.bridge.take.edit import CropPlace
 from nreal_observer.bridge.take.reader import Take
 from nreal_observer.bridge.take.records import WEARER
 from nreal_observer.calibration.base.arrays import Floats
+from nreal_observer.calibration.geometry.pose import Pose
 
 LEADING_WEIGHT = 5  # covering a head or the main object is so much worse than covering another object
 NEGLIGIBLE_COVER = 0.05  # of one object. So little does not move the inset from the corner where it is live
@@ -52,13 +54,18 @@ class RenderPlan:
         self.canvas = OutputCanvas.planned(timeline.size, options.size, options.crop)
         runs = groupby(timeline.solved_times_ns, lambda t_ns: timeline.cut_at(t_ns)[0])
         self._shots = [_Shot(camera, list(times_ns)) for camera, times_ns in runs]
+        for text in self._wearer_view_warnings():
+            callbacks.warn(text)
 
-    def crop_place_at(self, t_ns: int) -> CropPlace:
+    def crop_place_at(self, t_ns: int, picture: Shares = (0, 0, 1, 1)) -> CropPlace:
+        """`picture` is the part of the canvas between any black bars. A crop that follows does not leave it."""
         travel = np.subtract(self.canvas.whole, self.canvas.shown)
         if self.options.crop_place or not travel.any():
             return self.options.crop_place or CropPlace()
         shot = self._shots[max(bisect_right(self._shots, t_ns, key=lambda one: one.times_ns[0]) - 1, 0)]
         start = self._starts(shot)[max(bisect_right(shot.times_ns, t_ns) - 1, 0)]
+        least, most = np.reshape(picture, (2, 2)) * self.canvas.whole - ((0, 0), self.canvas.shown)
+        start = np.where(least <= most, start.clip(least, most), (least + most) / 2).clip(0, travel)
         return CropPlace(*np.where(travel > 0, start / np.maximum(travel, 1), 0.5).tolist())
 
     @cached_property
@@ -73,6 +80,16 @@ class RenderPlan:
         ]
         covers = self._covers(insets)
         return insets[0 if covers[0] <= covers.min() + NEGLIGIBLE_COVER else int(covers.argmin())]
+
+    def _wearer_view_warnings(self) -> Iterator[str]:
+        """Yields why a choice has no effect on the wearer's view, or why there is no such view."""
+        timeline, overrides = self.timeline, self.overrides
+        is_shown = any(timeline.cut_at(t_ns)[0] == WEARER for t_ns in timeline.frame_times_ns)
+        if is_shown and (overrides.nudges or any(move != Pose() for move in overrides.moves.values())):
+            yield "The wearer's view shows the content where the wearer saw it, so nothing is moved in it."
+        has_view = overrides.layer_streams() or any(map(is_head, timeline.take.keys_of(overrides.headsets)))
+        if (is_shown or self.options.inset) and not has_view:
+            yield "There is no wearer's view to show, as no headset that is shown sent the pose of its head."
 
     def _covers(self, insets: Sequence[Inset]) -> Floats:
         """Returns how many subjects each inset hides on average, in the frames that have the inset."""
@@ -103,7 +120,7 @@ class RenderPlan:
 
     def _starts(self, shot: _Shot) -> Floats:
         canvas, place = self.canvas, self.options.crop_place
-        if shot.starts is None and (place or shot.camera == WEARER or canvas.shown == canvas.whole):
+        if shot.starts is None and (place or canvas.shown == canvas.whole):
             shot.starts = np.tile(np.array(canvas.crop_at(place or CropPlace())[:2], float), (len(shot.times_ns), 1))
         if shot.starts is None:
             subjects = self._subjects(shot)

@@ -129,7 +129,9 @@ class Playback:
         else:  # it is the wearer's view, or the camera has no frame at all
             place = Rectangle(0, 0, *canvas.whole)
             composite = replace(self._composite(camera, _black_frame(canvas.whole, t_ns), draws=False), location=None)
-        framing = Framing(canvas, place, canvas.crop_at(self._plan.crop_place_at(t_ns)))
+        picture = composite.between_bars.moved(place.left, place.top) if composite.between_bars else place
+        crop_place = self._plan.crop_place_at(t_ns, canvas.shares_of(picture))
+        framing = Framing(canvas, place, crop_place)
         rgb, shown = self._pipeline.make_programme(
             composite, wearer_view=camera == WEARER, inset=has_inset and allows_inset, reframe=framing.reframe
         )

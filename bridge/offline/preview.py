@@ -149,7 +149,7 @@ class TakePreview:
         drawn = OutputCanvas(canvas.whole, canvas.whole) if whole else canvas
         self._drawing_warnings.clear()
         frame = self._stills.draw(plan, t_ns, drawn.reduced_to(max_side), is_bare=whole)
-        place, (width, height) = plan.crop_place_at(t_ns), canvas.whole
+        place, (width, height) = frame.framing.crop_place, canvas.whole
         crop, (right, away) = canvas.crop_at(place), _directions(frame.composite.location)
         return Still(
             frame.rgb,

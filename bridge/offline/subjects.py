@@ -1,5 +1,6 @@
 """Works out where in a shot's picture the wearers' heads and the content lie, and which of them matter most."""
 
+import math
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -8,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from nreal_observer.bridge.content.app_view_source import MAX_BASELINE
 from nreal_observer.bridge.models.model import matrix_of
-from nreal_observer.bridge.models.props import PLACEHOLDER_SIZE
+from nreal_observer.bridge.models.props import DIAGONAL_FOV_DEGREES, PLACEHOLDER_SIZE
 from nreal_observer.bridge.offline.canvas import OutputCanvas
 from nreal_observer.bridge.offline.content_log import ContentLog, Track
 from nreal_observer.bridge.offline.model_fit import corners_of, measure, styled_uploads
@@ -16,6 +17,7 @@ from nreal_observer.bridge.offline.overrides import Overrides
 from nreal_observer.bridge.offline.timeline import RenderTimeline
 from nreal_observer.bridge.scene.reader import is_head
 from nreal_observer.bridge.scene.styles import ObjectStyle
+from nreal_observer.bridge.take.records import WEARER
 from nreal_observer.calibration.base.arrays import Floats, Ints
 from nreal_observer.calibration.base.errors import UserError
 from nreal_observer.calibration.geometry.lens import Lens
@@ -29,6 +31,8 @@ NEAR_M = 0.05
 MAX_OBJECTS = 16  # the largest in the picture
 RADII = np.tan(np.linspace(0, 1.55, 200))
 UNSEEN = Located(Pose(), Lens.centred(2, 2, 1), 0, 0)
+
+_ShownTrack = tuple[Track, Ints, Ints]  # with the shot's step for each of its rows, and the rows that are on air
 
 
 @dataclass(frozen=True)
@@ -48,19 +52,28 @@ def subjects_of(
     times_ns = log.times_ns - timeline.scene_time(camera, 0)
     first, last = max(int(times_ns.searchsorted(span[0])) - 1, 0), int(times_ns.searchsorted(span[1], "right"))
     times_ns = times_ns[first : last + 1].clip(*span)
-    view = _ShotView(timeline, canvas, camera, times_ns.tolist())
     on_air = np.array([timeline.headset_at(t_ns) for t_ns in times_ns.tolist()], object)
-    heads, objects, pictures = list[Floats](), list[Floats](), list[Floats]()
+    shown: list[_ShownTrack] = []
     for track in log.tracks:
         steps = track.steps - first
         rows = np.flatnonzero((steps >= 0) & (steps < len(times_ns)))
-        rows = rows[(on_air[steps[rows]] == None) | (on_air[steps[rows]] == track.headset)]  # noqa: E711
+        shown.append((track, steps, rows[(on_air[steps[rows]] == None) | (on_air[steps[rows]] == track.headset)]))  # noqa: E711
+    path = timeline.path_of(camera)
+    if is_own_view := camera == WEARER:
+        found = _wearers_places(shown, len(times_ns), canvas)
+        shown = [one for one in shown if one[0].key and not is_head(one[0].key)]
+    else:
+        found = [one if isinstance(one := path.at(t_ns), Located) else UNSEEN for t_ns in times_ns.tolist()]
+    view = _ShotView(found, canvas, is_upside_down=path.uprighter().flip.is_upside_down)
+    heads, objects, pictures = list[Floats](), list[Floats](), list[Floats]()
+    for track, steps, rows in shown:
         if track.key is None:  # an app's picture is shown only by the camera that it was drawn for
             is_near = np.linalg.norm(track.positions[rows] - view.positions[steps[rows]], axis=1) < MAX_BASELINE
             rows = rows[is_near & overrides.uses_app_view(track.headset)]
         if len(rows):
             boxes = np.full((len(times_ns), 4), np.nan)
-            boxes[steps[rows]] = view.boxes_round(_corners(track, rows, times_ns[steps[rows]], overrides), steps[rows])
+            corners = _corners(track, rows, times_ns[steps[rows]], overrides, is_moved=not is_own_view)
+            boxes[steps[rows]] = view.boxes_round(corners, steps[rows])
             if np.isfinite(boxes).any():
                 (pictures if track.key is None else heads if is_head(track.key) else objects).append(boxes)
     content = [*sorted(objects, key=_weight, reverse=True)[:MAX_OBJECTS], *pictures]
@@ -68,18 +81,29 @@ def subjects_of(
     return Subjects(times_ns, np.reshape(ordered, (len(ordered), len(times_ns), 4)), len(content[:1]) + len(heads))
 
 
+def _wearers_places(shown: list[_ShownTrack], count: int, canvas: OutputCanvas) -> list[Located]:
+    """Returns the first wearer's head at each step, as the camera of the wearer's view."""
+    focal_px = math.hypot(*canvas.whole) / 2 / math.tan(math.radians(DIAGONAL_FOV_DEGREES) / 2)
+    found, lens = [UNSEEN] * count, Lens.centred(*canvas.whole, focal_px)
+    for track, steps, rows in reversed(shown):
+        for row in rows.tolist() if track.key and is_head(track.key) else ():
+            (x, y, z), (i, j, k, w) = track.positions[row], Rotation.from_matrix(track.rotations[row]).as_quat()
+            found[steps[row]] = Located(Pose((x, y, z), (i, j, k, w)), lens, 0, 0)
+    return found
+
+
 def _weight(boxes: Floats) -> float:
     """Returns the sum of a subject's sizes over the shot, so that one which passes the camera closely does not win."""
     return float(np.nansum(np.sqrt(np.prod(boxes[:, 2:] - boxes[:, :2], axis=1))))
 
 
-def _corners(track: Track, rows: Ints, times_ns: Ints, overrides: Overrides) -> Floats:
+def _corners(track: Track, rows: Ints, times_ns: Ints, overrides: Overrides, *, is_moved: bool) -> Floats:
     """Returns the corners of a track's box in the anchor frame, with the user's changes, for each of these rows."""
     key, boxes = track.key, track.boxes[rows]
     positions, rotations = track.positions[rows], track.rotations[rows]
     if key is not None and is_head(key):
         boxes[:] = HEAD_BOX
-    else:
+    elif is_moved:
         nudge = matrix_of(overrides.nudges.get(track.headset, Pose()))
         move = matrix_of(overrides.moves.get(key, Pose()) if key else Pose())
         positions = positions @ nudge[:3, :3].T + nudge[:3, 3] + move[:3, 3]
@@ -110,13 +134,11 @@ def _styled(style: ObjectStyle, uploaded: Floats, app_scales: Floats) -> Floats:
 class _ShotView:
     """A camera's poses and lenses at the steps of one shot. It projects for all of them at once."""
 
-    def __init__(self, timeline: RenderTimeline, canvas: OutputCanvas, camera: int, times_ns: list[int]) -> None:
-        path = timeline.path_of(camera)
-        found = [one if isinstance(one := path.at(t_ns), Located) else UNSEEN for t_ns in times_ns]
+    def __init__(self, found: list[Located], canvas: OutputCanvas, *, is_upside_down: bool) -> None:
         self.positions = np.array([one.anchor_from_camera.position for one in found], np.float64)
         self._rotations = Rotation.from_quat([one.anchor_from_camera.rotation for one in found]).as_matrix()
         self._is_located = np.array([one is not UNSEEN for one in found])
-        self._is_upside_down = path.uprighter().flip.is_upside_down
+        self._is_upside_down = is_upside_down
         lenses = [one.lens for one in found]
         places = {size: canvas.place_for(size) for size in {(lens.width, lens.height) for lens in lenses}}
         self._places = np.array([places[lens.width, lens.height] for lens in lenses], np.float64)

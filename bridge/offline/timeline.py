@@ -121,8 +121,9 @@ class RenderTimeline:
 
     def headset_at(self, t_ns: int) -> str | None:
         """Returns the headset whose content is shown and heard, or None for all."""
-        headset = self._options.headset or self.take.cut_at(t_ns + MILLISECOND).headset
-        return None if headset in self._options.without_headsets else headset
+        options = self._options
+        headset = options.only_headset if options.headset else self.take.cut_at(t_ns + MILLISECOND).headset
+        return None if headset in options.without_headsets else headset
 
     def locate(self, *, beyond_trim: bool = False) -> None:
         """Solves the path of each camera that is shown. This is slow, unless the paths are cached."""
@@ -152,7 +153,7 @@ class RenderTimeline:
     def _apps_with_sound(self) -> list[AppStream]:
         options = self._options
         shown = (one for one in self.take.app_streams if one.headset not in options.without_headsets)
-        shown = (one for one in shown if options.headset in (None, one.headset))
+        shown = (one for one in shown if options.only_headset in (None, one.headset))
         return [stream for stream in shown if has_app_sound(self.take.folder, stream)]
 
     def _app_sounds(self, stream: AppStream) -> Iterator[Sound]:
@@ -203,6 +204,8 @@ class RenderTimeline:
     def _add_clip(self, path: Path, clips: list[TakeClip]) -> tuple[Fraction, tuple[int, int]]:
         take, how, stamp = self.take, self._options.sync, (path, stamp_of(path))
         file, lens = self._memo.get("clip", stamp, partial(VideoFile, path)), option_for(self._lenses, CLIP)
+        if file.duration_ns * file.rate < 1.5 * SECOND:
+            raise UserError(f"{file.path}: is a single picture, and a clip must be a video. Choose another file.")
         if isinstance(how, str):
             path_of_clip, inform = partial(self._solver.clip_path, file, lens), self._callbacks.inform
             sync = partial(sync_clip, ExternalClip(file), clips, how, path_of_clip=path_of_clip, inform=inform)
@@ -225,7 +228,10 @@ class RenderTimeline:
         until_ns = math.inf if options.end_s is None else zero_ns + options.end_s * SECOND
         if frame_times_ns := [t_ns for t_ns in times_ns if from_ns <= t_ns < until_ns]:
             return frame_times_ns
-        raise UserError(f"The start and the end leave no frame. The take is {self.take.seconds:.2f} s long.")
+        first_s, last_s = ((t_ns - self.take.start_ns) / SECOND for t_ns in (times_ns[0], times_ns[-1]))
+        there = f"The clip covers only {first_s:.2f} s to {last_s:.2f} s of the take."
+        there = there if options.clip else f"The take is {self.take.seconds:.2f} s long."
+        raise UserError(f"The start and the end leave no frame. {there}")
 
     def _size(self) -> Size:
         """Returns the size of the chosen camera's frames, or else that of the live video."""

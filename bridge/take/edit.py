@@ -35,6 +35,7 @@ FORMAT_VERSION = 1
 SUFFIX = ".edit.toml"
 MAX_OBJECTS = 1000
 MAX_LEVEL = 4
+ALL_HEADSETS = "all"
 
 Seconds = Annotated[float, Meta(ge=0, le=1e6, description="a number of seconds, from 0")]
 Turn = Annotated[float, Meta(ge=-360, le=360, description="a number of degrees, from -360 to 360")]
@@ -113,7 +114,7 @@ class Edit(Struct, frozen=True, omit_defaults=True):
     start_s: Seconds = 0.0
     end_s: Seconds | None = None
     camera: Annotated[int, Meta(ge=0, le=99, description="a camera's number, or 0 for the wearer's view")] | None = None
-    headset: Annotated[str, Meta(min_length=1, description="a headset's name")] | None = None
+    headset: Annotated[str, Meta(min_length=1, description='a headset\'s name, or "all"')] | None = None
     shape: Annotated[str, Meta(description='a shape such as "9:16" or "1:1"')] | None = None
     height: Annotated[int, Meta(ge=16, le=8192, description="the video's height in pixels, from 16 to 8192")] | None = (
         None
@@ -137,6 +138,12 @@ def edit_beside(take: Path) -> Path:
     """Returns where the edit of the take in this folder is stored."""
     take = take if take.name not in ("", "..") else take.resolve()
     return take.with_name(take.name.removesuffix(".take") + SUFFIX)
+
+
+def media_beside(take: Path) -> Path:
+    """Returns the folder that holds a copy of each file that was chosen for this take on the dashboard."""
+    edit = edit_beside(take)
+    return edit.with_name(edit.name.removesuffix(SUFFIX) + ".media")
 
 
 def read_edit(path: Path) -> Edit:
@@ -177,7 +184,7 @@ def edit_from_table(table: object, folder: Path) -> Edit:
     top = {key.lower(): value for key, value in _as_table(table).items()}
     version = top.pop("format_version", FORMAT_VERSION)
     if type(version) is not int or version < 1:
-        raise UserError(f"'format_version' should be {FORMAT_VERSION}.")
+        raise UserError(f"'format_version' should be the number {FORMAT_VERSION}, with no quotes.")
     check_format_version(version, FORMAT_VERSION)
     schemas: Table = {"move": Move, "crop": CropPlace, "inset": InsetEdit, "clip": ClipEdit, "sound": SoundEdit}
     parts: Table = {name: _section(name, top.pop(name), schema) for name, schema in schemas.items() if name in top}

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from nreal_observer.bridge.scene.files import MODEL_SUFFIXES
+
 if TYPE_CHECKING:
     from nreal_observer.bridge.take.summary import Span, Summary
 
@@ -51,8 +53,11 @@ def _faults(summary: "Summary") -> Iterator[tuple[Grade, str]]:
         yield "bad", VIDEO_FAILED
     if not any(headset.objects or headset.streams for headset in summary.headsets):
         yield "bad", "it has no content"
-    if summary.damage:
+    models = [one for one in summary.damage if one.file.lower().endswith(tuple(MODEL_SUFFIXES))]
+    if len(summary.damage) > len(models):
         yield "check", "its take is damaged" if summary.was_finished else "it was cut short"
+    if models:  # most often, the user's own file was broken before the take copied it
+        yield "check", "a model's file is damaged or missing"
     for camera in summary.cameras:
         on_air = _periods_on_air(summary, camera.number)
         name = f"camera {camera.number}" if len(summary.cameras) > 1 else "the camera"

@@ -8,11 +8,11 @@ from aiohttp import web
 
 from nreal_observer.bridge.ipc.commands import RefusalError
 from nreal_observer.bridge.storage.recycle_bin import move_to_bin
-from nreal_observer.bridge.take.edit import edit_beside
+from nreal_observer.bridge.take.edit import edit_beside, media_beside
 from nreal_observer.bridge.take.verdict import VIDEO_FAILED, ruined
 from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.descriptions import Descriptions
-from nreal_observer.bridge.web.editor.media import media_beside
+from nreal_observer.bridge.web.editor.media import stored_bytes
 from nreal_observer.bridge.web.editor.routes import EditorRoutes
 from nreal_observer.bridge.web.renders import Renders
 from nreal_observer.bridge.web.replies import expect_no_body, json_reply
@@ -65,7 +65,7 @@ class LibraryRoutes:
                     "has_take": self._library.take_of(files.video) is not None,
                     "has_thumbnail": bool(description.thumbnail),
                     "seconds": description.seconds,
-                    "take_bytes": description.take_bytes,
+                    "take_bytes": description.take_bytes and description.take_bytes + stored_bytes(files.take),
                     "verdict": ruined(verdict, VIDEO_FAILED) if name in self._failed else verdict,
                 }
             )
@@ -88,8 +88,8 @@ class LibraryRoutes:
         take = self._library.take_of(path)
         if recording and recording.path == path:
             raise RefusalError(409, "That is being recorded. Stop it first.")
-        if take and self._renders.needs(take):
-            raise RefusalError(409, "A render needs that take. Wait for it, or cancel it.")
+        if take:
+            await self._renders.release(take)
         await self._descriptions.stop()
         paths = [path]
         if take and take.suffix == ".take":  # a folder that --take has named may hold the user's own files too

@@ -65,8 +65,13 @@ class Renders:
         """The names of the files that are still to be begun."""
         return [job.out.name for job in self._waiting]
 
-    def needs(self, take: Path) -> bool:
-        return any(job.take == take for job in self._unfinished())
+    async def release(self, take: Path) -> None:
+        """Cancels the booth's own cuts of a take that is to be deleted. It refuses if the user has queued a render."""
+        jobs = [job for job in self._unfinished() if job.take == take]
+        if any(job.pauses_while is None for job in jobs):
+            raise RefusalError(409, "A render needs that take. Wait for it, or cancel it.")
+        for job in reversed(jobs):
+            await self.cancel(job)
 
     def of(self, take: Path) -> list[RenderJob]:
         """Returns this run's renders of a take: those that have ended, and then the others in their order."""

@@ -4,14 +4,14 @@ import asyncio
 import filecmp
 import os
 import shutil
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from aiohttp import web
 from pathvalidate import sanitize_filename
 
 from nreal_observer.bridge.ipc.commands import RefusalError
-from nreal_observer.bridge.take.edit import SUFFIX, edit_beside
+from nreal_observer.bridge.take.edit import media_beside
 from nreal_observer.calibration.base.drafts import (
     MAX_NAME_BYTES,
     NameLock,
@@ -28,9 +28,11 @@ SPARE_BYTES = 200e6  # about a minute of recording, which an upload must leave r
 MAX_SUFFIX = 16
 
 
-def media_beside(take: Path) -> Path:
-    edit = edit_beside(take)
-    return edit.with_name(edit.name.removesuffix(SUFFIX) + ".media")
+def stored_bytes(take: Path) -> int:
+    """Returns the size of all the files that were uploaded for this take."""
+    with suppress(OSError):  # the folder is being deleted
+        return sum(path.stat().st_size for path in finished_entries(media_beside(take)))
+    return 0
 
 
 def stored_file(take: Path, name: object) -> Path:

@@ -5,6 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from nreal_observer.bridge.ipc.commands import RefusalError
+from nreal_observer.bridge.scene.files import MODEL_SUFFIXES
 from nreal_observer.bridge.scene.styles import PRIMITIVES
 from nreal_observer.bridge.take.edit import (
     ClipEdit,
@@ -65,7 +66,12 @@ def change_edit(take: Path, patch: Table) -> Edit:
 
 def _merged(old: object, patch: object, keys: Keys, take: Path) -> object:
     if not isinstance(patch, dict) or len(keys) == MAX_DEPTH:
-        return str(stored_file(take, patch)) if patch is not None and _names_a_file(keys, patch) else patch
+        if patch is None or not _names_a_file(keys, patch):
+            return patch
+        path = stored_file(take, patch)
+        if keys[-1] == "model" and path.suffix.lower() not in MODEL_SUFFIXES:
+            raise UserError(f"{printable(path.name)} is not a glTF model. Export it as a .glb file, and choose that.")
+        return str(path)
     old = old if isinstance(old, dict) else {}
     # The file's reader takes a key in any case, and skips a null. Neither may let a path or a wrong key through here.
     schema = SCHEMAS.get(keys) or (ObjectEdit if keys[0] == "objects" and len(keys) == 2 else None)

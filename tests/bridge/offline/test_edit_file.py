@@ -63,6 +63,7 @@ def test_an_edit_is_read_however_it_was_saved_and_moves_with_its_folder(write, t
         ("[objects.A]\nhide = true", r"\[objects.A\]: unknown key 'hide'"),
         ("[sound]\nmusic_level = 9", "from 0 .silent. to 4"),
         ("format_version = 2\nnew = 1", "later nreal-observer"),
+        ('format_version = "1"', "no quotes"),
         ("start_s = 2\nend_s = 1", "later than 'start_s'"),
         ("start_s = nan", "number of seconds"),
         ('shape = "tall"', "9:16"),

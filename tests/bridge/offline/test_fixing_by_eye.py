@@ -17,7 +17,16 @@ from nreal_observer.bridge.offline.canvas import OutputCanvas
 from nreal_observer.bridge.offline.crop import framed_area
 from nreal_observer.bridge.offline.preview import TakePreview
 from nreal_observer.bridge.take import records
-from nreal_observer.bridge.take.edit import CropPlace, Edit, InsetEdit, Move, ObjectEdit, edit_beside, write_edit
+from nreal_observer.bridge.take.edit import (
+    ClipEdit,
+    CropPlace,
+    Edit,
+    InsetEdit,
+    Move,
+    ObjectEdit,
+    edit_beside,
+    write_edit,
+)
 from nreal_observer.bridge.take.writer import TakeWriter
 from nreal_observer.bridge.world import feed
 from nreal_observer.calibration.base.errors import UserError
@@ -28,7 +37,7 @@ from nreal_observer.devices.shim.batches import PartLook
 from nreal_observer.devices.shim.downloads import hash_of
 from nreal_observer.devices.shim.meshes import UnityMesh
 from nreal_observer.devices.simulator.app_picture import Ball, draw_packed
-from support.footage import small_camera, view_from, walk
+from support.footage import Camera, floor_picture, small_camera, view_from, walk
 from support.packed_frames import as_h264
 from support.take_edits import append_to_log
 from support.takes import BALL_SCENE, MAGENTA, START_NS, fingerprint, make_take, misses, samples, swing
@@ -225,6 +234,36 @@ def test_a_subject_that_fits_for_a_moment_does_not_pull_the_crop_and_a_tall_one_
     assert framed_area(times_ns, np.array([main, passing]), (200, 400))[0, [0, 2]].tolist() == [500, 660]
 
 
+def test_a_crop_that_follows_stays_between_the_cameras_black_bars(tmp_path, monkeypatch):
+    picture = small_camera().shoot(FRONT, floor_picture())
+    picture[:, :80] = picture[:, -80:] = 0
+    monkeypatch.setattr(Camera, "shoot", lambda *_: picture)
+    take = make_take(tmp_path / "a.take", [[FRONT] * 2], samples(0.1, motion=lambda t: BALL))
+    with closing(TakePreview(take)) as preview:
+        still = preview.still(Edit(shape="9:16", height=360), 0)
+    assert np.median(still.rgb, axis=0).max(axis=1).min() > 100  # no column is black
+    assert centre_of(still.rgb, MAGENTA)[0] == pytest.approx(pixel_of(BALL)[0] - (560 - 202), abs=1)
+
+
+def test_a_tall_crop_of_the_wearers_view_holds_what_they_see_to_one_side(tmp_path):
+    head = samples(0.1, "head", lambda t: Pose((2, 0.3, 0), from_degrees(y=90)), object_id=8)
+    entries = in_order(*samples(0.1, motion=lambda t: (0, 0.3, -0.6)), *head)
+    with closing(TakePreview(make_take(tmp_path / "a.take", [[None] * 2], [records.Cut(0, 0), *entries]))) as preview:
+        whole = preview.still(Edit(), 0).rgb
+        tall = preview.still(Edit(shape="9:16", height=360, move=Move(z=1.2)), 0).rgb
+    assert centre_of(whole, MAGENTA)[0] > 320 + 150  # a crop in the middle would miss it
+    assert np.count_nonzero(tall[..., 0]) == pytest.approx(np.count_nonzero(whole[..., 0]), rel=0.02)
+
+
+def test_a_photo_is_no_clip_and_a_trim_beside_a_clip_is_explained(preview, tmp_path):
+    cv2.imwrite(str(photo := tmp_path / "photo.png"), np.zeros((36, 64), np.uint8))
+    with pytest.raises(UserError, match=r"photo\.png: is a single picture"):
+        preview.facts(Edit(clip=ClipEdit(str(photo))))
+    clip = small_camera().film(tmp_path / "clip.avi", [FRONT] * 2)
+    with pytest.raises(UserError, match=r"clip covers only 0\.10 s to 0\.13 s"):
+        preview.facts(Edit(end_s=0.05, clip=ClipEdit(str(clip), sync=0.1)))
+
+
 def test_a_crop_is_placed_by_hand(preview):
     still = preview.still(Edit(shape="1:1", height=360, crop=CropPlace(x=0)), 0)
     assert (still.crop, centre_of(still.rgb, MAGENTA)) == ((0, 0, 360 / 640, 1), None)
@@ -247,6 +286,14 @@ def test_the_inset_avoids_the_head_unless_its_corner_is_chosen(preview):
     assert (np.ptp(columns), columns.max(), rows.max()) == pytest.approx((180, 349, 629), abs=2)
 
 
+def test_a_choice_that_the_wearers_view_cannot_follow_is_named(preview, room, tmp_path):
+    assert "wearer's view" not in str(preview.facts(Edit(inset=InsetEdit(shown=True), move=Move(x=1))).warnings)
+    assert "no wearer's view" in preview.facts(Edit(headset="stranger", inset=InsetEdit(shown=True))).warnings[0]
+    append_to_log(take := shutil.copytree(room, tmp_path / "a.take"), "Cut", 0, 0)  # as with no camera
+    with closing(TakePreview(take)) as recorded:
+        assert "nothing is moved" in recorded.facts(Edit(move=Move(x=1))).warnings[0]
+
+
 def test_cuts_and_trouble_are_marked_and_a_recorded_headset_is_followed(tmp_path):
     views = [*[FRONT] * 3, *[None] * 9, *[FRONT] * 3, *[None] * 27]
     cuts = [records.Cut(0, 1), records.Cut(START_NS + 5 * 10**8, 2, headset="stranger")]
@@ -264,6 +311,15 @@ def test_cuts_and_trouble_are_marked_and_a_recorded_headset_is_followed(tmp_path
         "Content of stran": ("cut", 0.5, 0.5),
         "No content is dr": ("trouble", 0.5, 1.4),
     }
+
+
+def test_an_edit_shows_all_headsets_where_one_was_on_air(room, tmp_path):
+    append_to_log(take := shutil.copytree(room, tmp_path / "a.take"), "Cut", 0, 1, False, "stranger")
+    with closing(TakePreview(take)) as preview:
+        recorded, both = (preview.still(Edit(headset=one), 0).rgb for one in (None, "all"))
+    assert centre_of(recorded, MAGENTA) is None
+    assert math.dist(centre_of(both, MAGENTA), pixel_of(BALL)) < 1
+    assert math.dist(centre_of(both, GREEN), pixel_of(SMALL)) < 1
 
 
 def test_a_take_too_long_to_hold_is_read_again_for_a_far_still(tmp_path, monkeypatch):

@@ -28,7 +28,7 @@ def test_a_take_of_each_released_format_opens_and_renders_whole(run, tmp_path, v
         rows = list(csv.DictReader(file))
     assert {row["flags"] for row in rows if row["key"] == "head"} == {"1"}
 
-    run("render", take, "--out", "out.mp4")
+    assert "No model" not in run("render", take, "--out", "out.mp4")  # its one object without a model is hidden
     frames = frames_of(tmp_path / "out.mp4")
     for frame, view in ((frames[0], FRONT), (frames[-1], SIDE)):
         assert centre_of(frame, MAGENTA) == pytest.approx(small_camera().project(BALL, view)[0], abs=1)

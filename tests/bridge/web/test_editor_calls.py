@@ -109,6 +109,8 @@ async def calls(folder):
 
 def test_a_patch_changes_only_its_keys_and_names_only_uploaded_files(folder):
     (folder / "own.wav").touch()
+    (folder / "a.media").mkdir()
+    (folder / "a.media/robot.fbx").touch()
     (folder / "a.edit.toml").write_text("start_s = 1\n[sound]\nmusic = 'own.wav'\nfade_in_s = 2")
 
     async def check():
@@ -127,6 +129,7 @@ def test_a_patch_changes_only_its_keys_and_names_only_uploaded_files(folder):
                 ({"sound": {"music": path}}, "has been uploaded"),
                 ({"clip": {"file": "../a.mp4"}}, "has been uploaded"),
                 ({"objects": {"A": {"model": "a.glb"}}}, "has been uploaded"),
+                ({"objects": {"A": {"model": "robot.fbx"}}}, "robot.fbx is not a glTF model. Export it"),
                 ({"sound": {"Music": path}}, "no key 'sound.Music'"),
                 ({"Clip": {"file": path}}, "no key 'Clip'"),
                 ({"strat_s": None}, "no key 'strat_s'"),
@@ -243,3 +246,29 @@ def test_renders_pause_keep_their_edit_and_end_with_an_outcome(folder, monkeypat
             assert warned == ["a-cut.mp4: policy idle"]
 
     asyncio.run(check())
+
+
+def test_only_the_users_own_renders_keep_a_take_from_being_deleted(folder):
+    async def check():
+        renders = Renders(Library(folder), None, print)
+        cuts = [renders.queue(folder / f"{name}.mp4", RenderRequest(crop="1:1"), "cut", lambda: True) for name in "ba"]
+        own = renders.queue(folder / "a.mp4", RenderRequest())
+        with pytest.raises(RefusalError, match="A render needs that take"):
+            await renders.release(folder / "a.take")
+        assert renders.waiting == ["a-render.mp4", "a-cut.mp4"]
+        await renders.cancel(own)
+        await renders.release(folder / "a.take")
+        assert [job.status.state for job in cuts] == ["running", "cancelled"]
+        await renders.release(folder / "b.take")
+        assert cuts[0].status.state == "cancelled"
+
+    asyncio.run(check())
+
+
+@pytest.mark.slow
+def test_a_render_prints_no_note_that_could_pass_for_the_cause_of_its_end(take, tmp_path):
+    (edit := tmp_path / "a.edit.toml").touch()
+    arguments = ["render", "--for-dashboard", str(take), f"--edit={edit}", "--at=99", f"--out={tmp_path / 'a.png'}"]
+    with render_job.start_helper(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        lines = process.stderr.read().decode().splitlines()
+    assert {line.split()[0] for line in lines} == {"progress", "Error:"}

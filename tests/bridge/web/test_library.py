@@ -52,6 +52,8 @@ def test_recordings_are_described_rendered_in_turn_and_moved_to_the_bin(start, r
     assert rows["ball.mp4"]["take_bytes"] == sum(
         one.stat().st_size for one in (recordings / "ball.take").rglob("*") if one.is_file()
     )
+    service.api("recordings/ball.mp4/edit/files/tune.wav", "PUT", b"tune")
+    assert described()["ball.mp4"]["take_bytes"] == rows["ball.mp4"]["take_bytes"] + 4
     assert rows["empty.mp4"]["verdict"] == {
         "grade": "bad",
         "reasons": ["its video cannot be played", "it has no content"],
@@ -74,7 +76,6 @@ def test_recordings_are_described_rendered_in_turn_and_moved_to_the_bin(start, r
     assert request(url, "DELETE", {"for_good": True}).status == 400
     if sys.platform == "linux":  # other systems' bins are not in the test's own home folder
         log = (recordings / "ball.take/log.msgpack").read_bytes()
-        service.api("recordings/ball.mp4/edit/files/tune.wav", "PUT", b"tune")
         moved = ["ball.mp4", "ball.take", "ball.edit.toml", "ball.media"]
         assert service.api("recordings/ball.mp4", "DELETE") == {"moved": moved, "folder": None}
         assert (Path.home() / ".local/share/Trash/files/ball.take/log.msgpack").read_bytes() == log
@@ -130,6 +131,13 @@ def test_info_gives_the_times_of_rpcs_and_the_verdict_knows_what_was_on_air(run,
     assert "RPC Jump on Ball: at 0.25, 1.50 s\n" in text
     assert "Lowered quality, live: 0.00 to 0.80 s (low)" in text
     assert "Verdict: check: the live video has lowered quality for 0.8 s\n" in text
+
+
+def test_a_broken_model_is_not_called_a_damaged_take(run, tmp_path):
+    take = shutil.copytree(Path(__file__).parents[1] / "take/versions/1.take", tmp_path / "a.take")
+    (take / "scene/models/Ball/Ball.glb").write_bytes(b"glTF")
+    verdict = run("info", take).partition("Verdict: ")[2]
+    assert "a model's file is damaged" in verdict and "take is damaged" not in verdict
 
 
 def test_a_video_that_was_cut_is_graded_bad(tmp_path):

@@ -43,6 +43,6 @@ export function showRecordings(recordings) {
   const found = recordings.filter((one) => words.every((word) => textOf(one).includes(word)));
   search.hidden = recordings.length < FEWEST_TO_SEARCH && !search.value;
   search.oninput = () => showRecordings(recordings);
-  byId("recordings").dataset.empty = recordings.length ? "No recording matches." : "Press Record, here or on the phone.";
+  byId("recordings").dataset.empty = recordings.length ? "No recording matches." : "Press Record to make the first one.";
   showList(byId("recordings"), found, { template: "recording", keyOf: ({ name }) => name, fill: fillRow });
 }

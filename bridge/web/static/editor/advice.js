@@ -2,6 +2,7 @@
 
 const PLACES = {
   "--sync": "Here, that is “It starts at”, under “Camera and delay”.",
+  "--nudge": "Here, move it under “Content”.",
   "--models": "Here, choose the object and its model under “Content”.",
 };
 

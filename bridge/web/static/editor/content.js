@@ -6,6 +6,7 @@ import { chooseFile } from "./files.js";
 import { change, onUpdate, rounded, state, update } from "./take.js";
 
 const SHAPES = ["sphere", "cube", "cylinder", "cone", "capsule", "torus"];
+const ALL_HEADSETS = "all";
 const UNCHANGED = { x: 0, y: 0, z: 0, yaw: 0, model: null, height: null, clip: null, hidden: false };
 const ROOM_AXES = { right: [1, 0], away: [0, -1] }; // for a frame in which the camera's place is not known
 
@@ -74,8 +75,8 @@ onUpdate(({ edit, facts }) => {
   byId("object").hidden = key === null;
   if (key !== null) showObject(valuesOf(edit, key), objects.find((one) => one.key === key));
   byId("headset-row").hidden = key !== null || (headsets.length < 2 && edit.headset === null);
-  showChoices("headset", [["", "As recorded"], ...headsets.map((name) => [name, `Only ${name}`])], edit.headset);
-  const notes = [isMoved(edit.move) && "all moved", ...changed, edit.headset && `only ${edit.headset}`];
+  showChoices("headset", [["", "As recorded"], [ALL_HEADSETS, "All headsets"], ...headsets.map((name) => [name, `Only ${name}`])], edit.headset);
+  const notes = [isMoved(edit.move) && "all moved", ...changed, edit.headset && (edit.headset === ALL_HEADSETS ? "all headsets" : `only ${edit.headset}`)];
   showGroup("content", notes, key === null ? notes.some(Boolean) : changed.includes(key));
   setText(resetButton("content"), key === null ? "Reset all the content" : `Reset ${key}`);
 });
