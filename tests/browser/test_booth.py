@@ -76,6 +76,19 @@ def test_the_code_that_is_offered_is_the_newest_recordings_until_the_operator_pi
 
 
 @pytest.mark.slow
+def test_the_screen_asks_again_for_a_logo_that_did_not_come(launch, tmp_path):
+    png = cv2.imencode(".png", np.full((20, 70, 3), 200, np.uint8))[1].tobytes()
+    state = {"has_logo": True, "replay": None, "code": None, "seconds_left": None, "trouble": None}
+    with closing(StubService(tmp_path)) as service:
+        page = launch()("about:blank")
+        page.route("**/audience/state?*", lambda route: route.fulfill(json=state))
+        page.route("**/audience/logo?*", lambda route: route.fulfill(body=png, content_type="image/png"))
+        page.route("**/audience/logo?*", lambda route: route.abort(), times=1)
+        page.goto(f"{service.dashboard_url}feed")
+        expect(page.locator(".booth-logo")).to_have_js_property("naturalWidth", 70)
+
+
+@pytest.mark.slow
 def test_a_visitors_page_works_where_the_player_cannot_load_and_says_when_the_link_has_ended(start, launch, tmp_path):
     red_recording(tmp_path, "ada.mp4")
     service = start("serve", "--camera", "none")

@@ -7,12 +7,14 @@ import ssl
 import threading
 from contextlib import ExitStack, closing
 from http.client import HTTPSConnection
+from unittest.mock import Mock
 
 import pytest
 from aiohttp import web
 
 from nreal_observer.bridge.web.connections import MAX_AUDIENCE, MAX_WITH_TOKEN
 from nreal_observer.bridge.web.roles import Role, allow
+from nreal_observer.bridge.web.tls import TlsSession, TlsTransport
 from support.phone import ping
 from support.web_server import web_server
 
@@ -94,6 +96,16 @@ def test_a_body_arrives_whole_though_its_connection_moves_under_it(connect, kind
     browser = connect()
     assert call(browser, "/digest?token=owner", body, **headers).decode() == hashlib.sha256(data).hexdigest()
     assert call(browser, "/static/base.css")
+
+
+def test_the_loop_that_a_connection_has_left_takes_nothing_from_its_session():
+    session = TlsSession(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+    left = TlsTransport(session, Mock(), b"")
+    left.connection_made(Mock(is_closing=lambda: True))
+    session.outgoing.write(b"the other loop's reply")
+    left.write(b"503")
+    left.close()
+    assert session.outgoing.read() == b"the other loop's reply"
 
 
 def test_a_phone_is_answered_while_the_audiences_loop_stands_still(server, connect):
