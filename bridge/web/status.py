@@ -6,7 +6,7 @@ import time
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from nreal_observer.bridge.ipc.events import AppViewStatus, CameraStatus, HeadsetStatus, ShimStatus
+from nreal_observer.bridge.ipc.events import AppViewStatus, CameraStatus, HeadsetStatus, RecordingStatus, ShimStatus
 from nreal_observer.bridge.ipc.settings import Settings
 from nreal_observer.bridge.web.camera_routes import programme_of
 from nreal_observer.bridge.web.checklist import USUAL_SCENE_FILE, ChecklistInputs, checklist
@@ -14,7 +14,7 @@ from nreal_observer.bridge.web.control import Control
 from nreal_observer.bridge.web.links import Links
 from nreal_observer.bridge.web.phone_link import PhoneLink
 from nreal_observer.bridge.web.renders import Renders
-from nreal_observer.calibration.base.units import MILLISECOND
+from nreal_observer.calibration.base.units import MILLISECOND, SECOND
 from nreal_observer.devices.network.addresses import vpn_names
 
 NETWORK_CHECK_EVERY_S = 5.0
@@ -88,6 +88,7 @@ class StatusReply:
             and {
                 "name": recording.path.name,
                 "seconds": recording.seconds,
+                "elapsed_s": _elapsed_s(recording) if phones.cameras else recording.seconds,
                 "finishing": recording.finishing,
                 "minutes_left": recording.minutes_left,
                 "needs_sync_mark": recording.needs_sync_mark,
@@ -143,6 +144,11 @@ class StatusReply:
         }
         public = {name: value for name, value in vars(headset).items() if name not in PRIVATE_HEADSET_FIELDS}
         return public | asdict(headset.shim or ShimStatus()) | added
+
+
+def _elapsed_s(recording: RecordingStatus) -> float:
+    """Returns a live take's length by the clock. Its video stands still while a phone may yet send what it has kept."""
+    return max((recording.until_ns or time.perf_counter_ns()) - recording.from_ns, 0) / SECOND
 
 
 def _unused_scene_file(in_use: Path | None) -> Path | None:

@@ -56,7 +56,8 @@ def test_a_cut_to_a_camera_with_no_picture_is_named_on_both_pages_and_the_file_i
     service.wait_for_recording(1)
     dashboard.get_by_role("button", name="Camera 2").click()
     expect(dashboard.locator("#take-warning")).to_contain_text("The camera on air sends no picture")
-    expect(phone.get_by_role("timer")).to_contain_text(re.compile(r"0:(0[7-9]|[1-5]\d)"))
+    for page in (phone, dashboard):
+        expect(page.locator("#timer")).to_contain_text(re.compile(r"0:(0[7-9]|[1-5]\d)"))
     phone.locator("#record").click()
     expect(phone.locator("#result")).to_contain_text("The camera on air sent nothing for the last")
     expect(dashboard.locator("#outcome")).to_contain_text("never came from the camera")

@@ -73,7 +73,7 @@ function showButton(recording, isDisabled) {
   button.classList.toggle("recording", Boolean(recording));
   button.disabled = isDisabled;
   byId("timer").hidden = !recording;
-  setText(byId("timer"), `● ${formatDuration(recording?.seconds ?? 0)}`);
+  setText(byId("timer"), `● ${formatDuration(recording?.elapsed_s ?? 0)}`);
 }
 
 // The service does not answer, so nobody knows whether it records.
