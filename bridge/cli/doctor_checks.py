@@ -127,7 +127,7 @@ def _encoder() -> CheckResult:
     try:
         with tempfile.TemporaryDirectory() as folder:
             with closing(Mp4Writer(path := Path(folder) / "trial.mp4", USUAL_RATE, picture, has_sound=True)) as writer:
-                writer.write(picture.rgb, 0)
+                writer.write(picture)
             with closing(VideoFile(path)) as file:
                 (_,) = file.pictures()
     except (av.FFmpegError, OSError, ValueError, UserError) as error:

@@ -8,12 +8,11 @@ from itertools import islice
 from pathlib import Path
 
 import av
-import numpy as np
 
+from nreal_observer.bridge.encoding.drawn_frame import yuv_of
 from nreal_observer.bridge.encoding.encoders import SOFTWARE, Encoder, best_encoder, live_encoder
 from nreal_observer.bridge.encoding.mp4_muxer import HardwareEncoderError, Mp4Muxer
-from nreal_observer.bridge.encoding.yuv import even_size, to_yuv
-from nreal_observer.calibration.base.arrays import Image
+from nreal_observer.bridge.encoding.yuv import even_size
 from nreal_observer.calibration.base.drafts import NameLock
 from nreal_observer.calibration.base.output_files import is_device, numbered_paths
 from nreal_observer.calibration.base.units import SECOND
@@ -58,7 +57,7 @@ class Mp4Writer:
         self._warn = warn
         self._start_ns = self._muxer_start_ns = first.t_ns
         self._size = even_size(*first.size)
-        self._newest: av.VideoFrame | Image = first.rgb  # it is converted only when it is needed
+        self._newest: av.VideoFrame | CameraFrame = first  # it is converted only when it is needed
         self._locks = ExitStack()
         self._previous: Mp4Muxer | None = None  # it stays open for sound that comes later than its frames
         self._muxer = self._open(path, best_encoder(rate) if best else live_encoder())
@@ -75,10 +74,10 @@ class Mp4Writer:
     def end_ns(self) -> int:
         return self._start_ns + round(self.frames * SECOND / self._rate)
 
-    def write(self, rgb: Image, t_ns: int) -> None:
-        self.hold_until(t_ns)
-        self._newest = rgb
-        if self._slot_of(t_ns) < self.frames - SLACK:
+    def write(self, frame: CameraFrame) -> None:
+        self.hold_until(frame.t_ns)
+        self._newest = frame
+        if self._slot_of(frame.t_ns) < self.frames - SLACK:
             self.skipped += 1
         else:
             self._encode_newest()
@@ -117,7 +116,7 @@ class Mp4Writer:
 
     def _encode_newest(self) -> None:
         frame = self._newest = (
-            to_yuv(self._newest, self._size) if isinstance(self._newest, np.ndarray) else self._newest
+            yuv_of(self._newest, self._size) if isinstance(self._newest, CameraFrame) else self._newest
         )
         try:
             self._muxer.write(frame)

@@ -131,7 +131,7 @@ class Recorder:
             self._sounds.append(job)
         elif isinstance(job, CameraFrame):
             self._hold(writer := self._writer or self._open(job), job.t_ns)
-            writer.write(job.rgb, job.t_ns)
+            writer.write(job)
         elif self._writer:
             self._hold(self._writer, job.until_ns)
         elif job.stand_in:

@@ -12,6 +12,8 @@ from nreal_observer.devices.media.tone_map import yuv_from_rgb
 BT709 = 1  # FFmpeg's code for BT.709: its primaries, its transfer curve and its matrix alike
 CODES_FROM_RGB = np.column_stack([yuv_from_rgb(BT709_SHARES) * [[219], [224], [224]] / 255, (16, 128, 128)])
 
+Planes = tuple[Image, Image, Image]
+
 
 def even_size(width: int, height: int) -> tuple[int, int]:
     """Rounds a size down to even sides, which 4:2:0 needs."""
@@ -25,13 +27,27 @@ def tag_bt709(tagged: av.VideoFrame | av.VideoCodecContext) -> None:
 
 def to_yuv(rgb: Image, size: tuple[int, int]) -> av.VideoFrame:
     """Converts to limited-range BT.709 4:2:0 at an even size. OpenCV does it in less than half of FFmpeg's time."""
+    packed, planes = empty_planes(size)
+    fill_planes(fitted(rgb, size), planes)
+    return frame_of(packed)
+
+
+def empty_planes(size: tuple[int, int]) -> tuple[Image, Planes]:
+    """Returns the memory for a frame, and its Y, U and V planes in that memory."""
     width, height = size
     packed = np.empty((height * 3 // 2, width), np.uint8)
     u, v = packed[height:].reshape(2, height // 2, width // 2)
-    planes = [packed[:height], *np.empty((2, height, width), np.uint8)]
-    _, whole_u, whole_v = cv2.split(cv2.transform(fitted(rgb, size), CODES_FROM_RGB), planes)
-    cv2.resize(whole_u, (width // 2, height // 2), u, interpolation=cv2.INTER_AREA)
-    cv2.resize(whole_v, (width // 2, height // 2), v, interpolation=cv2.INTER_AREA)
+    return packed, (packed[:height], u, v)
+
+
+def fill_planes(rgb: Image, planes: Planes) -> None:
+    y, u, v = planes
+    _, whole_u, whole_v = cv2.split(cv2.transform(rgb, CODES_FROM_RGB), [y, *np.empty((2, *y.shape), np.uint8)])
+    cv2.resize(whole_u, u.shape[::-1], u, interpolation=cv2.INTER_AREA)
+    cv2.resize(whole_v, v.shape[::-1], v, interpolation=cv2.INTER_AREA)
+
+
+def frame_of(packed: Image) -> av.VideoFrame:
     frame = av.VideoFrame.from_numpy_buffer(packed, format="yuv420p")
     tag_bt709(frame)
     return frame

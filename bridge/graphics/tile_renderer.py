@@ -175,7 +175,7 @@ class TileRenderer:
         if not cutouts:
             return set()
         planes = occlusion_planes(cutouts, self.view)
-        is_behind = (draw_list.corners[indices] @ planes[:, :3].T + planes[:, 3] > 0).any(axis=(1, 2))
+        is_behind = (draw_list.corners[indices] @ planes[:, :3].T + planes[:, 3]).max(axis=(1, 2)) > 0
         behind_people = {
             at for at, behind in zip(indices, is_behind, strict=True) if behind and not draw_list.items[at].is_worn
         }

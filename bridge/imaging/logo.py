@@ -30,10 +30,12 @@ class Logo:
         self._cached: tuple[tuple[int, int], Layer] | None = None
 
     def draw_onto(self, rgb: Image) -> None:
-        size = (rgb.shape[1], rgb.shape[0])
+        self.layer_for((rgb.shape[1], rgb.shape[0])).blend_onto(rgb)
+
+    def layer_for(self, size: tuple[int, int]) -> Layer:
         if self._cached is None or self._cached[0] != size:
             self._cached = (size, self._make_layer(*size))
-        self._cached[1].blend_onto(rgb)
+        return self._cached[1]
 
     def _make_layer(self, width: int, height: int) -> Layer:
         side = min(width, height)

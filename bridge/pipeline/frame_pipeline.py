@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
 
+import av
 import numpy as np
 
 from nreal_observer.bridge.content.source import ContentView
+from nreal_observer.bridge.encoding.drawn_frame import DrawnFrame
 from nreal_observer.bridge.graphics.drawing import Drawing
 from nreal_observer.bridge.imaging.black_bars import BarFinder
 from nreal_observer.bridge.imaging.inset import Inset
@@ -50,6 +52,7 @@ class Composite:
     location: Location | None = None  # None for the wearer's view
     drawing: Drawing | None = None
     between_bars: Rectangle | None = None  # the part with a picture in it, if the camera adds black bars
+    decoded: av.VideoFrame | None = None  # the decoder's own frame, if only `drawing` sets `rgb` apart from it
 
 
 # Fits a composite to the output. Returns the new picture, and its part that lies between any black bars.
@@ -164,7 +167,8 @@ class FramePipeline:
         if drawing:
             drawing = drawing.clipped_to(bars.area) if bars.area else drawing
             drawing.blend_onto(rgb)
-        return replace(composite, rgb=rgb, drawing=drawing, between_bars=bars.area)
+        decoded = pixels if isinstance(pixels := located.frame.pixels, av.VideoFrame) and not paper else None
+        return replace(composite, rgb=rgb, drawing=drawing, between_bars=bars.area, decoded=decoded)
 
     def make_programme(
         self, composite: Composite, *, wearer_view: bool, inset: bool, reframe: Reframe | None = None
@@ -185,6 +189,16 @@ class FramePipeline:
         if self._logo:
             self._logo.draw_onto(picture)
         return rgb, composite
+
+    def programme_frame(self, composite: Composite, *, wearer_view: bool, inset: bool) -> tuple[CameraFrame, Composite]:
+        """Is `make_programme` for a picture that is not cropped. Its frame is quicker to encode than the RGB alone."""
+        rgb, composite = self.make_programme(composite, wearer_view=wearer_view, inset=inset)
+        if composite.decoded is None or inset or composite.between_bars:
+            return CameraFrame(rgb, composite.scene_ns), composite
+        drawing = composite.drawing or Drawing(_size_of(rgb))
+        layers = [*drawing.layers, *([self._logo.layer_for(drawing.size)] if self._logo else [])]
+        drawn = [(one.area, one.darkness) for one in drawing.shadows] + [(one.area, one.rgba) for one in layers]
+        return DrawnFrame(rgb, composite.scene_ns, decoded=composite.decoded, drawn=drawn), composite
 
     def with_aids(self, composite: Composite) -> Image:
         """Returns the picture with the glasses and view cones that only the operator sees. It draws on a copy."""

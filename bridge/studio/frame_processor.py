@@ -181,8 +181,8 @@ class FrameProcessor:
             previewer.offer(camera_preview(camera), pipeline.with_aids(clean))
         if not is_leader:
             return None
-        rgb, composite = pipeline.make_programme(composite, wearer_view=cut.camera == WEARER, inset=cut.inset)
-        shown = self._programme.show(CameraFrame(rgb, located.scene_ns))
+        frame, composite = pipeline.programme_frame(composite, wearer_view=cut.camera == WEARER, inset=cut.inset)
+        shown = self._programme.show(frame)
         if previewer.is_due(MONITOR):
             previewer.offer(MONITOR, pipeline.with_aids(composite))
         return shown

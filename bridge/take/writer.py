@@ -13,6 +13,7 @@ from itertools import count
 from pathlib import Path
 
 import av
+import numpy as np
 
 from nreal_observer.bridge.storage.disk_sync import DiskSync
 from nreal_observer.bridge.take.app_streams import AppStreamWriter
@@ -77,7 +78,8 @@ class TakeWriter:
         """Stores a decoded frame. If it was played from a file, `file` gives the path and its first frame's time."""
         if self._is_closed:
             return
-        writer, clean = self._cameras[camera], frame if frame.jpeg else replace(frame, pixels=frame.rgb.copy())
+        is_drawn_on = isinstance(frame.pixels, np.ndarray) and not frame.jpeg
+        writer, clean = self._cameras[camera], replace(frame, pixels=frame.rgb.copy() if is_drawn_on else frame.pixels)
         self._room_for_frames.acquire()
         self._submit(partial(writer.copy_file, *file, clean, rate) if file else partial(writer.add_frame, clean, rate))
         self._jobs.put(self._room_for_frames.release)

@@ -134,7 +134,7 @@ class Capture:
             self._put(frame)
 
     def _put(self, frame: CameraFrame) -> None:
-        capacity = max(min(QUEUE_FRAMES, QUEUE_BYTES // frame.rgb.nbytes), 2)
+        capacity = max(min(QUEUE_FRAMES, QUEUE_BYTES // (3 * frame.size[0] * frame.size[1])), 2)
         may_drop = self.is_live or self._on_frame is not None
         if self._on_frame:
             self._on_frame(frame)

@@ -25,10 +25,15 @@ def is_untagged_hd(frame: av.VideoFrame) -> bool:
     return frame.colorspace == UNSPECIFIED and is_hd and not frame.format.is_rgb and not needs_tone_map(frame)
 
 
+def is_plain_bt709(frame: av.VideoFrame) -> bool:
+    """True for the format that we encode in: 8-bit 4:2:0, in limited-range BT.709."""
+    is_ours = frame.format.name == "yuv420p" and frame.colorspace == BT709_MATRIX
+    return is_ours and frame.color_range != ColorRange.JPEG and not needs_tone_map(frame)
+
+
 def accurate_rgb_of(frame: av.VideoFrame, reformatter: VideoReformatter) -> Image:
     """Like `rgb_of`, but exact for video that we stored. FFmpeg's quick path is a level too dark, which adds up."""
-    is_ours = (frame.format.name, frame.colorspace, frame.color_range) == ("yuv420p", BT709_MATRIX, ColorRange.MPEG)
-    if not is_ours or needs_tone_map(frame):
+    if not is_plain_bt709(frame) or frame.color_range != ColorRange.MPEG:
         return rgb_of(frame, reformatter)
     y, *colours = planes_of(frame, np.dtype(np.uint8))
     codes = cv2.merge([y, *(cv2.resize(plane, y.shape[::-1]) for plane in colours)])

@@ -13,7 +13,7 @@ from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import VideoReformatter
 
 from nreal_observer.calibration.base.arrays import Image
-from nreal_observer.devices.media.colour import BT709_MATRIX, accurate_rgb_of, is_untagged_hd, rgb_of
+from nreal_observer.devices.media.colour import BT709_MATRIX, accurate_rgb_of, is_plain_bt709, is_untagged_hd, rgb_of
 from nreal_observer.devices.media.deinterlacing import deinterlaced
 from nreal_observer.devices.media.frames import MAX_PIXELS, MAX_SOUNDS, CameraFrame, Sound
 from nreal_observer.devices.media.pixel_aspect import upright_pixel_aspect, with_square_pixels
@@ -28,7 +28,12 @@ class RgbConverter:
 
     def __init__(self, is_accurate: bool = False) -> None:
         self._reformatter = VideoReformatter()
+        self._is_accurate = is_accurate
         self._rgb_of = accurate_rgb_of if is_accurate else rgb_of
+
+    def can_wait(self, frame: av.VideoFrame, anticlockwise_degrees: float) -> bool:
+        """Tells whether a `CameraFrame` can hold the frame as it is. An encoder can then use its planes again."""
+        return not (self._is_accurate or round(anticlockwise_degrees / 90) % 4) and is_plain_bt709(frame)
 
     def convert(self, frame: av.VideoFrame, anticlockwise_degrees: float) -> Image:
         rgb = self._rgb_of(frame, self._reformatter)
@@ -60,10 +65,13 @@ class Decoder:
         return deinterlaced(self._decoded(mixer), self._track.codec_context.field_order)
 
     def picture(self, frame: av.VideoFrame, t_ns: int) -> CameraFrame:
-        """Converts a decoded frame to what a player shows: upright RGB with square pixels."""
+        """Converts a decoded frame to what a player shows: upright, and with square pixels."""
         if is_untagged_hd(frame):
             frame.colorspace = BT709_MATRIX
-        return CameraFrame(with_square_pixels(self.upright_rgb(frame), upright_pixel_aspect(self._track, frame)), t_ns)
+        aspect = upright_pixel_aspect(self._track, frame)
+        if aspect == 1 and self._converter.can_wait(frame, frame.rotation) and not _is_mirrored(frame):
+            return CameraFrame(frame, t_ns)
+        return CameraFrame(with_square_pixels(self.upright_rgb(frame), aspect), t_ns)
 
     def upright_rgb(self, frame: av.VideoFrame) -> Image:
         """Converts a decoded frame to upright RGB by its tags alone. It does not make the pixels square."""

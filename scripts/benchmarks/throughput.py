@@ -112,8 +112,7 @@ def run_pipeline(shot: Shot, out: Path) -> tuple[Cost, Image]:
             composite = pipeline.composite(ahead.popleft().result())
             drawing = composite.drawing
             assert drawing, "every frame must be located, or there would be less work"
-            rgb, _ = pipeline.make_programme(composite, wearer_view=False, inset=False)
-            recorder.add(CameraFrame(rgb, composite.scene_ns))
+            recorder.add(pipeline.programme_frame(composite, wearer_view=False, inset=False)[0])
         assert recorder.finish().frames == shot.frames
         assert drawing
         return Cost(time.perf_counter() - started, time.process_time() - cpu_before), drawing.content_rgba()

@@ -58,7 +58,7 @@ def measure_writing(folder: Path, pictures: list[CameraFrame]) -> None:
         path = folder / f"{name}.mp4"
         with timed(f"MP4, {name}"), closing(Mp4Writer(path, RATE, pictures[0], best=name == "best")) as writer:
             for picture in pictures:
-                writer.write(picture.rgb, picture.t_ns)
+                writer.write(picture)
         print_quality(path.stat().st_size, (picture.rgb for picture in VideoFile(path).pictures()), pictures)
     with timed("clean picture for a take"):
         encoder = PictureEncoder(SIZE, RATE)
@@ -94,7 +94,7 @@ def measure_finishing(folder: Path) -> None:
     noise = np.random.default_rng(1).integers(0, 256, (2, 48, 64, 3), np.uint8)
     writer = Mp4Writer(folder / "hour.mp4", RATE, CameraFrame(noise[0], 0), has_sound=True)
     for number in range(3600 * 30):
-        writer.write(noise[number % 2], number * 10**9 // 30)
+        writer.write(CameraFrame(noise[number % 2], number * 10**9 // 30))
         writer.write_sound(Sound(np.zeros(1600, np.int16), 48_000, number * 10**9 // 30))
     start = time.perf_counter()
     writer.close()

@@ -64,7 +64,7 @@ def test_software_is_used_and_logged_when_the_hardware_does_not_open(tmp_path, m
     monkeypatch.setattr(mp4, "live_encoder", lambda: Hardware("libx264", {"preset": "nonesuch"}))
     with closing(mp4.Mp4Writer(tmp_path / "a.mp4", Fraction(25), CameraFrame(grey(0), 0))) as writer:
         for index in range(20):
-            writer.write(grey(10 * index), 40 * index * MS)
+            writer.write(CameraFrame(grey(10 * index), 40 * index * MS))
     assert writer.encoder is SOFTWARE
     assert "did not open" in caplog.text and "a.mp4 with libx264, 64x48" in caplog.text
     assert (frames_of(tmp_path / "a.mp4")[:, 8, 8, 1] / 10).round().tolist() == list(range(20))
@@ -74,7 +74,7 @@ def test_the_ffmpeg_program_takes_the_same_settings(tmp_path):
     arguments = SOFTWARE.ffmpeg_arguments((64, 48), Fraction(25))
     ffmpeg("-f", "lavfi", "-i", "testsrc=s=64x48:d=0.1", *arguments, tmp_path / "theirs.mp4")
     with closing(mp4.Mp4Writer(tmp_path / "ours.mp4", Fraction(25), CameraFrame(grey(0), 0))) as writer:
-        writer.write(grey(0), 0)
+        writer.write(CameraFrame(grey(0), 0))
     if writer.encoder is SOFTWARE:  # x264 writes its settings into the stream
         ours, theirs = (
             set((tmp_path / name).read_bytes().partition(b"options: ")[2].partition(b"\0")[0].split())

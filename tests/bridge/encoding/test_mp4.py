@@ -18,7 +18,7 @@ def record(path, images, rate=25):
     """Writes (time in ms, image) pairs."""
     with closing(Mp4Writer(path, Fraction(rate), CameraFrame(images[0][1], images[0][0] * MS))) as writer:
         for t_ms, image in images:
-            writer.write(image, t_ms * MS)
+            writer.write(CameraFrame(image, t_ms * MS))
     return path
 
 
@@ -53,7 +53,7 @@ def test_the_rate_is_constant_whatever_the_camera_does(tmp_path, times, shown):
 def test_a_kill_would_lose_less_than_a_third_of_a_second(tmp_path):
     with closing(Mp4Writer(tmp_path / "a.mp4", Fraction(30), CameraFrame(plain(0), 0))) as writer:
         for index in range(70):
-            writer.write(plain(index), index * 1000 * MS // 30)
+            writer.write(CameraFrame(plain(index), index * 1000 * MS // 30))
             if index >= 60:
                 assert len(frames_of(shutil.copy(tmp_path / "a.mp4", tmp_path / "left.mp4"))) > writer.frames - 10
 
@@ -68,7 +68,7 @@ def test_odd_sizes_and_a_change_of_shape_fit_the_file(tmp_path):
 def test_sound_stays_at_its_time_though_the_microphones_clock_drifts_and_pieces_go_missing(tmp_path, rate):
     with closing(Mp4Writer(tmp_path / "a.mp4", Fraction(25), CameraFrame(plain(0), 0), has_sound=True)) as writer:
         for index in range(250):
-            writer.write(plain(0), 40 * index * MS)
+            writer.write(CameraFrame(plain(0), 40 * index * MS))
             count = round(rate * 0.0404)  # 1% too many, which would add up to 100 ms
             beep = 16_000 * np.sin(np.arange(count) * 2 * np.pi * 1000 / rate) * (index % 50 == 25)
             if not 80 <= index < 110:
@@ -81,5 +81,5 @@ def test_sound_stays_at_its_time_though_the_microphones_clock_drifts_and_pieces_
 def test_a_silent_microphone_does_not_keep_frames_off_the_disk(tmp_path):
     with closing(Mp4Writer(tmp_path / "a.mp4", Fraction(25), CameraFrame(plain(0), 0), has_sound=True)) as writer:
         for index in range(75):
-            writer.write(plain(index), 40 * index * MS)
+            writer.write(CameraFrame(plain(index), 40 * index * MS))
         assert len(frames_of(shutil.copy(tmp_path / "a.mp4", tmp_path / "left.mp4"))) > 75 - 20

@@ -41,7 +41,7 @@ def open_writer(path, **options):
 
 def fill(writer, sound_until=FRAMES):
     for index in range(FRAMES):
-        writer.write(numbered_image(index), 40 * index * MS)
+        writer.write(CameraFrame(numbered_image(index), 40 * index * MS))
         if index < sound_until:
             writer.write_sound(Sound(np.zeros(1920, np.int16), 48_000, 40 * index * MS))
 

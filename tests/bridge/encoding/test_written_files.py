@@ -49,7 +49,7 @@ def test_when_hardware_fails_every_frame_and_sound_is_in_a_file_whose_header_fit
     (tmp_path / "a-2.mp4").write_text("precious")
     with closing(mp4.Mp4Writer(tmp_path / "a.mp4", Fraction(25), CameraFrame(grey(0), 0), has_sound=True)) as writer:
         for index in range(30):
-            writer.write(grey(8 * index), 40 * index * MS)
+            writer.write(CameraFrame(grey(8 * index), 40 * index * MS))
             if (late := index - 6) >= 0:
                 beep = 16_000 * np.sin(np.arange(1920) * 0.2) * (late in (10, 22))
                 writer.write_sound(Sound(beep.astype(np.int16), 48_000, 40 * late * MS))
@@ -72,7 +72,7 @@ def test_the_declared_chroma_siting_is_where_the_colour_was_averaged(tmp_path):
     rgb = grey(0)
     rgb[:, 1::2, 2] = 255  # sampled on the left columns, the colour would be grey
     with closing(mp4.Mp4Writer(tmp_path / "a.mp4", Fraction(25), CameraFrame(rgb, 0), best=True)) as writer:
-        writer.write(rgb, 0)
+        writer.write(CameraFrame(rgb, 0))
     u = np.frombuffer(ffmpeg("-i", tmp_path / "a.mp4", "-vf", "extractplanes=u", "-f", "rawvideo", "-"), np.uint8)
     assert u.mean() == pytest.approx((128 + 240) / 2, abs=2)
     assert probe(tmp_path / "a.mp4")["streams"][0]["chroma_location"] == "center"
