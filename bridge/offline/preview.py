@@ -33,6 +33,7 @@ from nreal_observer.calibration.markers.pnp import Located, Location
 from nreal_observer.devices.shim.batches import is_input
 
 PREVIEW_SIDE = 960
+BLANK_CAMERA = "the wearer's view"  # the name under which a take with no camera stores its black frames
 
 Direction = tuple[float, float]  # a unit vector's x and z in the anchor frame
 
@@ -90,7 +91,7 @@ class Still:
     crop_place: CropPlace
     right: Direction | None  # like the next, as the camera sees it. None if the camera is not located
     away: Direction | None
-    warnings: list[str]  # of this frame, and of a model that was first drawn in it
+    warnings: list[str]  # of this frame, and of the models
 
 
 class TakePreview:
@@ -130,7 +131,13 @@ class TakePreview:
             inset_corner=plan.inset.corner,
             has_app_sound=any(has_app_sound(take.folder, stream) for stream in take.app_streams),
             cameras=[
-                CameraFacts(number, one.name, one.delay_ns / MILLISECOND, one.has_sound, bool(one.segments))
+                CameraFacts(
+                    number,
+                    one.name,
+                    one.delay_ns / MILLISECOND,
+                    one.has_sound,
+                    has_frames=bool(one.segments) and one.name != BLANK_CAMERA,
+                )
                 for number, one in take.cameras.items()
             ],
             headsets=take.headset_names,
@@ -149,6 +156,9 @@ class TakePreview:
         drawn = OutputCanvas(canvas.whole, canvas.whole) if whole else canvas
         self._drawing_warnings.clear()
         frame = self._stills.draw(plan, t_ns, drawn.reduced_to(max_side), is_bare=whole)
+        # A model gives its warnings only when it is first drawn, and they hold for other frames too.
+        of_models = self._memo.get("warnings", (edit.objects, edit.move, edit.camera, edit.clip), dict[str, None])
+        of_models.update(dict.fromkeys(self._drawing_warnings))
         place, (width, height) = frame.framing.crop_place, canvas.whole
         crop, (right, away) = canvas.crop_at(place), _directions(frame.composite.location)
         return Still(
@@ -160,7 +170,7 @@ class TakePreview:
             crop_place=place,
             right=right,
             away=away,
-            warnings=[*frame_warnings(frame), *self._drawing_warnings],
+            warnings=[*frame_warnings(frame), *of_models],
         )
 
     @cached_property

@@ -86,9 +86,10 @@ def _wearers_places(shown: list[_ShownTrack], count: int, canvas: OutputCanvas) 
     focal_px = math.hypot(*canvas.whole) / 2 / math.tan(math.radians(DIAGONAL_FOV_DEGREES) / 2)
     found, lens = [UNSEEN] * count, Lens.centred(*canvas.whole, focal_px)
     for track, steps, rows in reversed(shown):
-        for row in rows.tolist() if track.key and is_head(track.key) else ():
-            (x, y, z), (i, j, k, w) = track.positions[row], Rotation.from_matrix(track.rotations[row]).as_quat()
-            found[steps[row]] = Located(Pose((x, y, z), (i, j, k, w)), lens, 0, 0)
+        if track.key and is_head(track.key) and len(rows):
+            positions, turns = track.positions[rows], Rotation.from_matrix(track.rotations[rows]).as_quat()
+            for step, position, turn in zip(steps[rows].tolist(), positions.tolist(), turns.tolist(), strict=True):
+                found[step] = Located(Pose(tuple(position), tuple(turn)), lens, 0, 0)
     return found
 
 

@@ -330,6 +330,8 @@ def test_the_camera_the_headset_the_inset_and_a_better_cameras_clip_are_chosen(s
     open_group(page, "Content")
     page.get_by_label("Headset", exact=True).select_option(label=f"Only {MARKUP}")
     assert centre_of(picture(page), MAGENTA) is None
+    page.get_by_label("Headset", exact=True).select_option(label="All headsets")
+    assert_ball_is_seen_from(front)
     page.get_by_label("Headset", exact=True).select_option(label="Only glasses")
     assert_ball_is_seen_from(front)
 

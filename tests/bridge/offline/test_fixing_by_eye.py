@@ -1,5 +1,6 @@
 """An edit changes the stills and the video alike, and a take is solved only once."""
 
+import json
 import math
 import os
 import shutil
@@ -11,11 +12,13 @@ import numpy as np
 import pytest
 import trimesh
 from msgspec import structs
+from PIL import Image
 
 from nreal_observer.bridge.offline import cache, seeking, solver
 from nreal_observer.bridge.offline.canvas import OutputCanvas
 from nreal_observer.bridge.offline.crop import framed_area
 from nreal_observer.bridge.offline.preview import TakePreview
+from nreal_observer.bridge.studio.source import BlankCamera
 from nreal_observer.bridge.take import records
 from nreal_observer.bridge.take.edit import (
     ClipEdit,
@@ -357,6 +360,24 @@ def test_a_take_with_no_frame_of_any_camera_shows_the_wearers_view(run, tmp_path
     with closing(TakePreview(take)) as preview:
         assert preview.facts(Edit()).cameras[0].has_frames is False
         assert centre_of(preview.still(Edit(), 0).rgb, MAGENTA) == pytest.approx((319.5, 179.5), abs=1)
+
+
+def test_the_black_frames_of_a_take_with_no_camera_are_not_offered_as_a_camera(tmp_path):
+    take = make_take(tmp_path / "a.take", [[FRONT]], [records.Cut(0, 0), *samples(0.1)], name=BlankCamera.name)
+    with closing(TakePreview(take)) as preview:
+        assert preview.facts(Edit()).cameras[0].has_frames is False
+
+
+def test_a_models_warning_stays_while_that_model_is_chosen(preview, tmp_path):
+    box = trimesh.creation.box()
+    box.visual = trimesh.visual.TextureVisuals(uv=box.vertices[:, :2], image=Image.new("RGB", (2, 2)))
+    files = trimesh.exchange.gltf.export_gltf(box, embed_buffers=True)
+    (model := tmp_path / "box.gltf").write_text(
+        json.dumps(json.loads(files["model.gltf"]) | {"images": [{"uri": "lost.png"}]})
+    )
+    edit = Edit(objects={"Ball": ObjectEdit(model=str(model))})
+    assert ["lost.png" in str(preview.still(edit, at_s).warnings) for at_s in (0, 0.1)] == [True, True]
+    assert "lost.png" not in str(preview.still(Edit(), 0).warnings)
 
 
 def test_nudges_saved_after_the_take_are_not_ignored_in_silence(run, write, tmp_path):
