@@ -56,6 +56,7 @@ class PhoneDecoder:
             return None
 
     def picture(self, header: Video, frame: av.VideoFrame, t_ns: int) -> CameraFrame:
-        """Converts a decoded frame to upright RGB."""
+        """Returns a decoded frame upright."""
         tag_colors(frame, header.codec, header.matrix, header.full_range)
-        return CameraFrame(self._converter.convert(frame, -header.rotation), t_ns)
+        can_wait = self._converter.can_wait(frame, -header.rotation)
+        return CameraFrame(frame if can_wait else self._converter.convert(frame, -header.rotation), t_ns)

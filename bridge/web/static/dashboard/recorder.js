@@ -1,7 +1,7 @@
 // Shows the header: the Record button with its timer and its key, the room on the disk, and the booth's sign.
 
 import { byId, formatDuration, SECOND_PRESS_MS, setText, singlePress } from "../dom.js";
-import { sendCommand } from "./actions.js";
+import { sendCommand, showToast } from "./actions.js";
 import { allowSound } from "./sync.js";
 
 const LOW_DISK_MINUTES = 10;
@@ -9,6 +9,7 @@ const LOW_DISK_MINUTES = 10;
 const button = byId("record");
 let isRecording = false;
 let needsSync = false;
+let canRecord = false;
 let askedFor = null; // whether this page's last press was meant to record, until the status shows that
 let changedAt = -Infinity; // when something else last started or ended a take
 let cutBack = null; // { camera, hasEnded }: what was on air before a take with no camera
@@ -46,7 +47,11 @@ function isRecordKey({ key = "", code, repeat, ctrlKey, metaKey, altKey, target 
   return /^[ -~]+$/.test(key) ? key.toLowerCase() === "r" : code === "KeyR"; // a Cyrillic or a Greek keyboard has no R
 }
 
-document.addEventListener("keydown", (event) => isRecordKey(event) && button.click());
+document.addEventListener("keydown", (event) => {
+  if (!isRecordKey(event)) return;
+  if (isRecording || canRecord) button.click();
+  else showToast("Nothing is being recorded, because there is no picture.");
+});
 
 function followRecording(isRunning) {
   if (isRunning === isRecording) return;
@@ -56,7 +61,7 @@ function followRecording(isRunning) {
 }
 
 export function showRecorder({ recording, camera, cameras, programme, is_camera_absent: isCameraAbsent, headsets }) {
-  const canRecord = camera.has_picture || isCameraAbsent;
+  canRecord = camera.has_picture || isCameraAbsent;
   followRecording(Boolean(recording));
   cutBackAfterTake(programme);
   needsSync = isCameraAbsent;
