@@ -70,6 +70,7 @@ def type_into(page, label, text):
 
 
 def drag(page, selector, across):
+    picture(page)
     box = page.locator(selector).bounding_box()
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
     page.mouse.move(x, y)
