@@ -36,7 +36,7 @@ NO_DOWNLOAD = {"NREAL_OBSERVER_MODELS": str(Path(__file__).resolve().parents[1] 
 PORTS = [f"--bind={LOOPBACK}", *(f"--{name}-port=0" for name in ("sharing", "discovery", "bus", "web", "local"))]
 TIMEOUT_S = 240
 RESETS = 60  # more than a port keeps open for connections without a token
-CREATE_NO_WINDOW, BELOW_NORMAL_PRIORITY_CLASS, CTRL_C_EVENT = 0x08000000, 0x4000, 0
+CREATE_NO_WINDOW, IDLE_PRIORITY_CLASS, CTRL_C_EVENT = 0x08000000, 0x40, 0
 
 T = TypeVar("T")
 
@@ -149,7 +149,8 @@ def film_a_walk(path: Path) -> None:
 def check_doctor(folder: Path) -> None:
     with running(folder, "doctor", *PORTS) as doctor:
         doctor.assert_clean_end()
-        assert all(line.startswith(("ok ", "note ")) for line in doctor.output.splitlines())
+        *checks, last = doctor.output.splitlines()
+        assert all(line.startswith(("ok ", "note ")) for line in checks) and last.startswith("The log is in")
         assert "on Windows" in doctor.output and re.search("ok +Sleep", doctor.output)
 
 
@@ -196,7 +197,7 @@ def render_from_dashboard(service: Command, recording: Path) -> None:
     name = service.call(f"recordings/{recording.name}/render", "POST")["name"]
     wait_until(lambda: service.call("status")["render"]["text"] != "Starting", "the render's start")
     priorities = [child.nice() for child in service.process.children(recursive=True)]
-    assert priorities.count(BELOW_NORMAL_PRIORITY_CLASS) == 1, (priorities, service.call("status")["render"])
+    assert priorities.count(IDLE_PRIORITY_CLASS) == 1, (priorities, service.call("status")["render"])
     wait_until(lambda: service.call("status")["render"]["state"] != "running", "the render")
     assert (status := service.call("status")["render"])["state"] == "done", status
     assert frames_in(recording.with_name(name)) == frames_in(recording)
