@@ -3,6 +3,7 @@
 usage: .venv/bin/python scripts/soak.py [MINUTES]
 """
 
+import os
 import random
 import shutil
 import statistics
@@ -11,7 +12,9 @@ import tempfile
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
+import npm_models
 from benchmarks.clients import (
     call,
     dashboard,
@@ -23,8 +26,8 @@ from benchmarks.clients import (
     status_when,
     visited_glasses,
 )
-from benchmarks.memory import megabytes
-from benchmarks.programs import COMMAND, LOOPBACK, Program, serving
+from benchmarks.drawn_app import drawn_app
+from benchmarks.programs import COMMAND, LOOPBACK, Program, megabytes, serving
 from benchmarks.workspace import Workspace
 
 from nreal_observer.devices.simulator.visitors import Visitors
@@ -42,8 +45,12 @@ def usage(service: Program) -> tuple[float, int, int]:
     return megabytes(service), sum(one.num_threads() for one in processes), handles
 
 
+def shows_app_view(status: Any) -> bool:
+    return any(view["is_shown"] for headset in status["headsets"] for view in headset["views"])
+
+
 def one_round(service: Program, port: int, workspace: Workspace, number: int) -> None:
-    """Records once while clients come and go. The stock app is killed, and every third round has a new phone."""
+    """Records meshes and then app view. The stock app is killed, and every third round has a new phone."""
     generator = random.Random(number)
     with ExitStack() as stack:
         secret = f"soak-phone-{number // 3}"
@@ -57,9 +64,11 @@ def one_round(service: Program, port: int, workspace: Workspace, number: int) ->
         stack.enter_context(closing(Program(stock, workspace.folder)))
         status_when(service, lambda status: status["camera"]["pose"])
         call(service, "record/start", "POST")
-        for _ in range(2):
-            with in_background(glasses(port)):
-                time.sleep(ROUND_S / 2 - 2)
+        with in_background(glasses(port)):
+            time.sleep(ROUND_S / 2 - 2)
+        with in_background(drawn_app(port)):
+            status_when(service, shows_app_view)
+            time.sleep(ROUND_S / 2 - 2)
         recorded = call(service, "record/stop", "POST")
         assert recorded.get("frames"), recorded
     shutil.rmtree(workspace.folder / "recordings")
@@ -93,6 +102,8 @@ def unattended_round(service: Program, port: int, workspace: Workspace, number: 
 
 
 def main(minutes: float) -> int:
+    if npm_models.FOLDER.is_dir():  # the service has an empty home folder
+        os.environ.setdefault("NREAL_OBSERVER_MODELS", str(npm_models.FOLDER))
     with tempfile.TemporaryDirectory(prefix="nreal-observer-") as temporary:
         workspace, samples = Workspace(Path(temporary), Path(temporary)), list[tuple[float, int, int]]()
         for height in (360, 720):  # made now, so that no round waits for it

@@ -7,30 +7,19 @@ import shutil
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
-
-import psutil  # type: ignore[import-untyped, unused-ignore]
 
 from benchmarks.clients import Client, call, glasses, in_background
 from benchmarks.drawn_app import drawn_app
 from benchmarks.live import busy_service, take_of
-from benchmarks.programs import COMMAND, Program
+from benchmarks.programs import COMMAND, Program, megabytes
 from benchmarks.workspace import Row, Workspace
 from nreal_observer.calibration.geometry.pose import Pose
 from support.viewer import Viewer
 
 LIMIT_MB, MAX_GROWTH = 900, 1.1
 VIEWER_TOKEN = "bench-viewers-token"
-
-
-def megabytes(program: Program) -> float:
-    """Returns the resident memory of all the program's processes. A library that they share counts for each."""
-    total = 0
-    with suppress(psutil.NoSuchProcess):
-        for process in program.processes():
-            total += process.memory_info().rss
-    return total / 1e6
 
 
 def peak_for(program: Program, seconds: float) -> float:

@@ -63,3 +63,12 @@ def serving(folder: Path, *arguments: str) -> Iterator[tuple[Program, int]]:
 
 def cpu_seconds(processes: list[psutil.Process]) -> float:
     return float(sum(sum(process.cpu_times()[:2]) for process in processes))
+
+
+def megabytes(program: Program) -> float:
+    """Returns the resident memory of all the program's processes. A library that they share counts for each."""
+    total = 0
+    with suppress(psutil.NoSuchProcess):
+        for process in program.processes():
+            total += process.memory_info().rss
+    return total / 1e6

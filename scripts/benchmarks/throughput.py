@@ -157,9 +157,9 @@ def rows(workspace: Workspace, data: Path) -> Iterator[Row]:
         f"ffmpeg's {1 / theirs.wall_s:.1f} fps",
         theirs.wall_s >= 0.6 * ours.wall_s,
     )
-    ours, theirs, share = compare(real_shot(workspace, data, shadow=False), out)
+    ours, theirs, _ = compare(real_shot(workspace, data, shadow=False), out)
     yield (
-        f"The same on real footage with its lens, and a truck over {share:.1%} of it",
+        "The same on real footage, with its lens and a truck",
         f"{1000 * ours.cpu_s:.0f} ms of CPU a frame, {theirs.cpu_s / ours.cpu_s:.2f} times its speed",
         f"ffmpeg's {1000 * theirs.cpu_s:.0f} ms",
         theirs.cpu_s >= 0.5 * ours.cpu_s,
