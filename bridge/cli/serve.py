@@ -197,7 +197,7 @@ def _settings(setup: Setup, values: dict[str, Any], given: dict[str, Any]) -> Se
     inputs += [name for one in cameras for name in (one.source, one.lens)]
     inputs += [values[key] for key in ("scene", "logo", "cert", "key")]
     addresses = {one.name: values[one.name] for one in fields(Addresses)}
-    addresses |= {key: value for key in ("bind", "web_port") if (value := getattr(setup, key)) is not None}
+    addresses |= {key: value for key in ("bind", "web_port", "view_port") if (value := getattr(setup, key)) is not None}
     settings = Settings(
         cameras=cameras,
         addresses=Addresses(**addresses),

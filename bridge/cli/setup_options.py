@@ -20,7 +20,7 @@ from nreal_observer.devices.network.urls import shown_url
 QUALITIES = ["auto", *(quality.name.lower() for quality in Quality)]
 SAME_AS_OPTIONS = (
     *("microphone", "print_scale", "content", "cast", "inset", "hide_anchor", "logo_corner", "quality"),
-    *("bind", "web_port", "token", "viewer_token"),
+    *("bind", "web_port", "view_port", "token", "viewer_token"),
 )
 ALL = "all"
 # The keys that each word of --forget resets. "devices", "lens" and "delay" also reach into the cameras.
@@ -38,7 +38,7 @@ FORGOTTEN_KEYS = {
     key.replace("_", "-"): (key,)
     for key in (
         *("microphone", "anchor_on", "scene", "content", "cast", "inset", "people_in_front", "hide_anchor"),
-        *("quality", "recordings", "allow", "bind", "web_port", "viewer_token", "booth"),
+        *("quality", "recordings", "allow", "bind", "web_port", "view_port", "viewer_token", "booth"),
     )
 }
 
@@ -132,6 +132,7 @@ def described(setup: Setup) -> list[str]:
         "only headsets at {}": " and ".join(setup.allow) or None,
         "only the address {}": None if setup.bind == Addresses.bind else setup.bind,
         "web port {}": None if setup.web_port == Addresses.web_port else setup.web_port,
+        "view port {}": None if setup.view_port == Addresses.view_port else setup.view_port,
     }
     parts += [text.format(value) for text, value in valued.items() if value is not None]
     return [printable(part, 200) for part in (*parts, *_switches(setup))]

@@ -31,6 +31,7 @@ KEYWORD_KEYS = ("anchor_on", "content", "logo_corner", "quality", "social_cut")
 TOKEN_KEYS = ("token", "viewer_token")
 
 FileName = Annotated[str, Meta(min_length=1, max_length=4096, description="a path in quotes")]
+Port = Annotated[int, Meta(ge=0, le=65535, description="a port's number")]
 Token = Annotated[str, Meta(description="text in quotes")]
 Addresses = Annotated[tuple[str, ...], Meta(description='a list of addresses, such as ["192.168.1.23"]')]
 Source = Annotated[
@@ -76,7 +77,8 @@ class Setup(Struct, frozen=True, omit_defaults=True):
     allow: Addresses = ()
     locked_in: Addresses | None = None  # the headsets that may connect while new ones are locked out
     bind: Annotated[str, Meta(description="an address in quotes")] | None = None
-    web_port: Annotated[int, Meta(ge=0, le=65535, description="a port's number")] | None = None
+    web_port: Port | None = None
+    view_port: Port | None = None
     cert: FileName | None = None
     key: FileName | None = None
     token: Token | None = None

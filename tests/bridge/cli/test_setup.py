@@ -81,6 +81,15 @@ def test_the_options_come_back_and_are_named(serve, write, tmp_path):
     assert not list(tmp_path.glob("*setup*"))
 
 
+def test_the_ports_that_a_firewall_must_know_come_back(serve):
+    serve("--view-port", 7000, "--web-port", 9443)
+    again = serve()
+    assert (again.settings.addresses.view_port, again.settings.addresses.web_port) == (7000, 9443)
+    assert "view port 7000" in again.notes
+    for again in (serve("--forget", "view-port"), serve()):
+        assert (again.settings.addresses.view_port, again.settings.addresses.web_port) == (0, 9443)
+
+
 def test_what_changes_during_a_run_comes_back(serve):
     cameras = CameraStatus(1), CameraStatus(2, device="aaaaaaaa", typed_delay_ms=55)
     events = [*with_status(*cameras, inset=True, matte=False, hides_anchor=True), RelayMemory(locked_in={"10.0.0.7"})]
