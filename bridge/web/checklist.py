@@ -187,7 +187,7 @@ def _in_scene(scene_file: Path | None) -> str:
 def _assumed_start(headsets: tuple[HeadsetStatus, ...]) -> str:
     """Describes an alignment that rests on nudges alone. Nudges that cancel out leave only the assumption."""
     is_moved = any(headset.nudge not in (None, Nudge()) for headset in headsets)
-    return "Placed by eye, with nudges only" if is_moved else "Assumed to have started on the anchor's centre"
+    return "Placed by eye, with nudges only" if is_moved else "Assumed to have started on the glasses' outline"
 
 
 def _alignment(relay: RelayStatus, scene_file: Path | None) -> ChecklistItem:
@@ -224,8 +224,8 @@ def _alignment(relay: RelayStatus, scene_file: Path | None) -> ChecklistItem:
         )
     if unaligned := [headset.name for headset in relay.headsets if not headset.aligned]:
         advice = (
-            "Restart the app with the glasses on the anchor's centre, facing its far edge. Then press Nudge under the "
-            "picture, and move the content into place.",
+            "Restart the app with the glasses lying open on their outline, facing the arrow. Then press Nudge under "
+            "the picture, and move the content into place.",
             f"Or say where {', '.join(unaligned)} started, under [headset] {_in_scene(scene_file)}",
         )
         return ChecklistItem("alignment", "todo", "Connected, but not aligned", advice)

@@ -6,6 +6,7 @@ import pytest
 
 from nreal_observer.bridge.ipc.events import ConnectionAttempt, RelayStatus, StudioStatus
 from nreal_observer.bridge.ipc.settings import Addresses
+from nreal_observer.bridge.printing.sheets import GLASSES_ADVICE
 from nreal_observer.bridge.storage.nudges import Nudge
 from nreal_observer.bridge.web.checklist import ChecklistInputs, checklist
 from support.stub_service import headset, shared_object
@@ -26,13 +27,19 @@ def test_a_broken_model_keeps_the_step_open_only_while_an_object_needs_it():
     ("nudge", "title"),
     [
         (Nudge(x=-0.01), "Placed by eye, with nudges only"),
-        (Nudge(x=-0.01).then(Nudge(x=0.01)), "Assumed to have started on the anchor's centre"),
+        (Nudge(x=-0.01).then(Nudge(x=0.01)), "Assumed to have started on the glasses' outline"),
     ],
 )
 def test_nudges_alone_are_not_called_an_alignment_with_the_anchor(nudge, title):
     step = steps(RelayStatus((headset(aligned_by="nudges", nudge=nudge),)))["alignment"]
     assert step.title == title
     assert "Nothing has measured it" in step.advice[0]
+
+
+def test_a_stock_app_is_started_as_the_print_says():
+    step = steps(RelayStatus((headset(aligned=False, aligned_by=None),)))["alignment"]
+    how = GLASSES_ADVICE.removeprefix("Start a stock app ")
+    assert step.advice[0].startswith(f"Restart the app {how}")
 
 
 def test_a_locked_out_headset_is_named_while_another_is_connected():
