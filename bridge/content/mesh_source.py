@@ -1,6 +1,5 @@
 """Draws the objects as meshes on this machine, with OpenGL."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -21,13 +20,12 @@ from nreal_observer.bridge.graphics.view import PinholeView
 from nreal_observer.bridge.imaging.cutout import Cutout
 from nreal_observer.bridge.imaging.layer import Layer, Rectangle
 from nreal_observer.bridge.imaging.quality import Quality
-from nreal_observer.bridge.models.props import DIAGONAL_FOV_DEGREES
+from nreal_observer.bridge.models.props import wearer_lens
 from nreal_observer.bridge.scene.model_summary import ModelSummary
 from nreal_observer.bridge.scene.reader import Scene, is_head
 from nreal_observer.bridge.world.predictor import Placement, WorldSample
 from nreal_observer.calibration.base.arrays import Image
 from nreal_observer.calibration.base.units import SECOND
-from nreal_observer.calibration.geometry.lens import Lens
 from nreal_observer.calibration.markers.pnp import Located
 from nreal_observer.devices.shim.batches import is_input
 
@@ -116,7 +114,7 @@ class MeshSource:
     def draw_wearer_view(self, world: WorldSample, size: tuple[int, int], quality: Quality) -> Image | None:
         if (head := next(iter(world.heads), None)) is None:
             return None
-        lens = Lens.centred(*size, math.hypot(*size) / 2 / math.tan(math.radians(DIAGONAL_FOV_DEGREES) / 2))
+        lens = wearer_lens(size)
         others = [one for one in world.placements if not (is_head(one.key) and one.headset == head.headset)]
         items = self._meshes.items(others, world.assets, lens, head.pose)
         rgb = np.zeros((*size[::-1], 3), np.uint8)

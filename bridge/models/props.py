@@ -7,6 +7,7 @@ import numpy as np
 
 from nreal_observer.bridge.models.model import Material, Model, flat_shaded, linear_color, merged
 from nreal_observer.bridge.models.primitives import box, rod
+from nreal_observer.calibration.geometry.lens import Lens
 from nreal_observer.calibration.geometry.pose import ORIGIN, Vector, lerp
 
 DIAGONAL_FOV_DEGREES = 52.0  # of Nreal Light's 16:9 displays
@@ -24,6 +25,11 @@ def glasses() -> Model:
         merged(frame, Material(linear_color("#20242c"), roughness=0.35)),
         merged(lenses, Material(linear_color("#123c52"), emissive=(0.0, 0.08, 0.14), roughness=0.2)),
     )
+
+
+def wearer_lens(size: tuple[int, int]) -> Lens:
+    """Returns the lens of the wearer's view, which has the displays' field of view across the picture's diagonal."""
+    return Lens.centred(*size, math.hypot(*size) / 2 / math.tan(math.radians(DIAGONAL_FOV_DEGREES) / 2))
 
 
 def view_cone() -> Model:

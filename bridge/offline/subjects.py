@@ -1,6 +1,5 @@
 """Works out where in a shot's picture the wearers' heads and the content lie, and which of them matter most."""
 
-import math
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -9,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from nreal_observer.bridge.content.app_view_source import MAX_BASELINE
 from nreal_observer.bridge.models.model import matrix_of
-from nreal_observer.bridge.models.props import DIAGONAL_FOV_DEGREES, PLACEHOLDER_SIZE
+from nreal_observer.bridge.models.props import PLACEHOLDER_SIZE, wearer_lens
 from nreal_observer.bridge.offline.canvas import OutputCanvas
 from nreal_observer.bridge.offline.content_log import ContentLog, Track
 from nreal_observer.bridge.offline.model_fit import corners_of, measure, styled_uploads
@@ -83,8 +82,7 @@ def subjects_of(
 
 def _wearers_places(shown: list[_ShownTrack], count: int, canvas: OutputCanvas) -> list[Located]:
     """Returns the first wearer's head at each step, as the camera of the wearer's view."""
-    focal_px = math.hypot(*canvas.whole) / 2 / math.tan(math.radians(DIAGONAL_FOV_DEGREES) / 2)
-    found, lens = [UNSEEN] * count, Lens.centred(*canvas.whole, focal_px)
+    found, lens = [UNSEEN] * count, wearer_lens(canvas.whole)
     for track, steps, rows in reversed(shown):
         if track.key and is_head(track.key) and len(rows):
             positions, turns = track.positions[rows], Rotation.from_matrix(track.rotations[rows]).as_quat()

@@ -1,7 +1,6 @@
 """Receives the pictures and the sound that apps send themselves, stores them, and decodes them for the drawing."""
 
 import logging
-import math
 import queue
 import threading
 import time
@@ -11,10 +10,9 @@ from dataclasses import dataclass, field
 
 from nreal_observer.bridge.ipc.events import AppViewStatus, NoticeFilter
 from nreal_observer.bridge.ipc.settings import Settings
-from nreal_observer.bridge.models.props import DIAGONAL_FOV_DEGREES
+from nreal_observer.bridge.models.props import wearer_lens
 from nreal_observer.bridge.world import feed
 from nreal_observer.calibration.base.units import MILLISECOND, SECOND
-from nreal_observer.calibration.geometry.lens import Lens
 from nreal_observer.calibration.geometry.pose import Pose
 from nreal_observer.devices.app_view.decoder import LayerDecoder
 from nreal_observer.devices.app_view.layers import (
@@ -228,5 +226,4 @@ class AppReceiver:
 
 def wearer_view_request(size: tuple[int, int], width: int) -> ViewRequest:
     """Returns the request for the glasses' own field of view, in the shape of `size` and `width` pixels across."""
-    focal = math.hypot(*size) / 2 / math.tan(math.radians(DIAGONAL_FOV_DEGREES) / 2)
-    return ViewRequest(Pose(), Frustum.of(Lens.centred(*size, focal)), width, LayerFlags.FROM_HEAD)
+    return ViewRequest(Pose(), Frustum.of(wearer_lens(size)), width, LayerFlags.FROM_HEAD)
