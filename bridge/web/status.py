@@ -23,7 +23,7 @@ PRIVATE_FIELDS = ("position_ns", "alignment", "undecodable", "device", "typed_de
 PRIVATE_HEADSET_FIELDS = ("world", "measured", "is_worn", "is_connected")
 TRANSPORTS = {"encoder": " by the encoder", "jpeg": " as JPEG"}
 NO_VIEW_CONNECTION = (
-    "Meshes are shown, because the app has not opened app view. Update its shim and switch App View on, "
+    "Meshes are shown, because the app has not opened app view. Update its shim and switch Send App View on, "
     "and let Python through the laptop's firewall."
 )
 ALIGNMENT_FIELDS = ("headset", "error_cm", "error_degrees", "error_px")

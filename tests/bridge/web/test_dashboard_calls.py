@@ -1,7 +1,9 @@
 """The dashboard's HTTP calls and its status, with the test in the place of the relay and the studio."""
 
+import re
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -162,3 +164,11 @@ def test_a_scene_file_that_is_written_but_not_in_use_is_pointed_out(tmp_path, mo
         assert "is not in use" not in str(service.status()["checklist"])
         (tmp_path / "scene.toml").write_text("floor = 0")
         assert ("scene.toml is not in use" in str(service.status()["checklist"])) != is_given
+
+
+def test_an_app_without_app_view_is_told_the_name_of_unitys_field(service):
+    source = (Path(__file__).parents[3] / "devices/unity/NrealObserver/Observer.cs").read_text("utf-8")
+    (field,) = re.findall(r"public bool (\w*AppView) ", source)
+    label = " ".join(re.findall("[A-Z][a-z]+", field))  # as Unity's inspector shows it
+    service.set_relay(headsets=(headset(shim=events.ShimStatus()),))
+    assert f"switch {label} on" in service.status()["headsets"][0]["view_text"]
