@@ -246,7 +246,7 @@ class PhoneLink:
             return False
         if isinstance(header, Video):
             self.pairing.on_video(slot)
-            self._takes.coverage[self.cameras[slot]].add(header.t_ns)
+            self._takes.coverage[self.cameras[slot]].add(header.t_ns, phone.session)
         phone.received = header.seq
         return True
 

@@ -85,7 +85,7 @@ class PhoneTakes:
         """Call it as the take ends, because frames that come after that are not in it."""
         span_ns = outcome.recorded and outcome.recorded.span_ns
         loss = self.coverage[camera].loss(*span_ns) if span_ns else Loss(0, 0)
-        is_on_air = self._control.studio.programme == camera
+        is_on_air = self._control.studio.programme == camera and self.coverage[camera].has_filmed
         return {
             "number": outcome.number,
             "state": outcome.state,

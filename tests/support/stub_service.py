@@ -38,6 +38,7 @@ class StubService:
         self._server = WebServer(settings, options, self, lambda _: None)
         self.dashboard_url = f"http://127.0.0.1:{self._server.links.local_port}/"
         self.phone_url = self._server.links.phone("127.0.0.1")
+        self.phone_link = self._server.phone
         self._server.__enter__()
         self._lock, self._closed = threading.Lock(), threading.Event()
         self.is_studio_hung = False
