@@ -42,9 +42,14 @@ class RecordingEnd:
             self._has_video(one, one is leader, now_ns) and self._has_sound(one, now_ns) for one in self._channels
         ):
             return False
-        if last_frame_ns is None or (leader.drawn_ns is not None and leader.drawn_ns >= last_frame_ns):
+        if last_frame_ns is None:
             return True
-        late_ns = max(last_frame_ns - max(self._reached_ns[leader] or 0, self._from_ns), 0)
+        if leader.video.has_passed(last_frame_ns):
+            senders, late_ns = [leader], last_frame_ns - max(self._reached_ns.get(leader) or 0, self._from_ns)
+        else:  # that frame is from before the cut to this camera
+            senders, late_ns = [one for one in self._channels if one.video.has_passed(last_frame_ns)], 0
+        if all(one.drawn_ns is not None and one.drawn_ns >= last_frame_ns for one in senders):
+            return True
         return now_ns - self._drawing_from_ns > max(self.timeouts.drawing_ns, CATCH_UP_FACTOR * late_ns)
 
     def on_frame(self, now_ns: int) -> None:
@@ -57,8 +62,10 @@ class RecordingEnd:
             return True
         if not source.is_live:
             return is_leader or now_ns - self._stopped_ns > QUIET_NS
-        # A phone that fell silent long before the recording has filled its buffer with earlier frames.
         buffer = source.send_buffer
+        if buffer and not buffer.is_known and video.reached_ns is None:  # this camera has never had a phone
+            return True
+        # A phone that fell silent long before the recording has filled its buffer with earlier frames.
         buffer_ns = buffer.capacity_ns if buffer else 0
         if video.advanced_at_ns < self._from_ns - buffer_ns - QUIET_NS and (video.reached_ns or not is_leader):
             return True

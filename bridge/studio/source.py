@@ -62,6 +62,11 @@ class SendBuffer:
         self.has_left = False  # the page has closed, so nothing more will come
         self._ping: tuple[Ping, int] | None = None  # the last ping, and when it arrived
 
+    @property
+    def is_known(self) -> bool:
+        """Whether any page has reported its buffer."""
+        return self._ping is not None
+
     def on_ping(self, ping: Ping, now_ns: int) -> None:
         self._ping = (ping, now_ns)
 
