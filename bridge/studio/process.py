@@ -13,8 +13,10 @@ from nreal_observer.bridge.ipc.processes import DeferredCommand, Parent
 from nreal_observer.bridge.ipc.settings import WEARERS_VIEW, CameraChoice, Settings
 from nreal_observer.bridge.studio.feed_receiver import FeedReceiver
 from nreal_observer.bridge.studio.frame_processor import IDLE_NS
+from nreal_observer.bridge.studio.programme import changed
 from nreal_observer.bridge.studio.run_window import RunWindow
 from nreal_observer.bridge.studio.studio import Studio, size_of
+from nreal_observer.bridge.take.records import WEARER, Cut
 from nreal_observer.bridge.world.state import WorldState
 from nreal_observer.calibration.base.errors import UserError
 from nreal_observer.calibration.lens_files.reader import read_lens
@@ -34,7 +36,10 @@ def run(parent: Parent, settings: Settings, phone_ports: dict[int, int], before:
     sys.setswitchinterval(THREAD_SWITCH_S)
     run_window = RunWindow(settings, before.began_ns if before else None)
     deferred: list[DeferredCommand] = []
-    if not settings.cameras and (settings.record or (deferred := _run_without_camera(parent, run_window, ready))):
+    if not (settings.cameras or settings.record):
+        cut = Cut(0, WEARER, before.inset, before.headset) if before else Cut(0, WEARER, settings.inset)
+        deferred = _run_without_camera(parent, run_window, ready, cut)
+    if not settings.cameras and (settings.record or deferred):
         settings, lenses = replace(settings, cameras=(CameraChoice(WEARERS_VIEW),), starts_on_wearer=True), [None]
     with ExitStack() as stack:
         if settings.cameras:
@@ -54,21 +59,36 @@ def run(parent: Parent, settings: Settings, phone_ports: dict[int, int], before:
     parent.send(Finished())
 
 
-def _run_without_camera(parent: Parent, run_window: RunWindow, ready: StudioReady) -> list[DeferredCommand]:
-    """Keeps time for --duration and --wait-for-headset. If a recording is asked for, returns the studio's commands."""
+def _run_without_camera(parent: Parent, run_window: RunWindow, ready: StudioReady, cut: Cut) -> list[DeferredCommand]:
+    """Keeps time for --duration and --wait-for-headset. If a recording is asked for, returns the studio's commands.
+
+    `cut` is what a recording would show, which the operator may change meanwhile.
+    """
 
     def handle(command: commands.StudioCommand) -> object:
+        nonlocal cut
         if isinstance(command, commands.FollowFeed):
             feed.follow(command.port)
             parent.send(ready)
         if isinstance(command, commands.FollowFeed | commands.SetScene):
             standing[type(command)] = DeferredCommand(command)
+        elif isinstance(command, commands.SetProgramme):
+            cut = changed(cut, command, 0)
         elif isinstance(command, commands.StartRecording):
             starts.append(DeferredCommand(command))
             return starts[-1].reply
         elif not isinstance(command, commands.WantPreview | commands.WantViewerFeed):
             raise UserError("There is no camera, so there is no picture. Start the service with --camera.")
         return None
+
+    def status() -> StudioStatus:
+        return StudioStatus(
+            programme=cut.camera,
+            inset=cut.inset,
+            headset=cut.headset,
+            began_ns=run_window.began_ns,
+            is_camera_absent=True,
+        )
 
     standing: dict[type, DeferredCommand] = {}
     starts: list[DeferredCommand] = []
@@ -82,5 +102,6 @@ def _run_without_camera(parent: Parent, run_window: RunWindow, ready: StudioRead
             if time.monotonic() >= status_due or parent.has_replies:
                 status_due = time.monotonic() + STATUS_EVERY_S
                 world.forget_before(now_ns)
-                parent.send_status(lambda: StudioStatus(began_ns=run_window.began_ns, is_camera_absent=True))
-    return [*standing.values(), *starts] if starts else []
+                parent.send_status(status)
+    choice = commands.SetProgramme(cut.camera, cut.inset, cut.headset or commands.ALL_HEADSETS)
+    return [*standing.values(), DeferredCommand(choice), *starts] if starts else []

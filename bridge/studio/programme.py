@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from nreal_observer.bridge.encoding.sound_mixer import SoundMixer
 from nreal_observer.bridge.encoding.sound_selection import SoundSelector
+from nreal_observer.bridge.ipc.commands import SetProgramme
 from nreal_observer.bridge.ipc.settings import Settings
 from nreal_observer.bridge.streaming.outputs import LiveOutputs
 from nreal_observer.bridge.streaming.targets import OutputStatus
@@ -17,6 +18,16 @@ from nreal_observer.devices.media.frames import CameraFrame, Sound
 
 SOUND_FAILOVER_NS = 300 * MILLISECOND  # a stream cannot wait as long for late sound as a file can
 MIX_WAIT_S, MAX_MIX_WAIT_S = 0.3, 10.0
+
+
+def changed(before: Cut, change: SetProgramme, t_ns: int) -> Cut:
+    """Returns what is on air after a change that is made at this time."""
+    return Cut(
+        t_ns,
+        before.camera if change.camera is None else change.camera,
+        before.inset if change.inset is None else change.inset,
+        before.headset if change.headset is None else change.headset or None,
+    )
 
 
 class Programme:

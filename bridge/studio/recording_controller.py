@@ -22,13 +22,13 @@ from nreal_observer.bridge.studio.asset_filter import AssetFilter
 from nreal_observer.bridge.studio.camera_stats import PICTURE_TIMEOUT_NS
 from nreal_observer.bridge.studio.channel import USUAL_LATENESS_NS, CameraChannel
 from nreal_observer.bridge.studio.disk import new_file
-from nreal_observer.bridge.studio.programme import Programme
+from nreal_observer.bridge.studio.programme import Programme, changed
 from nreal_observer.bridge.studio.recording import Recording, RecordingInputs, RecordingStart
 from nreal_observer.bridge.studio.recording_end import FOR_STOP, EndTimeouts, RecordingEnd
 from nreal_observer.bridge.studio.run_window import RunWindow
 from nreal_observer.bridge.studio.source import FrameArrival
 from nreal_observer.bridge.take.folder import take_beside
-from nreal_observer.bridge.take.records import WEARER, AnchorHidden, Cut, MatteSwitched, QualityChanged, SyncMarked
+from nreal_observer.bridge.take.records import WEARER, AnchorHidden, MatteSwitched, QualityChanged, SyncMarked
 from nreal_observer.bridge.world import feed
 from nreal_observer.bridge.world.snapshot import LeadInBuffer
 from nreal_observer.calibration.base.errors import UserError, internal_error
@@ -149,12 +149,7 @@ class RecordingController:
         """Changes what is on air from the next frame on."""
         with self._lock:
             before = self._programme.cut
-            cut = Cut(
-                self._time_of_edit(),
-                before.camera if change.camera is None else change.camera,
-                before.inset if change.inset is None else change.inset,
-                before.headset if change.headset is None else change.headset or None,
-            )
+            cut = changed(before, change, self._time_of_edit())
             if cut.camera != before.camera:
                 self._note_absent_camera()
             self._programme.cut = cut

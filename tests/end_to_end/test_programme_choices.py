@@ -58,7 +58,11 @@ def test_one_of_two_headsets_is_chosen_live_and_a_render_repeats_the_choice(star
 def test_the_wearers_view_is_recorded_when_no_camera_gives_a_picture(start, write, tmp_path, camera):
     service = start("serve", "--camera", camera, "--scene", write("scene.toml", BALL_SCENE))
     Glasses(service.sharing_port).keep_sending({"head": [(0, 1, 0)], "Ball": [(0, 1, 2)]})  # straight ahead
-    service.status_when(lambda status: sum(bool(one["pose"]) for one in status["objects"]) == 2)
+    wearer = service.status_when(lambda status: status["objects"])["objects"][0]["headset"]
+    Glasses(service.sharing_port).keep_sending({"Ball": [(0.5, 1, 2)]})  # in view, unless it is left out
+    service.status_when(lambda status: sum(bool(one["pose"]) for one in status["objects"]) == 3)
+    service.expect("Ready")
+    assert service.api("programme", "POST", {"headset": wearer})["headset"] == wearer
     if camera == "phone":
         service.api("programme", "POST", {"camera": "wearer"})
     name = service.api("record/start", "POST")["name"]
