@@ -102,6 +102,7 @@ class StartRecording:
     folder: Path
     name: str | None = None  # any text, from which the file's name is made
     seconds: float | None = None  # it stops by itself after this long
+    without_camera: bool = False  # the wearer's view is on air for this recording alone
 
 
 @dataclass(frozen=True)

@@ -290,6 +290,7 @@ class StudioStatus:
     headset: str | None = None  # whose content is on air; None for all
     is_camera_absent: bool = False  # the wearer's view is recorded, because there is no camera
     broken_models: tuple[tuple[str, str], ...] = ()  # an object's key, and why its model file cannot be read
+    camera_after_take: int | None = None  # the one that goes on air again after a take without a camera
 
     @property
     def on_air(self) -> CameraStatus:

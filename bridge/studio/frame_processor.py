@@ -113,6 +113,7 @@ class FrameProcessor:
             programme=cut.camera,
             inset=cut.inset,
             headset=cut.headset,
+            camera_after_take=programme.camera_after_take,
             is_camera_absent=not self._by_number[programme.leader].locator.is_tracking,
             matte=programme.is_matte_on,
             hides_anchor=programme.hides_anchor,

@@ -37,6 +37,7 @@ class Programme:
         self, settings: Settings, rate: Fraction, previewer: Previewer, viewers: ViewerFeed, warn: Callable[[str], None]
     ) -> None:
         self.cut = Cut(0, WEARER if settings.starts_on_wearer else 1, settings.inset)
+        self.camera_after_take: int | None = None  # the one that goes on air again after a take without a camera
         self.is_camera_absent = False  # the first camera has no picture, so it cannot clock the wearer's view
         self.last_shown: CameraFrame | None = None
         self.viewers = viewers

@@ -240,6 +240,7 @@ class RecordingController:
 
     def poll(self) -> None:
         """Passes the sound on, and does what is due whether or not frames come."""
+        self._cut_between_takes()
         if request := self._start_request:
             try:
                 self._poll_start(request)
@@ -273,6 +274,7 @@ class RecordingController:
         if not (self._closing and self._closing[1].done()):
             return None
         (recording, finished), self._closing = self._closing, None
+        self._cut_between_takes()
         reply, self._stop_reply = self._stop_reply or Future(), None
         if (error := finished.exception()) is None:
             reply.set_result(finished.result())
@@ -289,6 +291,21 @@ class RecordingController:
             self._plan = None
             self._begin_closing()
         self._closer.shutdown()
+
+    def _cut_between_takes(self) -> None:
+        """Cuts to the wearer's view for a take without a camera, and back once that has ended or failed to start."""
+        with self._lock:
+            if self._recording or self._closing:
+                return
+            programme, request = self._programme, self._start_request
+            if request and request.command.without_camera and not request.recording:
+                if programme.cut.camera != WEARER:
+                    programme.camera_after_take = programme.cut.camera
+                    self.cut(SetProgramme(WEARER, None))
+            elif programme.camera_after_take and not self._plan:
+                if programme.cut.camera == WEARER:
+                    self.cut(SetProgramme(programme.camera_after_take, None))
+                programme.camera_after_take = None
 
     def _poll_start(self, request: _StartRequest) -> None:
         """Moves a request on by one step. It runs outside the lock, as checking the folder may be slow."""

@@ -114,6 +114,7 @@ class Studio:
         self._programme = programme
         if before and before.cameras:
             programme.cut = Cut(0, before.programme, before.inset, before.headset)
+            programme.camera_after_take = before.camera_after_take
             programme.is_matte_on, programme.hides_anchor = before.matte, before.hides_anchor
         pipeline = self._open_pipeline(stack, anchor)
         inputs = RecordingInputs(settings, anchor, channels, warn, has_apps=lambda: apps.has_senders)

@@ -36,6 +36,7 @@ logger = logging.getLogger(__name__)
 class _StartBody(Struct, forbid_unknown_fields=True):
     name: Annotated[str, Meta(max_length=200)] | None = None
     seconds: Annotated[float, Meta(ge=0.1, le=24 * 3600)] | None = None
+    without_camera: bool = False
 
 
 class _NumberedPreview(NamedTuple):
@@ -140,11 +141,13 @@ class Control:
         except TimeoutError:
             raise RefusalError(504, "The service has not answered yet. It may still carry this out.") from None
 
-    async def start_recording(self, name: str | None = None, seconds: float | None = None) -> Path:
+    async def start_recording(
+        self, name: str | None = None, seconds: float | None = None, *, without_camera: bool = False
+    ) -> Path:
         """Starts a recording, unless one is running, and returns its path."""
         self._outcomes.on_start_request()
         path: Path = await self.request(
-            commands.StartRecording(self.library.folder, name, seconds), RECORDING_TIMEOUT_S
+            commands.StartRecording(self.library.folder, name, seconds, without_camera), RECORDING_TIMEOUT_S
         )
         return path
 
@@ -161,7 +164,10 @@ class Control:
         try:
             if request.match_info["action"] == "start":
                 body = await read_body(request, _StartBody)
-                return json_reply({"name": (await self.start_recording(body.name, body.seconds)).name})
+                if body.without_camera and caller.kind == "phone":
+                    raise RefusalError(403, "A phone cannot change what is on air.")
+                path = await self.start_recording(body.name, body.seconds, without_camera=body.without_camera)
+                return json_reply({"name": path.name})
             await expect_no_body(request)
             recorded = await self.stop_recording(caller)
         except RefusalError as error:

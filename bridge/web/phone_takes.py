@@ -24,6 +24,7 @@ class PhoneTakes:
         self.coverage = {camera: Coverage() for camera in control.settings.phones}
         self._control = control
         self._running: events.RecordingStatus | None = None  # kept until its outcome comes, an event after its end
+        self._on_air = 1  # at the take's end. The studio may cut to another camera before the outcome comes
         self._outcome_number = 0
         self._outcomes: dict[int, dict[str, object]] = {}  # by camera
         self._stopping: asyncio.Task[None] | None = None
@@ -72,7 +73,7 @@ class PhoneTakes:
 
     def _on_event(self, event: events.Event) -> None:
         if isinstance(event, events.StudioStatus) and event.recording:
-            self._running = event.recording
+            self._running, self._on_air = event.recording, event.programme
         if (outcome := self._control.last_recording) and outcome.number != self._outcome_number:
             self._outcomes = {camera: self._describe(outcome, camera) for camera in self.coverage}
             self._outcome_number, self._running = outcome.number, None
@@ -85,7 +86,7 @@ class PhoneTakes:
         """Call it as the take ends, because frames that come after that are not in it."""
         span_ns = outcome.recorded and outcome.recorded.span_ns
         loss = self.coverage[camera].loss(*span_ns) if span_ns else Loss(0, 0)
-        is_on_air = self._control.studio.programme == camera and self.coverage[camera].has_filmed
+        is_on_air = self._on_air == camera and self.coverage[camera].has_filmed
         return {
             "number": outcome.number,
             "state": outcome.state,

@@ -45,11 +45,14 @@ def test_a_phone_that_joins_a_take_with_no_camera_is_on_air_after_it(start, open
     expect(dashboard.locator("#toast")).to_contain_text("there is no picture")
     dashboard.get_by_role("button", name="Record without a camera").click()
     service.wait_for_recording(1)
+    dashboard.reload()
     phone = start_camera(open_page(service.phone_url))
     expect(phone.locator("#tally")).to_contain_text("off air")
     phone.locator("#record").click()
-    status = service.status_when(lambda status: status["programme"]["camera"] == 1)
-    assert status["last_recording"]["state"] == "saved"
+    expect(phone.locator("#result")).to_contain_text("Saved on the laptop")
+    expect(phone.locator("#result")).not_to_contain_text("missing")
+    status = service.api("status")
+    assert (status["programme"]["camera"], status["last_recording"]["state"]) == (1, "saved")
 
 
 def test_a_cut_to_a_camera_with_no_picture_is_named_on_both_pages_and_the_file_is_whole(start, open_page, tmp_path):

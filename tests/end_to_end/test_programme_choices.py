@@ -63,11 +63,10 @@ def test_the_wearers_view_is_recorded_when_no_camera_gives_a_picture(start, writ
     service.status_when(lambda status: sum(bool(one["pose"]) for one in status["objects"]) == 3)
     service.expect("Ready")
     assert service.api("programme", "POST", {"headset": wearer})["headset"] == wearer
-    if camera == "phone":
-        service.api("programme", "POST", {"camera": "wearer"})
-    name = service.api("record/start", "POST")["name"]
+    name = service.api("record/start", "POST", {"without_camera": camera == "phone"})["name"]
     service.wait_for_recording(1)
     assert service.api("record/stop", "POST")["missing_s"] == 0
+    assert service.api("status")["programme"]["camera"] == {"phone": 1, "none": "wearer"}[camera]
     assert camera == "none" or not service.api("status")["camera"]["has_picture"]
     service.assert_no_crash()
     service.end()
@@ -78,3 +77,39 @@ def test_the_wearers_view_is_recorded_when_no_camera_gives_a_picture(start, writ
         height, width = frames.shape[1:3]
         assert len(frames) >= 30
         assert centre_of(frames[-1], MAGENTA) == pytest.approx((width / 2, height / 2), abs=2)
+
+
+@pytest.mark.slow
+def test_the_camera_is_on_air_again_however_a_take_without_it_ends(start, write):
+    def on_air_after_take():
+        return service.status_when(lambda status: not status["recording"])["programme"]["camera"]
+
+    service, without = start("serve"), {"without_camera": True}
+    service.expect("Ready")
+    blocker = write("recordings", "a file is in the folder's place")
+    assert "cannot be written" in request(f"{service.dashboard_url}api/record/start", "POST", without).json["error"]
+    service.status_when(lambda status: status["programme"]["camera"] == 1)
+    blocker.unlink()
+
+    service.api("record/start", "POST", without | {"seconds": 1})
+    assert on_air_after_take() == 1
+
+    service.api("record/start", "POST", without)
+    service.api("programme", "POST", {"camera": "wearer"})  # a press on what is on air changes nothing
+    service.api("record/stop", "POST")
+    assert on_air_after_take() == 1
+
+    service.api("programme", "POST", {"camera": "wearer"})  # the operator's own choice stays
+    for body in ({}, without):
+        service.api("record/start", "POST", body)
+        service.api("record/stop", "POST")
+        assert on_air_after_take() == "wearer"
+
+    service.api("programme", "POST", {"camera": 1})
+    first = service.api("record/start", "POST", without)["name"]
+    service.wait_for_recording(1)
+    max(service.children(), key=lambda child: child.memory_info().rss).kill()  # the studio
+    status = service.status_when(lambda status: status["recording"] and status["recording"]["name"] != first)
+    assert status["programme"]["camera"] == "wearer"
+    service.api("record/stop", "POST")
+    assert on_air_after_take() == 1

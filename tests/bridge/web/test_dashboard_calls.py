@@ -172,3 +172,14 @@ def test_an_app_without_app_view_is_told_the_name_of_unitys_field(service):
     label = " ".join(re.findall("[A-Z][a-z]+", field))  # as Unity's inspector shows it
     service.set_relay(headsets=(headset(shim=events.ShimStatus()),))
     assert f"switch {label} on" in service.status()["headsets"][0]["view_text"]
+
+
+def test_only_the_dashboard_can_ask_for_a_take_without_a_camera(tmp_path):
+    with closing(StubService(tmp_path, ("phone",))) as service:
+        phone, body = Phone(service), {"without_camera": True}
+        phone.send(ping())
+        assert (phone.call("POST", "record/start", body).status, service.call("record/start", body).status) == (
+            403,
+            200,
+        )
+        assert service.commands == [commands.StartRecording(service.folder, without_camera=True)]

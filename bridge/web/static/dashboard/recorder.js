@@ -12,7 +12,6 @@ let needsSync = false;
 let canRecord = false;
 let askedFor = null; // whether this page's last press was meant to record, until the status shows that
 let changedAt = -Infinity; // when something else last started or ended a take
-let cutBack = null; // { camera, hasEnded }: what was on air before a take with no camera
 
 const toggleRecording = singlePress(async (action) => {
   askedFor = !isRecording;
@@ -24,21 +23,12 @@ function startOrStop() {
   return sendCommand("POST", `/api/record/${isRecording ? "stop" : "start"}`);
 }
 
-async function startWithoutCamera(camera) {
+function startWithoutCamera() {
   allowSound();
-  if (!(await sendCommand("POST", "/api/programme", { camera: "wearer" }))) return null;
-  const reply = await sendCommand("POST", "/api/record/start");
-  cutBack = { camera, hasEnded: !reply };
-  return reply;
+  return sendCommand("POST", "/api/record/start", { without_camera: true });
 }
 
-// Without this, a phone that joined later would film while the next takes still recorded the wearer's view.
-function cutBackAfterTake(programme) {
-  if (!cutBack?.hasEnded) return;
-  if (programme.camera === "wearer") sendCommand("POST", "/api/programme", { camera: cutBack.camera });
-  cutBack = null;
-}
-
+byId("without-camera").onclick = () => toggleRecording(startWithoutCamera);
 button.onclick = () => toggleRecording(startOrStop);
 button.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault()); // a held Enter clicks again and again
 
@@ -56,21 +46,18 @@ document.addEventListener("keydown", (event) => {
 function followRecording(isRunning) {
   if (isRunning === isRecording) return;
   if (askedFor !== isRunning) changedAt = performance.now();
-  if (cutBack && !isRunning) cutBack.hasEnded = true;
   [isRecording, askedFor] = [isRunning, null];
 }
 
-export function showRecorder({ recording, camera, cameras, programme, is_camera_absent: isCameraAbsent, headsets }) {
+export function showRecorder({ recording, camera, cameras, is_camera_absent: isCameraAbsent, headsets }) {
   canRecord = camera.has_picture || isCameraAbsent;
   followRecording(Boolean(recording));
-  cutBackAfterTake(programme);
   needsSync = isCameraAbsent;
   // A press on Stop must not start a take because the phone or the booth was a moment quicker, nor the other way round.
   const hasJustChanged = performance.now() - changedAt < SECOND_PRESS_MS;
   showButton(recording, hasJustChanged || (recording ? recording.finishing : !canRecord));
   const awaitsPhone = cameras[0]?.is_phone && !cameras[0].has_picture; // only a phone has a stand-in
   byId("without-camera").hidden = canRecord || isRecording || !awaitsPhone || !headsets.length;
-  byId("without-camera").onclick = () => toggleRecording(() => startWithoutCamera(programme.camera));
 }
 
 function showButton(recording, isDisabled) {
