@@ -79,7 +79,8 @@ class Mp4Muxer:
     def __init__(self, path: Path, encoder: Encoder, size: tuple[int, int], rate: Fraction, *, is_live: bool) -> None:
         self.path = path
         self.frames = 0  # the number of frames in the file
-        self.unwritten: deque[av.VideoFrame] = deque()  # the frames that are still inside the encoder
+        self.unwritten: deque[av.VideoFrame] = deque()  # the frames that are still inside a hardware encoder
+        self._given = 0  # the number of frames that the encoder has been given
         self._size, self._rate = size, rate
         self._sound: SoundTrack | None = None
         self._has_failed = False
@@ -107,8 +108,10 @@ class Mp4Muxer:
         )
 
     def write(self, frame: av.VideoFrame) -> None:
-        frame.pts, frame.time_base = self.frames + len(self.unwritten), 1 / self._rate
-        self.unwritten.append(frame)
+        frame.pts, frame.time_base = self._given, 1 / self._rate
+        self._given += 1
+        if self.encoder.is_hardware:
+            self.unwritten.append(frame)
         with self._writing():
             self._encode(frame)
             if self._sound:
@@ -122,7 +125,7 @@ class Mp4Muxer:
 
     def flush(self) -> None:
         """Writes the frames that are inside the encoder. No frame can follow."""
-        if self.unwritten and not self._has_failed:
+        if self._given > self.frames and not self._has_failed:
             with self._writing():
                 self._encode(None)
 
@@ -174,8 +177,8 @@ class Mp4Muxer:
             raise
         for packet in packets:
             packet.stream, packet.duration = self._video, 1
-            count = (packet.pts or 0) + 1 - self.frames  # more than one if the hardware left a frame out
+            written = min((packet.pts or 0) + 1, self._given)  # the hardware may have left a frame out
             self._container.mux(packet)
-            for _ in range(min(count, len(self.unwritten))):
+            self.frames = max(self.frames, written)
+            while len(self.unwritten) > self._given - self.frames:
                 self.unwritten.popleft()
-                self.frames += 1

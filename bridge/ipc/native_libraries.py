@@ -18,6 +18,8 @@ def configure_native_libraries() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if (os.cpu_count() or 1) <= FEW_CORES:  # decoding, drawing and encoding fill those already
         os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+    # For the service's child processes on Linux. With a heap for each thread, the studio holds 120 MB more at 1080p.
+    os.environ.setdefault("MALLOC_ARENA_MAX", "1")
     os.environ.setdefault("OPENCV_VIDEOIO_MSMF_ENABLE_HW_TRANSFORMS", "0")  # or a webcam may take a minute to open
     if sys.platform == "win32":  # there, OpenCV's FFmpeg opens no webcam by its number, and prints errors as it tries
         os.environ.setdefault("OPENCV_VIDEOIO_PRIORITY_FFMPEG", "0")

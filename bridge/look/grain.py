@@ -54,10 +54,12 @@ class Grain:
             return
         (width, height), (x, y) = layer.area.size, np.random.default_rng(seed).integers(TILE, size=2)
         left, top = (layer.area.left + x) % TILE, (layer.area.top + y) % TILE
-        bottom, right = max(top + height - TILE, 0), max(left + width - TILE, 0)
-        noise = cv2.copyMakeBorder(_tile_of(self), 0, bottom, 0, right, cv2.BORDER_WRAP)[top:, left:][:height, :width]
-        alpha = cv2.merge([cv2.extractChannel(layer.rgba, 3)] * 4)
-        layer.rgba[:] = cv2.add(layer.rgba, cv2.multiply(noise, alpha, scale=1 / 255, dtype=cv2.CV_8S), dtype=cv2.CV_8U)
+        rows, right = np.roll(_tile_of(self), -top, axis=0)[:height], max(left + width - TILE, 0)
+        noise = cv2.copyMakeBorder(rows, 0, 0, 0, right, cv2.BORDER_WRAP)[:, left : left + width]
+        for strip in np.split(layer.rgba, range(TILE, height, TILE)):  # noise for all of a layer would take 30 MB
+            alpha = cv2.merge([cv2.extractChannel(strip, 3)] * 4)
+            shown = cv2.multiply(noise[: len(strip)], alpha, scale=1 / 255, dtype=cv2.CV_8S)
+            strip[:] = cv2.add(strip, shown, dtype=cv2.CV_8U)
 
 
 def measure_grain(rgb: Image, later: Image) -> Grain | None:

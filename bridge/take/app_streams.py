@@ -26,6 +26,7 @@ from nreal_observer.devices.shim.frames import MalformedError
 
 AHEAD_NS = 400 * MILLISECOND  # after a cut, the first layer for the new camera is up to this much later than the frame
 BEHIND_NS, CAST_BEHIND_NS = SECOND, 3 * SECOND  # an earlier layer is never shown
+KEPT_BEHIND_NS = 200 * MILLISECOND  # a layer that is earlier still is shown only if it is the last before a gap
 MAX_TRANSIT_NS = SECOND
 
 logger = logging.getLogger(__name__)
@@ -100,6 +101,7 @@ class LayerReplay:
             with suppress(MalformedError):  # the live picture lacked it too
                 for layer in self._decoder.add(self._pending.popleft()):
                     self.history.add(layer)
+                    self.history.forget_before(t_ns - KEPT_BEHIND_NS)
 
     def _has_layer_after(self, t_ns: int) -> bool:
         return bool(self.history.layers) and self.history.layers[-1].t_ns > t_ns

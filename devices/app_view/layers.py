@@ -114,3 +114,8 @@ class LayerHistory:
             if older.t_ns < layer.t_ns or older.is_from_head != layer.is_from_head:
                 kept.append(older)
         self.layers = tuple(sorted(kept, key=lambda one: one.t_ns))
+
+    def forget_before(self, t_ns: int) -> None:
+        """Drops the earlier layers, except the last for the wearer's view and the last for the spectator's."""
+        last = {one.is_from_head: one for one in self.layers if one.t_ns < t_ns}
+        self.layers = tuple(one for one in self.layers if one.t_ns >= t_ns or one is last[one.is_from_head])

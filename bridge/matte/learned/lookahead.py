@@ -20,7 +20,7 @@ from nreal_observer.calibration.base.units import MILLISECOND
 
 BUDGET = Budget(runs=12, searches=0.34, empty_searches=1)
 AHEAD_NS, MAX_AHEAD_PICTURES = 1500 * MILLISECOND, 45
-MAX_PIXELS = 1280 * 720  # larger pictures are shrunk, which bounds the memory. A crop has fewer pixels than this
+MAX_PIXELS = 1280 * 720  # larger pictures are shrunk, which bounds the work. A crop has fewer pixels than this
 LATER_WEIGHT = 0.7  # beside the earlier pictures' weight
 
 
@@ -34,7 +34,12 @@ class HintedPicture(NamedTuple):
 
 @dataclass
 class _Tracked:
-    picture: HintedPicture
+    """A picture that waits for the drawing. It is compressed, as it is needed again only if someone was missed."""
+
+    jpeg: Image
+    width: int
+    t_ns: int
+    hints: Hints
     outlines: dict[int, Outline]  # by person
 
 
@@ -62,19 +67,19 @@ class LookaheadFinder:
 
     def outlines(self, rgb: Image, t_ns: int, hints: Hints, *, effort: float) -> list[Outline]:
         ahead = self._ahead
-        while ahead and ahead[0].picture.t_ns < t_ns:
+        while ahead and ahead[0].t_ns < t_ns:
             ahead.popleft()
-        while len(ahead) < MAX_AHEAD_PICTURES and not (ahead and ahead[-1].picture.t_ns >= t_ns + AHEAD_NS):
+        while len(ahead) < MAX_AHEAD_PICTURES and not (ahead and ahead[-1].t_ns >= t_ns + AHEAD_NS):
             if (picture := next(self._pictures, None)) is None:
                 break
             if picture.t_ns >= t_ns:
                 self._track(_shrunk(picture))
-        if not ahead or ahead[0].picture.t_ns != t_ns:
+        if not ahead or ahead[0].t_ns != t_ns:
             return []
-        scale, outlines = rgb.shape[1] / ahead[0].picture.rgb.shape[1], []
+        scale, outlines = rgb.shape[1] / ahead[0].width, []
         for person, outline in ahead[0].outlines.items():
             if len(ahead) > 1 and (later := ahead[1].outlines.get(person)):
-                weight = LATER_WEIGHT * earlier_weight(ahead[1].picture.t_ns - t_ns, hints.style.smoothing)
+                weight = LATER_WEIGHT * earlier_weight(ahead[1].t_ns - t_ns, hints.style.smoothing)
                 outline = self._flow.blend(outline, later, weight)
             outlines.append(refined(outline, hints.style.sensitivity).scaled(scale))
         return outlines
@@ -84,17 +89,19 @@ class LookaheadFinder:
         for outline in outlines:
             if not outline.unseen_ns:
                 self._follow_back(outline, picture)
-        self._ahead.append(_Tracked(picture, {outline.person: outline for outline in outlines}))
+        jpeg, width = u8(cv2.imencode(".jpg", picture.rgb)[1]), picture.rgb.shape[1]
+        self._ahead.append(_Tracked(jpeg, width, picture.t_ns, picture.hints, {one.person: one for one in outlines}))
 
     def _follow_back(self, outline: Outline, start: HintedPicture) -> None:
         """Fills in the earlier pictures in which the model did not see this person, up to one in which it did."""
         follower, found = Follower(outline, start.t_ns, self._flow), list[tuple[_Tracked, Outline]]()
         for earlier in reversed(self._ahead):
-            rgb, t_ns, hints = earlier.picture
             seen = [one for one in earlier.outlines.values() if not one.unseen_ns]
-            if any(one.person == outline.person for one in seen) or rgb.shape != start.rgb.shape:
+            if any(one.person == outline.person for one in seen):
                 return
-            follower.infer(self._models.pose, rgb, t_ns, max_runs=3, smoothing_s=hints.style.smoothing)
+            if (rgb := u8(cv2.imdecode(earlier.jpeg, cv2.IMREAD_COLOR))).shape != start.rgb.shape:
+                return
+            follower.infer(self._models.pose, rgb, earlier.t_ns, max_runs=3, smoothing_s=earlier.hints.style.smoothing)
             if follower.is_lost or any(is_same_person(one, follower.outline) for one in seen):
                 return
             found.append((earlier, follower.outline))
@@ -109,5 +116,7 @@ def _shrunk(picture: HintedPicture) -> HintedPicture:
     if width * height <= MAX_PIXELS:
         return picture
     scale = round(width * (MAX_PIXELS / (width * height)) ** 0.5) / width
-    small = u8(cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
+    # Averaging is several times slower, and is needed only where interpolation would leave pixels out.
+    interpolation = cv2.INTER_LINEAR if scale > 0.5 else cv2.INTER_AREA
+    small = u8(cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=interpolation))
     return HintedPicture(small, picture.t_ns, picture.hints.scaled(scale))

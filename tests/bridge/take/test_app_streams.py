@@ -53,9 +53,19 @@ def take(tmp_path, monkeypatch):
     )
 
 
-def layer_numbers(folder):
+def store_layers(take, times_ms):
+    (stream,) = Take(take).app_streams
+    (take / "app-1-layers.msgpack").unlink()
+    with closing(AppStreamWriter(take, stream)) as writer:
+        for number, t_ms in enumerate(times_ms):
+            t_ns = START_NS + t_ms * 10**6
+            writer.add(LayerHeader(number, 0, t_ns, Pose(), FRUSTUM, 0, t_ns))
+            writer.add(EncodedPicture(t_ns, "mjpeg", as_jpeg(packed(number, np.zeros((64, 64, 4), np.uint8))), True))
+
+
+def layer_numbers(folder, at_ms=0):
     replay = LayerReplay(folder, *Take(folder).app_streams)
-    replay.advance_to(START_NS)
+    replay.advance_to(START_NS + at_ms * 10**6)
     return [layer.header.number for layer in replay.history.layers]
 
 
@@ -95,11 +105,10 @@ def test_a_missing_or_shortened_file_is_named(take, name):
 
 
 def test_a_replay_finds_the_layers_that_replaced_predicted_ones_when_a_camera_fell_behind(take):
-    (stream,), times_ms = Take(take).app_streams, [400, 500, 600, 700, 0, 33]
-    (take / "app-1-layers.msgpack").unlink()
-    with closing(AppStreamWriter(take, stream)) as writer:
-        for number, t_ms in enumerate(times_ms):
-            t_ns = START_NS + t_ms * 10**6
-            writer.add(LayerHeader(number, 0, t_ns, Pose(), FRUSTUM, 0, t_ns))
-            writer.add(EncodedPicture(t_ns, "mjpeg", as_jpeg(packed(number, np.zeros((64, 64, 4), np.uint8))), True))
+    store_layers(take, [400, 500, 600, 700, 0, 33])
     assert layer_numbers(take) == [4, 5]
+
+
+def test_a_replay_keeps_few_past_layers_but_always_the_last_one_before_a_gap(take):
+    store_layers(take, [0, 100, 200, 300, 400, 1400])
+    assert layer_numbers(take, at_ms=800) == [4, 5]
