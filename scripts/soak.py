@@ -45,6 +45,12 @@ def usage(service: Program) -> tuple[float, int, int]:
     return megabytes(service), sum(one.num_threads() for one in processes), handles
 
 
+def clear_recordings(workspace: Workspace) -> None:
+    """Keeps the disk from filling. The last file may still be being rewritten, and then goes in the next round."""
+    time.sleep(2)
+    shutil.rmtree(workspace.folder / "recordings", ignore_errors=True)
+
+
 def shows_app_view(status: Any) -> bool:
     return any(view["is_shown"] for headset in status["headsets"] for view in headset["views"])
 
@@ -71,8 +77,7 @@ def one_round(service: Program, port: int, workspace: Workspace, number: int) ->
             time.sleep(ROUND_S / 2 - 2)
         recorded = call(service, "record/stop", "POST")
         assert recorded.get("frames"), recorded
-    shutil.rmtree(workspace.folder / "recordings")
-    time.sleep(2)
+    clear_recordings(workspace)
 
 
 def unattended_round(service: Program, port: int, workspace: Workspace, number: int) -> None:
@@ -97,8 +102,7 @@ def unattended_round(service: Program, port: int, workspace: Workspace, number: 
             assert download(f"{link}/video")[4:8] == b"ftyp"
         time.sleep(10)
     call(service, "booth", "POST", {"auto_takes": False})
-    shutil.rmtree(workspace.folder / "recordings")
-    time.sleep(2)
+    clear_recordings(workspace)
 
 
 def main(minutes: float) -> int:
