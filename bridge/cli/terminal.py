@@ -150,7 +150,8 @@ def _headset_row(headset: events.HeadsetStatus) -> Row:
     aligned = f"aligned by {events.ALIGNMENT_BASES[headset.aligned_by]}" if headset.aligned_by else "not aligned"
     if headset.place_assumed_again:
         aligned += " (restarted, so its place is assumed again)"
-    text = f"{headset.name}, {aligned}, {headset.objects} objects, {headset.rate_hz:.0f} Hz, {headset.link}"
+    objects = "1 object" if headset.objects == 1 else f"{headset.objects} objects"
+    text = f"{headset.name}, {aligned}, {objects}, {headset.rate_hz:.0f} Hz, {headset.link}"
     text += ", worn" if headset.is_worn else ""
     is_ok = headset.aligned and not headset.place_assumed_again and headset.link == "ok"
     return "Headset", text, "green" if is_ok else "yellow"
