@@ -45,6 +45,7 @@ class SetupKeeper:
         self._store: SetupStore | None = None
         self._restored: list[str] = []
         self._awaited: set[type] = {RelayReady, StudioReady}
+        self._statuses: dict[int, CameraStatus] = {}
         self._is_unsaved = True
         self._has_warned = False
         try:
@@ -75,12 +76,12 @@ class SetupKeeper:
             locked_in = None if event.locked_in is None else tuple(sorted(event.locked_in))
             self.setup = structs.replace(before, locked_in=locked_in)
         elif isinstance(event, StudioStatus) and event.cameras:
-            statuses = dict(enumerate(event.cameras, 1))
-            cameras = tuple(
-                _updated(one, statuses.get(n), phones.get(n)) for n, one in enumerate(self._first_cameras, 1)
-            )
+            self._statuses = dict(enumerate(event.cameras, 1))
             switches = {"inset": event.inset, "people_in_front": event.matte, "hide_anchor": event.hides_anchor}
-            self.setup = structs.replace(before, camera=cameras, **switches)
+            self.setup = structs.replace(before, **switches)
+        # A phone is paired between two statuses, and the service may stop before the next.
+        cameras = (_updated(one, self._statuses.get(n), phones.get(n)) for n, one in enumerate(self._first_cameras, 1))
+        self.setup = structs.replace(self.setup, camera=tuple(cameras))
         if self._store and not self._awaited and (self._is_unsaved or self.setup != before):
             self._is_unsaved = False
             try:

@@ -139,9 +139,11 @@ def test_the_real_service_gives_a_cameras_picture_and_sound_also_after_its_studi
         wait_until(lambda: page.evaluate(LOUDEST_HZ) == TONE_HZ, "the tone")
 
     check_picture_and_sound()
-    max(service.children(), key=lambda child: child.memory_info().rss).kill()
-    service.expect("The studio process ended unexpectedly")
+    studio = max(service.children(), key=lambda child: child.memory_info().rss)
+    studio.suspend()  # a new studio can start before the page has noticed any gap
     expect(page.get_by_text("We will be right back")).to_be_visible()
+    studio.kill()
+    service.expect("The studio process ended unexpectedly")
     check_picture_and_sound()
     service.process.terminate()
     service.finish()
