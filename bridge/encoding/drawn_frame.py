@@ -39,8 +39,11 @@ def yuv_of(frame: CameraFrame, size: tuple[int, int]) -> av.VideoFrame:
         halved = Rectangle(*(side // 2 for side in even))
         _, (y, u, v) = empty_planes(even.size)
         fill_planes(frame.rgb[even.slices], (y, u, v))
-        planes[1][halved.slices], planes[2][halved.slices] = u, v
-        # The way through RGB makes Y a level darker, which would show as a faint box.
-        is_drawn = (pixels.view(np.uint32)[..., 0] if pixels.ndim == 3 else pixels) != 0
-        cv2.copyTo(y[area.slices_in(even)], is_drawn.view(np.uint8), planes[0][area.slices])
+        # The way through RGB makes Y a level darker and clips very bright colours, which would show as a box.
+        is_drawn = np.zeros(y.shape, bool)
+        np.not_equal(pixels.view(np.uint32)[..., 0] if pixels.ndim == 3 else pixels, 0, is_drawn[area.slices_in(even)])
+        cv2.copyTo(y, is_drawn.view(np.uint8), planes[0][even.slices])
+        is_block_drawn = (is_drawn[::2] | is_drawn[1::2]).view(np.uint16) != 0  # any of its 2 by 2 pixels
+        for colour, plane in ((u, planes[1]), (v, planes[2])):
+            cv2.copyTo(colour, is_block_drawn.view(np.uint8), plane[halved.slices])
     return frame_of(packed)
