@@ -1,5 +1,6 @@
 """Reads a webcam through OpenCV, which knows each system's capture interface."""
 
+import re
 import time
 from contextlib import suppress
 
@@ -13,6 +14,8 @@ from nreal_observer.devices.media.frames import USUAL_RATE, CameraFrame, CameraL
 USUAL_SIZE = (1280, 720)
 MJPEG, JPEG_START = cv2.VideoWriter.fourcc(*"MJPG"), b"\xff\xd8\xff"
 DECODE_FLAGS = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+# FFmpeg, which reads the take, would turn the picture or change its range by these two segments. Live, OpenCV does not.
+OBEYED_BY_FFMPEG, IGNORED_MARKER = re.compile(rb"\xff[\xe1\xfe](?=..(?:Exif|CS=ITU601))", re.DOTALL), b"\xff\xef"
 READ_ATTEMPTS = 5  # a busy USB port spoils a frame now and then, and reopening would cost seconds
 PERMISSION_WAIT_S, PERMISSION_POLL_S = 60.0, 0.25
 # OpenCV tells macOS's answer only by printing it. Status 0 means that the user has not answered yet.
@@ -72,7 +75,7 @@ class Webcam:
         jpeg = data.tobytes()
         if jpeg.startswith(JPEG_START) and (rgb := cv2.imdecode(data.ravel(), DECODE_FLAGS)) is not None:
             self._has_given_jpeg = True
-            return CameraFrame(np.asarray(rgb, np.uint8), t_ns, jpeg=jpeg)
+            return CameraFrame(np.asarray(rgb, np.uint8), t_ns, jpeg=OBEYED_BY_FFMPEG.sub(IGNORED_MARKER, jpeg))
         if not self._has_given_jpeg:
             # The camera sends another format. Not every backend of OpenCV can go back to converting it while open.
             self._capture.release()

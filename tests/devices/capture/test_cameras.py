@@ -1,5 +1,6 @@
 """Files, network streams and webcams as cameras, and the thread that reads them."""
 
+import io
 import socket
 import time
 from contextlib import closing
@@ -13,6 +14,7 @@ import av
 import cv2
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from nreal_observer.bridge.take.folder import Manifest, TakeCamera
 from nreal_observer.bridge.take.footage import read_frames
@@ -157,6 +159,21 @@ def test_a_webcams_own_jpegs_go_into_the_take_unchanged(tmp_path, monkeypatch):
         assert [bytes(packet) for packet in stored.demux(video=0) if packet.size] == jpegs
     frames = read_frames(Take(tmp_path / "a.take").cameras[1], 0, 1000 * MS, pytest.fail)
     assert [one.rgb[24, 32].tolist() for one in frames] == [pytest.approx((200, 60, 30), abs=5)] * 3
+
+
+@pytest.mark.parametrize("tag", ["turned", "limited range"])
+def test_a_webcams_stored_picture_is_the_live_one_whatever_tags_its_jpegs_have(tmp_path, monkeypatch, tag):
+    picture, file, exif = np.full((48, 64, 3), 30, np.uint8), io.BytesIO(), Image.Exif()
+    picture[:16, :32], exif[ExifTags.Base.Orientation] = 220, 6
+    Image.fromarray(picture).save(file, "JPEG", **({"exif": exif} if tag == "turned" else {"comment": b"CS=ITU601\0"}))
+    device = Mock(retrieve=lambda: (True, np.frombuffer(file.getvalue(), np.uint8)[None]), get=lambda _: 25)
+    monkeypatch.setattr(cv2, "VideoCapture", lambda _: device)
+    manifest = Manifest(recorded="2026-01-02T03:04:05", rate=(25, 1), size=(64, 48), cameras=[TakeCamera("webcam 0")])
+    with closing(open_camera("0")) as camera, closing(TakeWriter(tmp_path / "a.take", manifest, pytest.fail)) as take:
+        take.add_frame(1, live := replace(camera.read(), t_ns=40 * MS), camera.rate)
+    (stored,) = read_frames(Take(tmp_path / "a.take").cameras[1], 0, 1000 * MS, pytest.fail)
+    for frame in (live, stored):
+        assert frame.size == (64, 48) and np.abs(frame.rgb.astype(int) - picture).max() <= 2
 
 
 class ScriptedCamera:
