@@ -1,7 +1,9 @@
 """The types for what an app draws itself: its compressed pictures, their headers, and the decoded layers."""
 
+import math
 from dataclasses import dataclass
 from enum import IntFlag
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,13 +12,14 @@ from numpy.typing import NDArray
 from nreal_observer.calibration.base.arrays import Image
 from nreal_observer.calibration.base.units import MILLISECOND
 from nreal_observer.calibration.geometry.lens import Lens
-from nreal_observer.calibration.geometry.pose import Pose
+from nreal_observer.calibration.geometry.pose import Pose, angle_between
 from nreal_observer.devices.media.frames import Sound
 
 StreamKind = Literal["app view", "first-person cast", "observer cast"]
 LayerCodec = Literal["h264", "mjpeg"]
 
 HISTORY_NS, MAX_HISTORY_BYTES = 1500 * MILLISECOND, 128 << 20
+CUT_METRES, CUT_RADIANS, CUT_TANGENT = 0.3, 0.3, 0.3  # no one camera's pose or field of view changes so much in a frame
 
 
 class LayerFlags(IntFlag):
@@ -116,6 +119,21 @@ class LayerHistory:
         self.layers = tuple(sorted(kept, key=lambda one: one.t_ns))
 
     def forget_before(self, t_ns: int) -> None:
-        """Drops the earlier layers, except the last for the wearer's view and the last for the spectator's."""
-        last = {one.is_from_head: one for one in self.layers if one.t_ns < t_ns}
-        self.layers = tuple(one for one in self.layers if one.t_ns >= t_ns or one is last[one.is_from_head])
+        """Drops the earlier layers, except the last of each view: the wearer's, and each camera's before a cut."""
+        last: list[AppLayer] = []
+        for is_from_head in (False, True):
+            earlier = [one for one in self.layers if one.t_ns < t_ns and one.is_from_head == is_from_head]
+            last += [one for one, after in pairwise(earlier) if not is_from_head and _is_cut(one, after)] + earlier[-1:]
+        self.layers = tuple(one for one in self.layers if one.t_ns >= t_ns or any(one is kept for kept in last))
+
+
+def _is_cut(layer: AppLayer, after: AppLayer) -> bool:
+    """Tells whether two layers that follow each other were drawn for different cameras."""
+    if not (layer.header and after.header):
+        return False
+    first, second = layer.header.world_from_camera, after.header.world_from_camera
+    return (
+        math.dist(first.position, second.position) > CUT_METRES
+        or angle_between(first.rotation, second.rotation) > CUT_RADIANS
+        or math.dist(layer.header.frustum, after.header.frustum) > CUT_TANGENT
+    )

@@ -11,7 +11,7 @@ from nreal_observer.bridge.take.app_streams import AppStreamWriter, LayerReplay,
 from nreal_observer.bridge.take.reader import Take
 from nreal_observer.bridge.take.writer import TakeWriter
 from nreal_observer.calibration.geometry.axes import camera_from_opencv
-from nreal_observer.calibration.geometry.pose import Pose
+from nreal_observer.calibration.geometry.pose import Pose, from_degrees
 from nreal_observer.devices.app_view.layers import EncodedPicture, Frustum, LayerHeader, LayerHistory
 from nreal_observer.devices.media.frames import Sound
 from nreal_observer.devices.simulator.app_picture import Ball, draw_packed
@@ -53,13 +53,13 @@ def take(tmp_path, monkeypatch):
     )
 
 
-def store_layers(take, times_ms):
+def store_layers(take, times_ms, view_at=lambda t_ms: (Pose(), FRUSTUM)):
     (stream,) = Take(take).app_streams
     (take / "app-1-layers.msgpack").unlink()
     with closing(AppStreamWriter(take, stream)) as writer:
         for number, t_ms in enumerate(times_ms):
             t_ns = START_NS + t_ms * 10**6
-            writer.add(LayerHeader(number, 0, t_ns, Pose(), FRUSTUM, 0, t_ns))
+            writer.add(LayerHeader(number, 0, t_ns, *view_at(t_ms), 0, t_ns))
             writer.add(EncodedPicture(t_ns, "mjpeg", as_jpeg(packed(number, np.zeros((64, 64, 4), np.uint8))), True))
 
 
@@ -112,3 +112,12 @@ def test_a_replay_finds_the_layers_that_replaced_predicted_ones_when_a_camera_fe
 def test_a_replay_keeps_few_past_layers_but_always_the_last_one_before_a_gap(take):
     store_layers(take, [0, 100, 200, 300, 400, 1400])
     assert layer_numbers(take, at_ms=800) == [4, 5]
+
+
+@pytest.mark.parametrize(
+    "other_view",
+    [(Pose((2, 0, 0)), FRUSTUM), (Pose(rotation=from_degrees(y=60)), FRUSTUM), (Pose(), Frustum(0.3, 0.3, 0.2, 0.2))],
+)
+def test_a_replay_keeps_a_cameras_last_layer_after_a_cut_for_a_render_that_stays_on_that_camera(take, other_view):
+    store_layers(take, range(0, 1000, 100), lambda t_ms: (Pose(), FRUSTUM) if t_ms <= 100 else other_view)
+    assert layer_numbers(take, at_ms=850) == [1, 6, 7, 8, 9]
