@@ -73,6 +73,13 @@ class _Shown(NamedTuple):
     label: WantedLabel | None = None
 
 
+def _with_text_of(now: _Shown, later: _Shown) -> _Shown:
+    """Returns an object's later look with its present label. A text of another width would be taken for motion."""
+    if now.label and later.label:
+        return _Shown(later.items, later.label._replace(text=now.label.text))
+    return now if now.label or later.label else later
+
+
 def _without_model(style: ObjectStyle) -> ObjectKind:
     return ObjectKind(style, None, Behaviour(style, ()), np.eye(4), np.zeros((2, 3)))
 
@@ -184,8 +191,7 @@ class MeshContent:
         if later is None:
             return list(chain.from_iterable(grouped(now, placements)))
         moved = [later.placements.get(one.id, one) for one in placements]
-        then = [self._shown(one, assets) for one in moved]
-        then = [b if bool(a.label) == bool(b.label) else a for a, b in zip(now, then, strict=True)]
+        then = [_with_text_of(shown, self._shown(one, assets)) for shown, one in zip(now, moved, strict=True)]
         pairs = zip(grouped(now, placements), grouped(then, moved), strict=True)
         return [item for pair in pairs for item in with_velocities(*pair, later.seconds)]
 

@@ -2,6 +2,7 @@
 
 import os
 import struct
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from nreal_observer.bridge.content import background_loader, model_cache, uploads
 from nreal_observer.bridge.content.background_loader import BackgroundLoader
 from nreal_observer.bridge.content.meshes import MeshContent
+from nreal_observer.bridge.content.motion import Later
 from nreal_observer.bridge.imaging.quality import Quality
 from nreal_observer.bridge.models import fonts, labels
 from nreal_observer.bridge.models.labels import label
@@ -289,6 +291,22 @@ def test_the_labels_of_many_placeholders_are_made_only_once():
     first, second = ([item.model for item in content.items(placements, {}, lens, Pose((0, 0, 1)))] for _ in range(2))
     assert len(first) == 600
     assert all(a[0] is b[0] for a, b in zip(first, second, strict=True))
+
+
+def test_a_label_whose_text_is_about_to_change_moves_only_with_its_object(write):
+    text = '[object.T]\nlabel = "{1}"\nlabel_size = 0.02\nfields = ["int score"]\n'
+    content = MeshContent(read_scene(write("scene.toml", text)), pytest.fail)
+
+    def placed(number, score, x):
+        state = Mock(data=struct.pack("<i", score), age=0.0)
+        return Placement(id=number, key="T", headset="glasses", pose=Pose((x, 0, 0)), state=state)
+
+    now = [placed(number, number, 0) for number in range(40)]  # enough for an atlas, in which all share one mesh
+    later = Later({number: placed(number, (number + 1) % 40, 0.001) for number in range(40)}, 0.001)
+    items = content.items(now, {}, Lens.centred(200, 200, 200), Pose((0, 0, 2)), later)
+    assert len(items) == 40 and len({item.model for item in items}) == 1
+    one_metre_a_second = np.outer((1, 0, 0, 0), (0, 0, 0, 1))
+    assert all(np.allclose(item.velocity_from_meshes, one_metre_a_second, atol=1e-6) for item in items)
 
 
 def test_labels_in_an_atlas_look_as_they_do_alone_and_those_beyond_its_room_are_still_drawn(shoot, monkeypatch):
