@@ -22,7 +22,7 @@ from nreal_observer.devices.media.frames import CameraFrame
 
 logger = logging.getLogger(__name__)
 
-ApplyResult = Callable[[], str]  # applies a solution on the drawing thread, and returns the text for the user
+ApplyResult = Callable[[], str]  # applies a solution on the tracking thread, and returns the text for the user
 
 
 class Calibration(ABC):

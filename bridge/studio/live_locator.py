@@ -36,7 +36,7 @@ NO_REAL_CAMERA = NotLocated("there is only the wearer's view")
 class LiveLocator:
     """The studio's `CameraLocator`. It gives each frame to the tracker, and to a calibration if one is running.
 
-    The recording controller calls `attach_take` and `detach_take`. The other methods belong to the drawing thread.
+    The recording controller calls `attach_take` and `detach_take`. The other methods belong to the tracking thread.
     """
 
     def __init__(
