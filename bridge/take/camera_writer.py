@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 MATROSKA_OPTIONS = {"cluster_time_limit": "150", "flush_packets": "1", "max_interleave_delta": "100000"}
 TICK = Fraction(1, 1000)
 SOUND_RATE = 48_000
+HUFFMAN_TABLES, START_OF_SCAN = b"\xff\xc4", b"\xff\xda"  # markers in a JPEG
 
 AddVideo = Callable[[OutputContainer], Stream]
 
@@ -110,10 +111,13 @@ class CameraWriter:
     def add_frame(self, frame: CameraFrame, rate: Fraction) -> None:
         width, height = frame.size
         if frame.jpeg:
-            if self._file is None or self._format != ("mjpeg", width, height):
+            # A JPEG with no Huffman tables means the standard ones, but FFmpeg would keep those of an earlier JPEG.
+            has_tables = frame.jpeg.find(HUFFMAN_TABLES, 0, frame.jpeg.find(START_OF_SCAN)) >= 0
+            stream_format = ("mjpeg", width, height, has_tables)
+            if self._file is None or self._format != stream_format:
                 self._end_video()
                 segment = Segment(frame.t_ns, self._number, "")
-                self._open(segment, ("mjpeg", width, height), _bare_stream("mjpeg", width, height))
+                self._open(segment, stream_format, _bare_stream("mjpeg", width, height))
             with self._ending_file_if_refused():
                 self._write(frame.jpeg, True, frame.t_ns)
             return

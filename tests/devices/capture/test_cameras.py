@@ -176,6 +176,21 @@ def test_a_webcams_stored_picture_is_the_live_one_whatever_tags_its_jpegs_have(t
         assert frame.size == (64, 48) and np.abs(frame.rgb.astype(int) - picture).max() <= 2
 
 
+def test_jpegs_with_no_huffman_tables_are_not_read_with_those_of_the_webcam_before(tmp_path):
+    picture, jpegs = cv2.resize(np.random.default_rng(1).integers(0, 256, (3, 4), np.uint8), (64, 48)), []
+    for is_optimised in (1, 0):
+        jpegs.append(
+            cv2.imencode(".jpg", cv2.merge([picture] * 3), [cv2.IMWRITE_JPEG_OPTIMIZE, is_optimised])[1].tobytes()
+        )
+    jpegs[1] = jpegs[1][: jpegs[1].index(b"\xff\xc4")] + jpegs[1][jpegs[1].index(b"\xff\xda") :]
+    manifest = Manifest(recorded="2026-01-02T03:04:05", rate=(25, 1), size=(64, 48), cameras=[TakeCamera("webcam 0")])
+    with closing(TakeWriter(tmp_path / "a.take", manifest, pytest.fail)) as take:
+        for number, jpeg in enumerate(jpegs, 1):
+            take.add_frame(1, CameraFrame(cv2.merge([picture] * 3), 40 * MS * number, jpeg=jpeg), Fraction(25))
+    frames = read_frames(Take(tmp_path / "a.take").cameras[1], 0, 1000 * MS, pytest.fail)
+    assert [np.abs(one.rgb[..., 1].astype(int) - picture).max() <= 5 for one in frames] == [True, True]
+
+
 class ScriptedCamera:
     name, rate = "scripted", Fraction(30)
 
