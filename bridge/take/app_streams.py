@@ -26,9 +26,8 @@ from nreal_observer.devices.shim.frames import MalformedError
 
 AHEAD_NS = 400 * MILLISECOND  # after a cut, the first layer for the new camera is up to this much later than the frame
 BEHIND_NS, CAST_BEHIND_NS = SECOND, 3 * SECOND  # an earlier layer is never shown
-KEPT_BEHIND_NS = (
-    200 * MILLISECOND
-)  # a layer that is earlier still is shown only if it is the last before a gap or a cut
+# A layer that is earlier still is shown only if it is the last before a gap or a cut.
+KEPT_BEHIND_NS = 200 * MILLISECOND
 MAX_TRANSIT_NS = SECOND
 
 logger = logging.getLogger(__name__)
