@@ -19,6 +19,7 @@ from nreal_observer.calibration.base.units import SECOND
 from nreal_observer.devices.media.frames import CameraFrame, Sound
 
 QUEUE_S, QUEUE_FRAMES = Fraction(1, 5), 6  # the queue is short, because a kill loses the frames in it
+RENDER_QUEUE_FRAMES = 2  # a render can wait, and each 1080p frame with its layers takes some 15 MB
 MAX_QUEUED_SOUNDS = 30_000  # over five minutes, which is the longest that a video waits for a phone
 
 logger = logging.getLogger(__name__)
@@ -60,7 +61,8 @@ class Recorder:
         self._failure: UserError | None = None
         self._is_finished = False
         self._jobs: queue.SimpleQueue[CameraFrame | Sound | _Hold | None] = queue.SimpleQueue()
-        self._free_slots = threading.Semaphore(max(min(int(QUEUE_S * rate), QUEUE_FRAMES), 1))
+        slots = min(int(QUEUE_S * rate), RENDER_QUEUE_FRAMES if best else QUEUE_FRAMES)
+        self._free_slots = threading.Semaphore(max(slots, 1))
         self._thread = threading.Thread(target=self._run, name="recorder")
         self._thread.start()
 
