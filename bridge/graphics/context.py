@@ -1,7 +1,9 @@
 """Creates an OpenGL context that needs no window."""
 
+import ctypes
 import logging
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import moderngl
@@ -20,6 +22,12 @@ MAX_DEVICES = 4
 
 def is_software(context: moderngl.Context) -> bool:
     return any(name in str(context.info["GL_RENDERER"]).lower() for name in SOFTWARE)
+
+
+def finish_function(context: moderngl.Context) -> Callable[[], None]:
+    """Returns `glFinish`, which lets other threads run while it waits. ModernGL's own calls hold the GIL."""
+    with context:
+        return ctypes.CFUNCTYPE(None)(context.mglo._context.load_opengl_function("glFinish"))
 
 
 def create_context() -> moderngl.Context:

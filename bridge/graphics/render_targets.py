@@ -6,6 +6,8 @@ import moderngl
 import numpy as np
 from numpy.typing import NDArray
 
+from nreal_observer.bridge.graphics.context import finish_function
+
 SIZE_STEP = 32
 MAX_POOL_SAMPLES, MAX_POOL_SIZE = 6_000_000, 48
 
@@ -24,6 +26,7 @@ class RenderTargets:
 
     def __init__(self, context: moderngl.Context) -> None:
         self._context = context
+        self._finish = finish_function(context)
         self._pool: list[RenderTarget] = []  # the one in use is last
 
     def begin(self, size: tuple[int, int], samples: int = 0, dtype: str = "f1") -> moderngl.Framebuffer:
@@ -46,6 +49,7 @@ class RenderTargets:
     def read(self) -> NDArray[Any]:
         """Returns the RGBA pixels of the framebuffer that `begin` last bound."""
         framebuffer, resolved, samples, dtype = self._pool[-1]
+        self._finish()  # or the read would wait for the drawing, and stop every thread meanwhile
         if samples:
             self._context.copy_framebuffer(resolved, framebuffer)
         _, _, width, height = framebuffer.viewport
