@@ -1,7 +1,7 @@
 """Places each object's label above it, facing the camera."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,7 +20,8 @@ GAP = 0.25  # between an object's top and its label, as a share of a line's heig
 MIN_FOR_ATLAS = 32  # labels. Fewer cost little, even with a draw call each
 
 
-class WantedLabel(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)
+class WantedLabel:
     """The text that one object shows, and what its place depends on."""
 
     text: str
@@ -39,15 +40,16 @@ class LabelLayout:
         self._atlas: dict[str, Label] = {}
         self._left_over: set[str] = set()  # the texts for which it had no room
         self._single: dict[str, Label] = {}  # the last picture's others, which may be more than `label` caches
+        self._tops: dict[WantedLabel, float] = {}  # the last picture's. An object at rest gives the same label again
 
     def items(self, wanted: Sequence[WantedLabel], lens: Lens, anchor_from_camera: Pose) -> list[Item]:
         if not wanted:
             return []
-        texts, origins, _, heights, opacities, is_worn = zip(*wanted, strict=True)
-        labels = self._labels_for(texts)
-        places, tops = np.array(origins), _tops_of(wanted)
+        labels = self._labels_for([one.text for one in wanted])
+        places, tops = np.array([one.origin for one in wanted]), self._tops_for(wanted)
+        heights, is_worn = np.array([one.height for one in wanted]), np.array([one.is_worn for one in wanted])
         has_top = np.isfinite(tops)
-        places[:, 1] = np.where(has_top, tops, places[:, 1] + ABOVE_HEAD * np.array(is_worn))
+        places[:, 1] = np.where(has_top, tops, places[:, 1] + ABOVE_HEAD * is_worn)
         distances = np.linalg.norm(places - anchor_from_camera.position, axis=1).clip(1e-3)
         sizes = np.where(heights, heights, LABEL_SHARE * min(lens.width, lens.height) * distances / lens.fy)
         matrices = np.repeat(matrix_of(anchor_from_camera)[None], len(wanted), axis=0)
@@ -55,9 +57,16 @@ class LabelLayout:
         matrices[:, :3, 3] = places + GAP * has_top[:, None] * matrices[:, :3, 1]
         matrices[:, :3, :2] *= np.array([one.size for one in labels])[:, None]
         return [
-            Item(one.model, matrix, (1, 1, 1, opacity), is_worn=worn, uv_area=one.uv_area)
-            for one, matrix, opacity, worn in zip(labels, matrices, opacities, is_worn, strict=True)
+            Item(drawn.model, matrix, (1, 1, 1, one.opacity), is_worn=one.is_worn, uv_area=drawn.uv_area)
+            for one, drawn, matrix in zip(wanted, labels, matrices, strict=True)
         ]
+
+    def _tops_for(self, wanted: Sequence[WantedLabel]) -> Floats:
+        known = self._tops
+        if new := [one for one in wanted if one not in known]:
+            known.update(zip(new, _tops_of(new).tolist(), strict=True))
+        self._tops = {one: known[one] for one in wanted}
+        return np.array([known[one] for one in wanted])
 
     def _labels_for(self, texts: Sequence[str]) -> list[Label]:
         """An atlas is slow to make. So a new one needs many more labels, and not those whose text keeps changing."""

@@ -1,7 +1,7 @@
 """Decides which meshes to draw for each object: those that the scene file names, or else those that its app sent."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
 from itertools import chain
 from pathlib import Path
@@ -76,7 +76,7 @@ class _Shown(NamedTuple):
 def _with_text_of(now: _Shown, later: _Shown) -> _Shown:
     """Returns an object's later look with its present label. A text of another width would be taken for motion."""
     if now.label and later.label:
-        return _Shown(later.items, later.label._replace(text=now.label.text))
+        return _Shown(later.items, replace(later.label, text=now.label.text))
     return now if now.label or later.label else later
 
 

@@ -4,11 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import cv2
 import moderngl
 import numpy as np
+from msgspec import Struct
 
 from nreal_observer.bridge.graphics.antialiasing import smooth_edges
 from nreal_observer.bridge.graphics.content_shadows import ReceivedShadow
@@ -31,7 +31,7 @@ R2_STEPS = (0.754878, 0.569840)  # these spread any number of samples evenly ove
 OVER, DEPTH_ONLY = (moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA), (moderngl.ZERO, moderngl.ONE)
 
 
-class _Batch(NamedTuple):
+class _Batch(Struct, frozen=True):  # each mesh of a frame has one, and a named tuple is far slower to make
     """What meshes must have in common to be drawn in one call."""
 
     mesh: Mesh  # at its level of detail

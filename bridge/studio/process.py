@@ -1,5 +1,6 @@
 """The studio process's entry point. With no camera, it loads no OpenGL until something is to be recorded."""
 
+import gc
 import sys
 import threading
 import time
@@ -25,6 +26,7 @@ from nreal_observer.calibration.markers.detection import Detector
 from nreal_observer.calibration.markers.print_size import at_scale
 
 THREAD_SWITCH_S = 0.0005
+COLLECT_AFTER_OBJECTS = 10_000
 
 
 def run(parent: Parent, settings: Settings, phone_ports: dict[int, int], before: StudioStatus | None) -> None:
@@ -34,6 +36,8 @@ def run(parent: Parent, settings: Settings, phone_ports: dict[int, int], before:
     ready = StudioReady(Detector(anchor).outline.reshape(-1, 4, 3).tolist(), list(map(size_of, lenses)))
     # A busy drawing thread would otherwise keep each step of the storing threads waiting for 5 ms.
     sys.setswitchinterval(THREAD_SWITCH_S)
+    # A frame of a large scene makes thousands of objects and no cycles, and each collection stops every thread.
+    gc.set_threshold(COLLECT_AFTER_OBJECTS)
     run_window = RunWindow(settings, before.began_ns if before else None)
     deferred: list[DeferredCommand] = []
     if not (settings.cameras or settings.record):

@@ -293,6 +293,16 @@ def test_the_labels_of_many_placeholders_are_made_only_once():
     assert all(a[0] is b[0] for a, b in zip(first, second, strict=True))
 
 
+def test_a_label_rises_with_an_object_that_grows_while_another_rests(write):
+    text = '[object.T]\nmodel = "cube"\nscale = 1\nlabel = "a"\nlabel_size = 0.04\n'
+    content = MeshContent(read_scene(write("scene.toml", text)), print)
+    for height in (0.2, 0.2, 0.6):
+        placements = [Placement("T", Pose(), (0.2, 0.2, 0.2), id=1), Placement("T", Pose(), (0.2, height, 0.2), id=2)]
+        *_, resting, growing = content.items(placements, {}, Lens.centred(64, 48, 50), Pose((0, 0, 2)))
+        bottoms = [one.anchor_from_model[1, 3] for one in (resting, growing)]
+        assert bottoms == pytest.approx([0.1 + 0.01, height / 2 + 0.01])
+
+
 def test_a_label_whose_text_is_about_to_change_moves_only_with_its_object(write):
     text = '[object.T]\nlabel = "{1}"\nlabel_size = 0.02\nfields = ["int score"]\n'
     content = MeshContent(read_scene(write("scene.toml", text)), pytest.fail)
